@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.18)
+project(tenon VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Werror)
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(CJSON_LIBRARY cjson REQUIRED)
+
+# Each src/kernels/NAME.cl becomes the string `skeleton_NAME`.
+file(GLOB skeletons CONFIGURE_DEPENDS src/kernels/*.cl)
+add_custom_command(
+  OUTPUT skeletons.c
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/kernels -DOUTPUT=skeletons.c -P
+          ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${skeletons} cmake/embed.cmake)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+add_library(tenon_internal STATIC ${sources} skeletons.c)
+target_compile_definitions(tenon_internal PRIVATE TN_BUILDING)
+target_include_directories(tenon_internal PUBLIC include src)
+target_link_libraries(tenon_internal PUBLIC Threads::Threads ZLIB::ZLIB ${CJSON_LIBRARY} ${CMAKE_DL_LIBS} m)
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+if(cli_sources)
+  add_executable(tenon ${cli_sources})
+  target_link_libraries(tenon PRIVATE tenon_internal)
+endif()
+
+file(GLOB examples CONFIGURE_DEPENDS examples/*.c)
+foreach(source ${examples})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tenon_internal)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY examples)
+endforeach()
+
+enable_testing()
+file(GLOB support CONFIGURE_DEPENDS tests/support/*.c)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS tests/*/test_*.c)
+foreach(source ${tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source} ${support})
+  target_include_directories(${name} PRIVATE tests)
+  target_link_libraries(${name} PRIVATE tenon_internal cmocka)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()

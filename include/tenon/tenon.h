@@ -1,0 +1,9 @@
+/* Tenon: deep learning in C, on any OpenCL device. This header includes the whole API. */
+#ifndef TENON_TENON_H
+#define TENON_TENON_H
+
+#include "tenon/array.h"
+#include "tenon/context.h"
+#include "tenon/step.h"
+
+#endif

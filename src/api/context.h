@@ -1,0 +1,21 @@
+/* What modules above the engine may do with a context, beyond the public API. */
+#ifndef TENON_API_CONTEXT_H
+#define TENON_API_CONTEXT_H
+
+#include "base/error.h"
+#include "tenon/array.h"
+
+/* The context's sticky error. `context` is not NULL. */
+Error *context_error(tn_context *context);
+/* Hands the user a one-line notice. */
+void context_notice(tn_context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Computes x with the host interpreter, whatever the device, and builds no kernel: for folding shape arithmetic. */
+tn_status context_read_on_host(tn_array *x, void *data, size_t bytes);
+
+/* A list as text, such as "[2, 3]", for messages: dims_text(tn_shape(x)).text */
+typedef struct DimsText {
+    char text[TN_MAX_RANK * 22 + 4];
+} DimsText;
+DimsText dims_text(tn_dims dims);
+
+#endif

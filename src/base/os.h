@@ -1,0 +1,59 @@
+/* Files, time and threads: with process.h, the only calls to the operating system. Paths are UTF-8. */
+#ifndef TENON_BASE_OS_H
+#define TENON_BASE_OS_H
+
+#include "base/arena.h"
+
+/* Seconds on a monotonic clock. */
+double os_seconds(void);
+/* Cores that this process may use. */
+int os_core_count(void);
+int64_t os_process_id(void);
+/* The variable's value, or NULL if it is unset or empty. */
+const char *os_environment(const char *name);
+
+typedef enum PathKind { PATH_MISSING, PATH_FILE, PATH_FOLDER, PATH_OTHER } PathKind;
+PathKind os_path_kind(const char *path);
+/* Creates a folder and its missing parents. */
+tn_status os_make_folders(const char *path, Error *error);
+/* The names in a folder, without "." and "..", sorted bytewise. */
+tn_status os_list_folder(const char *path, Arena *arena, char ***names, size_t *count, Error *error);
+/* $XDG_CACHE_HOME/tenon or the system's equivalent, which may not exist yet; NULL if there is no such place. */
+char *os_cache_folder(Arena *arena);
+
+/* A regular file's contents, mapped read-only. An empty file has a non-NULL `data`. */
+typedef struct MappedFile {
+    const unsigned char *data;
+    size_t size;
+} MappedFile;
+tn_status os_map_file(const char *path, MappedFile *file, Error *error);
+void os_unmap_file(MappedFile *file);
+
+/* A file that appears under its name whole, or not at all. A failed write is reported by the commit. */
+typedef struct AtomicFile AtomicFile;
+AtomicFile *atomic_file_open(const char *path, Error *error);
+void atomic_file_write(AtomicFile *file, const void *data, size_t bytes);
+/* Flushes to disk and renames. Both of these free `file`; on failure any earlier file of that name is untouched. */
+tn_status atomic_file_commit(AtomicFile *file, Error *error);
+void atomic_file_discard(AtomicFile *file);
+/* All three in one. */
+tn_status os_write_file(const char *path, const void *data, size_t bytes, Error *error);
+
+/* Creation gives NULL on failure. A monitor is a mutex with one condition. */
+typedef struct Thread Thread;
+Thread *thread_start(void (*run)(void *argument), void *argument);
+void thread_join(Thread *thread);
+typedef struct Monitor Monitor;
+Monitor *monitor_create(void);
+void monitor_free(Monitor *monitor);
+void monitor_lock(Monitor *monitor);
+void monitor_unlock(Monitor *monitor);
+void monitor_wait(Monitor *monitor);
+void monitor_wake_all(Monitor *monitor);
+
+/* Shared libraries, which stay loaded until the process ends. */
+void *os_load_library(const char *name);
+typedef void (*AnyFunction)(void);
+AnyFunction os_library_function(void *library, const char *name);
+
+#endif
