@@ -4,6 +4,7 @@
 
 #include "tenon/array.h"
 #include "tenon/context.h"
+#include "tenon/data.h"
 #include "tenon/step.h"
 
 #endif
