@@ -1,0 +1,4 @@
+/* The command table. The includer defines COMMAND, for `tenon NAME`, and PROGRAM, for a link to tenon called NAME. */
+/* clang-format off */
+COMMAND("help", command_help, "Show this list, or a command's options and examples")
+/* clang-format on */

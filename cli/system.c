@@ -1,0 +1,45 @@
+/* The command's own calls to the operating system: the clock, the terminal and signals. */
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+#include "cli.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile sig_atomic_t stop_signal;
+
+double cli_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+bool stderr_is_terminal(void) {
+    return isatty(STDERR_FILENO);
+}
+
+bool path_exists(const char *path) {
+    struct stat information;
+    return stat(path, &information) == 0;
+}
+
+static void note_stop(int number) {
+    stop_signal = number;
+}
+
+void catch_stop_signals(void) {
+#ifdef _WIN32
+    signal(SIGINT, note_stop);
+    signal(SIGTERM, note_stop);
+#else
+    struct sigaction action = {.sa_handler = note_stop, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error with a message */
+#endif
+}
+
+bool stop_requested(void) {
+    return stop_signal != 0;
+}
