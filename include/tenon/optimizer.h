@@ -20,16 +20,16 @@ TN_API tn_optimizer *tn_optimizer_create(tn_params *params, const char *name, do
 TN_API void tn_optimizer_free(tn_optimizer *optimizer);
 
 typedef enum tn_setting {
-    TN_MOMENTUM = 0,          /* sgd and rmsprop (0), nesterov (0.9); Adam's first beta (0.9) */
-    TN_SQUARE_DECAY = 1,      /* of the mean square: rmsprop (0.99), adadelta (0.9); Adam's second beta (0.999) */
-    TN_EPSILON = 2,           /* adagrad (1e-10), adadelta (1e-6), rmsprop and Adam (1e-8) */
-    TN_WEIGHT_DECAY = 3,      /* this times the weight joins the gradient (0); adamw shrinks the weight instead (0.01) */
-    TN_L1_DECAY = 4,          /* this times the weight's sign joins the gradient (0) */
-    TN_CLIP_NORM = 5,         /* limit on the norm of all gradients together (0: none) */
-    TN_CLIP_VALUE = 6,        /* limit on each element of a gradient (0: none) */
-    TN_ACCUMULATE = 7,        /* runs whose gradients are averaged into one update (1) */
-    TN_WARMUP = 8,            /* updates over which the scheduled rate is phased in, linearly (0) */
-    TN_INITIAL_SQUARES = 9,   /* where sums and means of squares start (0) */
+    TN_MOMENTUM = 0,        /* sgd and rmsprop (0), nesterov (0.9); Adam's first beta (0.9) */
+    TN_SQUARE_DECAY = 1,    /* of the mean square: rmsprop (0.99), adadelta (0.9); Adam's second beta (0.999) */
+    TN_EPSILON = 2,         /* adagrad (1e-10), adadelta (1e-6), rmsprop and Adam (1e-8) */
+    TN_WEIGHT_DECAY = 3,    /* this times the weight joins the gradient (0); adamw shrinks the weight instead (0.01) */
+    TN_L1_DECAY = 4,        /* this times the weight's sign joins the gradient (0) */
+    TN_CLIP_NORM = 5,       /* limit on the norm of all gradients together (0: none) */
+    TN_CLIP_VALUE = 6,      /* limit on each element of a gradient (0: none) */
+    TN_ACCUMULATE = 7,      /* runs whose gradients are averaged into one update (1) */
+    TN_WARMUP = 8,          /* updates over which the scheduled rate is phased in, linearly (0) */
+    TN_INITIAL_SQUARES = 9, /* where sums and means of squares start (0) */
     TN_RATE_IN_MOMENTUM = 10, /* 1: sgd and nesterov keep rate * gradient in their momentum, as Caffe and DeepCL do */
     TN_SHRINK = 11            /* the share taken off each weight after each update, whatever the rate (0) */
 } tn_setting;

@@ -5,6 +5,11 @@
 #include "tenon/array.h"
 #include "tenon/context.h"
 #include "tenon/data.h"
+#include "tenon/loss.h"
+#include "tenon/net.h"
+#include "tenon/nn.h"
+#include "tenon/optimizer.h"
+#include "tenon/params.h"
 #include "tenon/step.h"
 
 #endif
