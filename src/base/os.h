@@ -1,4 +1,5 @@
-/* Files, time and threads: with process.h, the only calls to the operating system. Paths are UTF-8. */
+/* Files, time and threads: with process.h, the only calls to the operating system. Paths are UTF-8.
+ * The build takes either the *_posix.c files or the *_windows.c files. */
 #ifndef TENON_BASE_OS_H
 #define TENON_BASE_OS_H
 
@@ -9,11 +10,22 @@ double os_seconds(void);
 /* Cores that this process may use. */
 int os_core_count(void);
 int64_t os_process_id(void);
+void os_sleep(double seconds);
 /* The variable's value, or NULL if it is unset or empty. */
 const char *os_environment(const char *name);
 
 typedef enum PathKind { PATH_MISSING, PATH_FILE, PATH_FOLDER, PATH_OTHER } PathKind;
 PathKind os_path_kind(const char *path);
+typedef struct PathInfo {
+    PathKind kind;
+    int64_t bytes;
+    double age; /* seconds since it was last written or touched */
+} PathInfo;
+PathInfo os_path_info(const char *path);
+/* Sets a file's age to 0, if that is allowed. */
+void os_touch(const char *path);
+/* Removes a file, a link or an empty folder. */
+bool os_remove(const char *path);
 /* Creates a folder and its missing parents. */
 tn_status os_make_folders(const char *path, Error *error);
 /* The names in a folder, without "." and "..", sorted bytewise. */
@@ -38,6 +50,8 @@ tn_status atomic_file_commit(AtomicFile *file, Error *error);
 void atomic_file_discard(AtomicFile *file);
 /* All three in one. */
 tn_status os_write_file(const char *path, const void *data, size_t bytes, Error *error);
+/* Commits without waiting for the disk, for a file whose reader checks it: a power cut may damage it. */
+tn_status atomic_file_commit_unsynced(AtomicFile *file, Error *error);
 
 /* Creation gives NULL on failure. A monitor is a mutex with one condition. */
 typedef struct Thread Thread;
@@ -51,7 +65,7 @@ void monitor_unlock(Monitor *monitor);
 void monitor_wait(Monitor *monitor);
 void monitor_wake_all(Monitor *monitor);
 
-/* Shared libraries, which stay loaded until the process ends. */
+/* Shared libraries, which stay loaded until the process ends. Both give NULL for what is missing. */
 void *os_load_library(const char *name);
 typedef void (*AnyFunction)(void);
 AnyFunction os_library_function(void *library, const char *name);

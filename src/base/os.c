@@ -1,0 +1,73 @@
+/* The parts of os.h that are the same on every system. */
+#include "base/os.h"
+#include "base/os_shared.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *os_environment(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+PathKind os_path_kind(const char *path) {
+    return os_path_info(path).kind;
+}
+
+tn_status os_make_folders(const char *path, Error *error) {
+    if (os_path_kind(path) == PATH_FOLDER)
+        return TN_OK;
+    Arena arena = {0};
+    char *parent = arena_copy(&arena, path, strlen(path) + 1);
+    if (!parent)
+        return error_out_of_memory(error);
+    for (char *end = parent; *end; end++) {
+        if (end == parent || !strchr(OS_SEPARATORS, *end))
+            continue;
+        Error ignored = {0}; /* a parent may exist without being visible; the last step reports what matters */
+        *end = '\0';
+        os_make_one_folder(parent, &ignored);
+        *end = '/';
+    }
+    arena_free(&arena);
+    return os_make_one_folder(path, error);
+}
+
+bool name_list_add(NameList *list, Arena *arena, const char *name) {
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return true;
+    /* A jump out of the arena would leak the open folder. */
+    jmp_buf *escape = arena->escape;
+    arena->escape = NULL;
+    char **names = arena_grow(arena, list->at, list->count, &list->capacity, sizeof *names);
+    char *copy = names ? arena_copy(arena, name, strlen(name) + 1) : NULL;
+    arena->escape = escape;
+    if (!copy)
+        return false;
+    list->at = names;
+    list->at[list->count++] = copy;
+    return true;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+tn_status os_list_folder(const char *path, Arena *arena, char ***names, size_t *count, Error *error) {
+    NameList list = {0};
+    tn_status status = os_read_folder(path, arena, &list, error);
+    if (list.count)
+        qsort(list.at, (size_t)list.count, sizeof *list.at, compare_names);
+    *names = list.at;
+    *count = status == TN_OK ? (size_t)list.count : 0;
+    return status;
+}
+
+tn_status os_write_file(const char *path, const void *data, size_t bytes, Error *error) {
+    Error failure = {0};
+    AtomicFile *file = atomic_file_open(path, &failure);
+    if (!file)
+        return error_set(error, failure.status, "%s", failure.message);
+    atomic_file_write(file, data, bytes);
+    return atomic_file_commit(file, error);
+}
