@@ -6,10 +6,12 @@
 #include "tenon/context.h"
 #include "tenon/data.h"
 #include "tenon/loss.h"
+#include "tenon/model.h"
 #include "tenon/net.h"
 #include "tenon/nn.h"
 #include "tenon/optimizer.h"
 #include "tenon/params.h"
 #include "tenon/step.h"
+#include "tenon/train.h"
 
 #endif

@@ -1,0 +1,128 @@
+/* Training, scoring and predicting over whole data sets. Arguments are only borrowed for the call. */
+#ifndef TENON_TRAIN_H
+#define TENON_TRAIN_H
+
+#include "tenon/model.h"
+#include "tenon/optimizer.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The processes that train together; see group.h. */
+typedef struct tn_group tn_group;
+
+/* ---- Models and data ---- */
+
+/* As tn_data_open, but what `options` (which may be NULL) leaves open is taken from the model: shape, columns, target
+ * and cropping. For TN_DATA_EVAL, classes are matched to the model's by name. */
+TN_API tn_data *tn_model_open_data(tn_model *model, const char *source, const tn_data_options *options);
+
+/* Readies a model for training on `data`, and creates its parameters. A new net takes its shape, classes and
+ * normalisation from the data; one with weights keeps its normalisation, and gets a new last layer if the classes
+ * differ. `data` may be reshaped and renumbered to match, so open the validation set afterwards. */
+TN_API tn_status tn_model_adapt(tn_model *model, tn_data *data);
+
+/* ---- Scoring and predicting ---- */
+
+/* Set `size` to sizeof(tn_metrics) before it is filled. What doesn't apply is NaN. */
+typedef struct tn_metrics {
+    size_t size;
+    int64_t examples;
+    double loss;           /* the mean cross-entropy, or the mean squared error */
+    double accuracy;       /* 0 to 1 */
+    double absolute_error; /* its mean, in regression */
+} tn_metrics;
+
+/* Precision is right / predicted, and recall right / examples. */
+typedef struct tn_class_counts {
+    int64_t examples, predicted, right;
+} tn_class_counts;
+
+/* Scores a model on a set, in batches of `batch` (0: a default). `classes`, unless NULL, has room for
+ * tn_model_build(model) entries. */
+TN_API tn_status tn_evaluate(tn_model *model, tn_data *data, int64_t batch, tn_metrics *metrics,
+                             tn_class_counts *classes);
+
+/* Receives one example's `count` class probabilities or values, which last for the call. False stops the work. */
+typedef bool (*tn_prediction_handler)(int64_t example, const float *outputs, int64_t count, void *user);
+
+/* Hands over the predictions for a set, in order. */
+TN_API tn_status tn_predict(tn_model *model, tn_data *data, int64_t batch, tn_prediction_handler handler, void *user);
+
+/* ---- Training ---- */
+
+typedef enum tn_train_event {
+    TN_TRAIN_START = 0,    /* before the first step is compiled */
+    TN_TRAIN_PROGRESS = 1, /* a few times a second, or after each step if they take longer */
+    TN_TRAIN_EPOCH = 2,    /* after an epoch's validation and checkpoint */
+    TN_TRAIN_END = 3
+} tn_train_event;
+
+/* Where a run stands. Later versions may add fields at the end. What is unknown or doesn't apply is NaN. */
+typedef struct tn_progress {
+    tn_train_event event;
+    int64_t epoch, epochs; /* the current one counts from 1 */
+    int64_t step, steps;   /* batches done in this epoch, and in a whole one */
+    int64_t batch;
+    int64_t kept_epoch;                    /* the epoch whose weights the model keeps; 0 before the first ends */
+    double rate;                           /* the learning rate now */
+    double train_loss, train_accuracy;     /* means over this epoch so far */
+    double loss, accuracy, absolute_error; /* on the validation set: the last epoch's, and at the end the kept one's */
+    double examples_per_second;            /* leaving out compilation, validation and saving */
+    double seconds_left;
+    int64_t bytes_per_step; /* of gradients that each rank hands over to be summed */
+} tn_progress;
+
+/* Returning false saves a checkpoint, and ends the run with TN_ERROR_INTERRUPTED. */
+typedef bool (*tn_progress_handler)(const tn_progress *progress, void *user);
+
+typedef struct tn_setting_value {
+    tn_setting setting;
+    double value;
+} tn_setting_value;
+
+/* Zero is the default of every field: start from `tn_train_options options = {.size = sizeof options}`. */
+typedef struct tn_train_options {
+    size_t size;
+    int64_t epochs; /* 12 */
+    int64_t batch;  /* 128, or less for a small set or large images; over all ranks */
+    uint64_t seed;  /* of the order of examples */
+
+    const char *optimizer; /* "adamw"; any name that tn_optimizer_create takes */
+    double rate;           /* the peak; by default from the optimiser and the net */
+    const tn_setting_value *settings;
+    int64_t setting_count;
+    const char *schedule;   /* "one-cycle"; or "constant", "step", "exponential", "cosine" */
+    double schedule_epochs; /* the period of "step" (a third of the run) and "exponential" (1) */
+    double schedule_factor; /* as in tn_schedule: 0.1 for "step", 0.9 for "exponential" */
+    double smoothing;       /* of the labels */
+
+    int64_t shift; /* augmentation: moves images by up to this many pixels */
+    bool flip;     /* augmentation: mirrors half of the images, left to right */
+    bool in_order; /* don't shuffle */
+    bool stream;   /* read batches as they are needed, even if the set would fit on the device */
+
+    bool keep_best;   /* end with the weights of the epoch that scored best on the validation set */
+    int64_t patience; /* stop after this many epochs without a better score; implies `keep_best` */
+
+    const char *out;           /* the model file, written with the run's state after each epoch */
+    bool resume;               /* go on from `out` if it exists */
+    double checkpoint_seconds; /* 600: also write it this often within an epoch */
+    const char *report;        /* an HTML page, rewritten as the run goes */
+
+    tn_group *group;     /* every rank calls tn_train alike; only the first writes files */
+    bool bf16_gradients; /* send gradients between ranks as bf16 */
+
+    tn_progress_handler on_progress;
+    void *user;
+} tn_train_options;
+
+/* Trains a model that was adapted to `train`, or adapts it first. `validation` and `options` may be NULL. The model is
+ * left in evaluation mode. */
+TN_API tn_status tn_train(tn_model *model, tn_data *train, tn_data *validation, const tn_train_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
