@@ -60,6 +60,7 @@ tn_status ocl_pace(OclDevice *device, Error *error);
 typedef struct OclBuild {
     const char *source;
     size_t group_size;   /* of its launches; 0 if the driver chooses */
+    size_t items;        /* of its launches, or 0 if they vary: PoCL compiles for small and large ranges apart */
     OclProgram *program; /* the result, or NULL, */
     Error failure;       /* and then why, in one line */
 } OclBuild;
