@@ -2,7 +2,7 @@
  *
  * A model takes raw values (pixels 0 to 255, [batch, planes, height, width]) at any batch size. It owns its parameters
  * and every string and struct that it returns. Arrays that it returns belong to the current scope. Errors go to its
- * context. */
+ * context, and while it holds one, the functions here and in train.h fail. */
 #ifndef TENON_MODEL_H
 #define TENON_MODEL_H
 

@@ -1,0 +1,103 @@
+/* A model's shape, preprocessing and classes, to and from a file's metadata. See docs/model-format.md. */
+#include "model/model.h"
+
+#include <string.h>
+
+static bool add_scaling(cJSON *object, const Scaling *scaling) {
+    return json_add(object, "mean", json_reals(scaling->mean, scaling->count)) &&
+           json_add(object, "deviation", json_reals(scaling->deviation, scaling->count));
+}
+
+static bool add_names(cJSON *object, const char *key, Names names) {
+    return !names.at || json_add(object, key, cJSON_CreateStringArray(names.at, (int)names.count));
+}
+
+static bool add_text(cJSON *object, const char *key, const char *text) {
+    return !text || json_add(object, key, cJSON_CreateString(text));
+}
+
+bool model_write_description(const tn_model *model, cJSON *metadata) {
+    cJSON *input = cJSON_CreateObject(), *output = cJSON_CreateObject();
+    bool whole = json_add(input, "shape", json_dims(model->shape)) && add_scaling(input, &model->input_scaling) &&
+                 json_add(input, "crop", cJSON_CreateBool(model->crop)) &&
+                 json_add(input, "resize", cJSON_CreateBool(model->resize)) &&
+                 add_names(input, "columns", model->columns) && add_text(input, "ignore", model->ignore) &&
+                 add_text(output, "kind", model->target_kind == TN_TARGET_VALUES ? "values" : "classes") &&
+                 json_add(output, "count", json_real((double)model->classes.count)) &&
+                 add_names(output, "classes", model->classes) && add_text(output, "target", model->target) &&
+                 add_scaling(output, &model->target_scaling);
+    whole &= json_add_printed(metadata, "preprocessing", input);
+    whole &= json_add_printed(metadata, "outputs", output);
+    return whole;
+}
+
+cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error) {
+    const char *text = tensor_file_metadata(file, key);
+    return text ? json_parse(text, strlen(text), key, error) : NULL;
+}
+
+static const cJSON *field(const cJSON *object, const char *key) {
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
+static double *read_reals(tn_model *model, const cJSON *list, int count) {
+    if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) != count)
+        return NULL;
+    double *values = ARENA_NEW(&model->arena, double, count + 1), *next = values;
+    for (const cJSON *item = list->child; values && item; item = item->next)
+        *next++ = cJSON_GetNumberValue(item);
+    return values;
+}
+
+static bool read_scaling(tn_model *model, const cJSON *object, Scaling *scaling) {
+    int count = cJSON_GetArraySize(field(object, "mean"));
+    const double *mean = read_reals(model, field(object, "mean"), count);
+    const double *deviation = read_reals(model, field(object, "deviation"), count);
+    return mean && deviation && !model_set_scaling(model, scaling, mean, deviation, count);
+}
+
+/* A missing list is fine, and leaves `names` as it is. */
+static bool read_names(tn_model *model, const cJSON *list, Names *names) {
+    if (!cJSON_IsArray(list))
+        return !list;
+    Names read = {ARENA_NEW(&model->arena, const char *, cJSON_GetArraySize(list) + 1), 0};
+    for (const cJSON *item = list->child; item; item = item->next)
+        if (!read.at || !(read.at[read.count++] = model_copy_text(model, cJSON_GetStringValue(item))))
+            return false;
+    if (read.count)
+        *names = read;
+    return true;
+}
+
+static bool read_input(tn_model *model, const cJSON *input) {
+    model->crop = cJSON_IsTrue(field(input, "crop"));
+    model->resize = cJSON_IsTrue(field(input, "resize"));
+    model->ignore = model_copy_text(model, cJSON_GetStringValue(field(input, "ignore")));
+    model->scaling_is_chosen = true;
+    return json_to_dims(field(input, "shape"), &model->shape) && model->shape.count < TN_MAX_RANK &&
+           read_scaling(model, input, &model->input_scaling) &&
+           read_names(model, field(input, "columns"), &model->columns);
+}
+
+static bool read_output(tn_model *model, const cJSON *output) {
+    const char *kind = cJSON_GetStringValue(field(output, "kind"));
+    if (!kind || (strcmp(kind, "values") != 0 && strcmp(kind, "classes") != 0))
+        return false;
+    model->target_kind = strcmp(kind, "values") == 0 ? TN_TARGET_VALUES : TN_TARGET_CLASS;
+    model->target = model_copy_text(model, cJSON_GetStringValue(field(output, "target")));
+    return json_count(field(output, "count"), &model->classes.count) && model->classes.count <= MODEL_MAX_CLASSES &&
+           read_names(model, field(output, "classes"), &model->classes) &&
+           read_scaling(model, output, &model->target_scaling);
+}
+
+tn_status model_read_description(tn_model *model, const TensorFile *file) {
+    Error *error = model_error(model);
+    cJSON *input = parse_metadata(file, "preprocessing", error), *output = parse_metadata(file, "outputs", error);
+    if (!read_input(model, input))
+        error_set(error, TN_ERROR_FORMAT, "'preprocessing' in the metadata is missing or damaged");
+    else if (!read_output(model, output))
+        error_set(error, TN_ERROR_FORMAT, "'outputs' in the metadata is missing or damaged");
+    cJSON_Delete(input);
+    cJSON_Delete(output);
+    return error->status;
+}

@@ -1,0 +1,211 @@
+/* Builds a model's formulas: preprocessing, the architecture's net, and the scaling of regression outputs. */
+#include "api/context.h"
+#include "model/model.h"
+#include "tenon/nn.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* `values` along axis 1 of `like`. A single value is a constant, which costs kernels nothing. */
+static tn_array *along_axis_1(const double *values, int64_t count, tn_array **kept, tn_array *like) {
+    if (count == 1)
+        return tn_scalar_like(like, values[0]);
+    tn_context *context = tn_context_of(like);
+    if (!*kept) {
+        float *narrow = malloc((size_t)count * sizeof *narrow);
+        if (!narrow) {
+            error_out_of_memory(context_error(context));
+            return NULL;
+        }
+        for (int64_t i = 0; i < count; i++)
+            narrow[i] = (float)values[i];
+        *kept = tn_keep(tn_from_data(context, TN_F32, TN_DIMS(count), narrow, (size_t)count * sizeof *narrow));
+        free(narrow);
+    }
+    tn_dims shape = TN_DIMS(count);
+    while (shape.count < tn_rank(like) - 1)
+        shape.at[shape.count++] = 1;
+    return tn_reshape(*kept, shape);
+}
+
+static tn_array *mean_of(Scaling *scaling, tn_array *like) {
+    return along_axis_1(scaling->mean, scaling->count, &scaling->mean_array, like);
+}
+
+static tn_array *deviation_of(Scaling *scaling, tn_array *like) {
+    return along_axis_1(scaling->deviation, scaling->count, &scaling->deviation_array, like);
+}
+
+static tn_array *normalize(tn_model *model, tn_array *x, tn_dtype dtype) {
+    Scaling *scaling = &model->input_scaling;
+    if (!scaling->count)
+        return tn_cast(x, dtype);
+    if (scaling->count > 1 && scaling->count != tn_dim(x, 1)) {
+        error_set(model_error(model), TN_ERROR_ARGUMENT,
+                  "the model normalises %lld planes or columns, but its input is %s", (long long)scaling->count,
+                  dims_text(tn_shape(x)).text);
+        return NULL;
+    }
+    x = tn_cast(x, dtype == TN_F64 ? TN_F64 : TN_F32);
+    return x ? tn_cast(tn_div(tn_sub(x, mean_of(scaling, x)), deviation_of(scaling, x)), dtype) : NULL;
+}
+
+static tn_array *in_target_units(tn_model *model, tn_array *y) {
+    Scaling *scaling = &model->target_scaling;
+    if (!scaling->count || !y)
+        return y;
+    tn_array *rows = tn_flatten(y);
+    if (rows)
+        rows = tn_add(tn_mul(rows, deviation_of(scaling, rows)), mean_of(scaling, rows));
+    return tn_reshape(rows, tn_shape(y));
+}
+
+tn_array *model_in_target_deviations(tn_model *model, tn_array *x) {
+    return model->target_scaling.count && x ? tn_div(x, deviation_of(&model->target_scaling, x)) : x;
+}
+
+static tn_status prepare_inputs(tn_model *model, tn_array *const *given, tn_array **inputs) {
+    for (int i = 0; i < model->inputs.count; i++) {
+        const tn_port *port = &model->inputs.at[i];
+        if (!given[i])
+            return error_set(model_error(model), TN_ERROR_ARGUMENT, "the model's input '%s' is NULL", port->name);
+        inputs[i] = i == 0                             ? normalize(model, given[i], port->dtype)
+                    : tn_type(given[i]) == port->dtype ? given[i]
+                                                       : tn_cast(given[i], port->dtype);
+    }
+    return tn_error(model->context);
+}
+
+static tn_status run_pass(tn_model *model, tn_array *const *given, ModelPass *pass) {
+    tn_array **inputs = calloc((size_t)model->inputs.count + 1, sizeof(tn_array *));
+    if (!inputs)
+        return error_out_of_memory(model_error(model));
+    pass->inputs = inputs;
+    if (!prepare_inputs(model, given, inputs) && !model->architecture->forward(model, pass) && model->outputs.count)
+        pass->outputs[0] = in_target_units(model, pass->outputs[0]);
+    free(inputs);
+    pass->inputs = NULL;
+    return tn_error(model->context);
+}
+
+/* Formulas see later contents of their arrays, so the weights may come after the net is built. */
+static tn_status load_pending_weights(tn_model *model) {
+    if (model->weights.header && !tn_error(model->context)) {
+        params_fill(model->params, &model->weights);
+        tensor_file_close(&model->weights);
+    }
+    return tn_error(model->context);
+}
+
+tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                         int output_count) {
+    if (!model_is_usable(model))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    if (input_count != model->inputs.count || output_count != model->outputs.count || (input_count && !inputs) ||
+        !outputs)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "the model has %d inputs and %d outputs, not %d and %d",
+                         model->inputs.count, model->outputs.count, inputs ? input_count : 0,
+                         outputs ? output_count : 0);
+    memset(outputs, 0, (size_t)output_count * sizeof(tn_array *));
+    run_pass(model, inputs, &(ModelPass){.outputs = outputs});
+    return load_pending_weights(model);
+}
+
+static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
+    if (model->inputs.count != 1 || model->outputs.count < 1) {
+        error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                  "%s has %d inputs and %d outputs, and this takes one input; `tenon run` takes any number", model->net,
+                  model->inputs.count, model->outputs.count);
+        return NULL;
+    }
+    pass->outputs = calloc((size_t)model->outputs.count, sizeof(tn_array *));
+    tn_array *y = NULL;
+    if (!pass->outputs)
+        error_out_of_memory(model_error(model));
+    else if (!run_pass(model, &x, pass))
+        y = pass->logits ? in_target_units(model, pass->logits) : pass->outputs[0];
+    free(pass->outputs);
+    pass->outputs = NULL;
+    if (y && tn_dim(y, 0) != tn_dim(x, 0)) {
+        error_set(model_error(model), TN_ERROR_UNSUPPORTED, "%s turns the batch %s into %s, not a row for each example",
+                  model->net, dims_text(tn_shape(x)).text, dims_text(tn_shape(y)).text);
+        return NULL;
+    }
+    return tn_rank(y) == 2 ? y : tn_reshape(y, TN_DIMS(tn_dim(x, 0), -1));
+}
+
+tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass) {
+    if (!model_is_usable(model))
+        return NULL;
+    tn_array *y = first_output(model, x, pass);
+    return load_pending_weights(model) ? NULL : y;
+}
+
+tn_array *tn_model_forward(tn_model *model, tn_array *x) {
+    return model_forward(model, x, &(ModelPass){0});
+}
+
+tn_array *tn_model_layers(tn_model *model, tn_array *x, tn_layer_handler handler, void *user) {
+    return model_forward(model, x, &(ModelPass){.on_layer = handler, .user = user});
+}
+
+int64_t model_fixed_batch(const tn_model *model) {
+    const tn_port *input = tn_model_input(model, 0);
+    return input && input->shape.count && input->shape.at[0] > 0 ? input->shape.at[0] : 0;
+}
+
+int64_t model_count_outputs(tn_model *model) {
+    bool known = model->shape.count > 0;
+    for (int axis = 0; axis < model->shape.count; axis++)
+        known &= model->shape.at[axis] > 0;
+    if (!known && model->inputs.count == 1) {
+        error_set(model_error(model), TN_ERROR_ARGUMENT, "%s doesn't say what shape its input has", model->net);
+        return 0;
+    }
+    size_t scope = tn_scope_begin(model->context);
+    int64_t batch = model_fixed_batch(model) ? model_fixed_batch(model) : 1;
+    tn_params_begin(model->params, false);
+    tn_array *x = tn_zeros(model->context, TN_F32, dims_prepend(batch, model->shape));
+    int64_t outputs = tn_dim(first_output(model, x, &(ModelPass){0}), 1);
+    tn_scope_end(model->context, scope);
+    return outputs;
+}
+
+int64_t tn_model_build(tn_model *model) {
+    if (!model_is_usable(model))
+        return 0;
+    int64_t outputs = model_count_outputs(model);
+    return load_pending_weights(model) ? 0 : outputs;
+}
+
+/* An architecture whose parameters don't exist yet makes its last layer to fit. */
+static tn_status fit_head(tn_model *model, int64_t count) {
+    bool from_file = model->architecture->import != NULL;
+    if (!from_file && tn_params_count(model->params) == 0)
+        return TN_OK;
+    int64_t outputs = model_count_outputs(model);
+    if (!outputs || outputs == count)
+        return tn_error(model->context);
+    if (!model->architecture->replace_head)
+        return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                         "%s has %lld outputs where %lld are needed, and its last layer can't be replaced", model->net,
+                         (long long)outputs, (long long)count);
+    if (!model->architecture->replace_head(model, count))
+        context_notice(model->context, "the net gets a new last layer, with %lld outputs in place of %lld",
+                       (long long)count, (long long)outputs);
+    return tn_error(model->context);
+}
+
+tn_status tn_model_set_classes(tn_model *model, const char *const *names, int64_t count) {
+    if (!model_is_usable(model))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    if (count < 1 || count > MODEL_MAX_CLASSES)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "a model has 1 to %d classes, not %lld",
+                         MODEL_MAX_CLASSES, (long long)count);
+    model_set_scaling(model, &model->target_scaling, NULL, NULL, 0);
+    if (fit_head(model, count))
+        return tn_error(model->context);
+    model->target_kind = TN_TARGET_CLASS;
+    model->classes = model_copy_names(model, names, count);
+    return tn_error(model->context);
+}

@@ -1,0 +1,114 @@
+/* A model's insides, for src/model and src/train. */
+#ifndef TENON_MODEL_MODEL_H
+#define TENON_MODEL_MODEL_H
+
+#include "formats/safetensors/safetensors.h"
+#include "model/architecture.h"
+
+/* Tensors in a model file whose names start with this are not weights. */
+#define RESERVED_PREFIX "__tenon__."
+
+enum { MODEL_MAX_CLASSES = 1 << 20, MODEL_MAX_MEMBERS = 1024 };
+
+/* A mean and a deviation for each position on axis 1, or one for all. */
+typedef struct Scaling {
+    int64_t count; /* 0: none */
+    double *mean, *deviation;
+    tn_array *mean_array, *deviation_array; /* kept; made at first use */
+} Scaling;
+
+typedef struct Names {
+    const char **at;
+    int64_t count;
+} Names;
+
+typedef struct Ports {
+    tn_port *at;
+    int count, capacity;
+} Ports;
+
+struct tn_model {
+    tn_context *context;
+    Arena arena;
+    const char *net;
+    const Architecture *architecture;
+    void *state;
+    MappedFile imported;
+    Ports inputs, outputs;
+
+    tn_params *params;
+    tn_model_options options; /* without `weights` */
+    TensorFile weights;       /* to be loaded once the parameters exist */
+    bool pretrained;          /* it has weights from a file, or from training */
+
+    tn_dims shape;
+    bool shape_is_default; /* training may take another from the data */
+    Scaling input_scaling, target_scaling;
+    bool scaling_is_chosen; /* training keeps `input_scaling`, even if that is none */
+    bool crop, resize;      /* as in tn_data_options, like the next three */
+    Names columns;
+    const char *target, *ignore;
+
+    tn_target_kind target_kind;
+    Names classes; /* `at` is NULL for numbered ones and in regression; `count` is 0 while it is left to the net */
+    char class_number[24];
+};
+
+extern const Architecture netdef_architecture, function_architecture;
+
+/* The state of function_architecture. */
+typedef struct NetFunction {
+    tn_net_function build;
+    void *user;
+} NetFunction;
+
+/* ---- model.c ---- */
+
+Error *model_error(const tn_model *model);
+/* False for NULL, or while the context holds an error. */
+bool model_is_usable(const tn_model *model);
+/* A copy in the model's arena; NULL for NULL. */
+const char *model_copy_text(tn_model *model, const char *text);
+Names model_copy_names(tn_model *model, const char *const *names, int64_t count);
+/* An empty set, with the model's seed and initialiser. */
+tn_params *model_new_params(const tn_model *model);
+tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mean, const double *deviation,
+                            int64_t count);
+/* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
+tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
+bool dims_equal(tn_dims a, tn_dims b);
+/* `shape` with an axis before it. */
+tn_dims dims_prepend(int64_t length, tn_dims shape);
+
+/* ---- forward.c ---- */
+
+/* tn_model_forward. `pass` brings the layer handler, and receives `members`. */
+tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass);
+/* tn_model_build, but without loading `weights`. */
+int64_t model_count_outputs(tn_model *model);
+/* The batch size that the model insists on, or 0. */
+int64_t model_fixed_batch(const tn_model *model);
+/* x / the deviation of the targets. */
+tn_array *model_in_target_deviations(tn_model *model, tn_array *x);
+
+/* ---- saved.c and description.c ---- */
+
+/* Whether a safetensors file holds a whole model. */
+bool is_saved_model(const TensorFile *file);
+tn_status model_restore(tn_model *model, const TensorFile *file);
+/* Adds the model to a file, with the values of `weights`, which has the names of the model's own parameters. */
+void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer);
+/* The shape, preprocessing and classes. */
+bool model_write_description(const tn_model *model, cJSON *metadata);
+tn_status model_read_description(tn_model *model, const TensorFile *file);
+/* The JSON text under a metadata key, parsed; NULL if there is none, or on error. */
+cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error);
+
+/* ---- weights.c ---- */
+
+/* Adds the entries of a set, with or without those of TN_ROLE_STATE. */
+void params_write(const tn_params *params, const char *prefix, bool with_state, TensorWriter *writer);
+/* tn_params_load, from an open file. */
+int params_fill(tn_params *params, const TensorFile *file);
+
+#endif

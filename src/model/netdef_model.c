@@ -1,0 +1,138 @@
+/* The architectures that need no file: netdefs, built-in nets, and nets written in C. */
+#include "api/context.h"
+#include "model/model.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Outputs beyond a list of named classes are cut off, so that no prediction is nameless. */
+static tn_array *fit_to_classes(tn_model *model, tn_array *y) {
+    int64_t outputs = tn_dim(y, 1), wanted = model->classes.count;
+    bool regression = model->target_kind == TN_TARGET_VALUES;
+    if (!y || !wanted || outputs == wanted)
+        return y;
+    if (outputs > wanted && !regression)
+        return model->classes.at ? tn_slice(y, 1, 0, wanted, 1) : y;
+    error_set(model_error(model), TN_ERROR_ARGUMENT,
+              "the net has %lld output%s, but the labels have %lld %s: end it with %lldn%s", (long long)outputs,
+              outputs == 1 ? "" : "s", (long long)wanted, regression ? "values each" : "classes", (long long)wanted,
+              outputs == 1 && !regression ? ", or train it for regression" : "");
+    return NULL;
+}
+
+/* An ensemble's layers are those of its first member. */
+static tn_array *build_one_net(tn_model *model, tn_array *x, tn_layer_handler handler, void *user) {
+    if (model->options.members > 1)
+        tn_params_enter(model->params, "member", 0);
+    tn_array *y = handler ? tn_net_layers(model->params, model->net, x, model->classes.count, handler, user)
+                          : tn_net(model->params, model->net, x, model->classes.count);
+    if (model->options.members > 1)
+        tn_params_leave(model->params);
+    return y;
+}
+
+static tn_status netdef_forward(tn_model *model, ModelPass *pass) {
+    tn_array *x = pass->inputs[0];
+    int members = model->options.members;
+    if (members <= 1 || pass->on_layer)
+        pass->outputs[0] = fit_to_classes(model, build_one_net(model, x, pass->on_layer, pass->user));
+    if (members > 1) {
+        pass->members = fit_to_classes(model, tn_ensemble(model->params, model->net, x, model->classes.count, members));
+        pass->outputs[0] = model->target_kind == TN_TARGET_VALUES ? tn_mean(pass->members, TN_DIMS(2), false)
+                                                                  : tn_ensemble_average(pass->members);
+    }
+    return tn_error(model->context);
+}
+
+typedef struct LastLayer {
+    char name[256];
+    bool is_dense;
+} LastLayer;
+
+static void note_weighted_layer(const tn_layer_info *layer, void *user) {
+    LastLayer *last = user;
+    if (layer->parameters == 0)
+        return;
+    bool in_member = strncmp(layer->name, "member.0.", strlen("member.0.")) == 0;
+    snprintf(last->name, sizeof last->name, "%s", layer->name + (in_member ? strlen("member.0.") : 0));
+    last->is_dense = strcmp(layer->kind, "dense") == 0;
+}
+
+static void drop_layer(tn_model *model, const char *layer) {
+    int members = model->options.members;
+    for (int i = 0; i < 2 * (members > 1 ? members : 1); i++) {
+        char member[32] = "", name[320];
+        if (members > 1)
+            snprintf(member, sizeof member, "member.%d.", i / 2);
+        snprintf(name, sizeof name, "%s%s.%s", member, layer, i % 2 ? "bias" : "weight");
+        model_drop_param(model, name);
+    }
+}
+
+/* Changes the number in the last token of the form "10n". */
+static const char *resize_last_dense(tn_model *model, int64_t outputs) {
+    const char *net = model->net;
+    for (size_t end = strlen(net); end-- > 1;)
+        if (tolower((unsigned char)net[end]) == 'n' && isdigit((unsigned char)net[end - 1])) {
+            size_t start = end;
+            while (start > 0 && isdigit((unsigned char)net[start - 1]))
+                start--;
+            return arena_printf(&model->arena, "%.*s%lld%s", (int)start, net, (long long)outputs, net + end);
+        }
+    return net;
+}
+
+static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {
+    LastLayer last = {0};
+    size_t scope = tn_scope_begin(model->context);
+    build_one_net(model, tn_zeros(model->context, TN_F32, dims_prepend(1, model->shape)), note_weighted_layer, &last);
+    tn_scope_end(model->context, scope);
+    if (!last.is_dense)
+        return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                         "the net doesn't end in a dense layer, so it can't be given %lld outputs", (long long)outputs);
+    const char *net = tn_builtin_find(model->net) ? model->net : resize_last_dense(model, outputs);
+    if (!net)
+        return error_out_of_memory(model_error(model));
+    model->net = net;
+    drop_layer(model, last.name);
+    return tn_error(model->context);
+}
+
+static tn_status declare_ports(tn_model *model) {
+    bool wide = tn_get_precision(model->context) == TN_PRECISION_FP64;
+    tn_dims shape = model->shape.count ? dims_prepend(-1, model->shape) : TN_NO_DIMS;
+    model_add_input(model, "input", wide ? TN_F64 : TN_F32, shape);
+    return model_add_output(model, "output", wide ? TN_F64 : TN_F32, TN_DIMS(-1, -1));
+}
+
+/* The net's text is in the metadata, so there is no definition. */
+static tn_status netdef_restore(tn_model *model, const unsigned char *definition, size_t size) {
+    (void)definition;
+    (void)size;
+    return tn_net_check(model->context, model->net) ? tn_error(model->context) : declare_ports(model);
+}
+
+const Architecture netdef_architecture = {
+    .name = "netdef", .restore = netdef_restore, .forward = netdef_forward, .replace_head = netdef_replace_head};
+
+static tn_status function_restore(tn_model *model, const unsigned char *definition, size_t size) {
+    (void)definition;
+    (void)size;
+    if (!model->state)
+        return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                         "its net was written as a function, and the file has only the weights for it");
+    return declare_ports(model);
+}
+
+static tn_status function_forward(tn_model *model, ModelPass *pass) {
+    const NetFunction *function = model->state;
+    tn_array *y = function->build(model->params, pass->inputs[0], function->user);
+    if (!y)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "the net's function returned NULL");
+    pass->outputs[0] = fit_to_classes(model, y);
+    return tn_error(model->context);
+}
+
+const Architecture function_architecture = {
+    .name = "function", .restore = function_restore, .forward = function_forward};

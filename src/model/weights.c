@@ -1,0 +1,102 @@
+/* Parameter sets to and from plain safetensors files, by name. */
+#include "api/context.h"
+#include "model/model.h"
+
+#include <string.h>
+
+enum { NAMES_SHOWN = 6 };
+
+void params_write(const tn_params *params, const char *prefix, bool with_state, TensorWriter *writer) {
+    for (int i = 0; i < tn_params_count(params); i++)
+        if (with_state || tn_params_role(params, i) != TN_ROLE_STATE)
+            tensor_writer_add_array(writer, prefix, tn_params_name(params, i), tn_params_array(params, i));
+}
+
+static tn_status check_arguments(const tn_params *params, const char *path) {
+    tn_context *context = tn_params_context(params);
+    if (!context)
+        return TN_ERROR_ARGUMENT;
+    if (!path)
+        error_set(context_error(context), TN_ERROR_ARGUMENT, "the path of the weights is NULL");
+    return tn_error(context);
+}
+
+tn_status tn_params_save(const tn_params *params, const char *path) {
+    tn_status status = check_arguments(params, path);
+    if (status)
+        return status;
+    TensorWriter writer;
+    tensor_writer_start(&writer);
+    params_write(params, "", false, &writer);
+    return tensor_writer_save(&writer, tn_params_context(params), path);
+}
+
+/* The first few names of one kind of mismatch. */
+typedef struct Mismatches {
+    Text names;
+    int count;
+} Mismatches;
+
+static bool add_mismatch(Mismatches *list, const char *name) {
+    if (list->count < NAMES_SHOWN)
+        text_printf(&list->names, "%s%s", list->count ? ", " : "", name);
+    else if (list->count == NAMES_SHOWN)
+        text_puts(&list->names, ", ...");
+    return list->count++ < NAMES_SHOWN;
+}
+
+static void report_mismatches(tn_context *context, const Mismatches *list, const char *kind) {
+    if (list->count)
+        context_notice(context, "weights: %d %s: %s", list->count, kind, text_string(&list->names));
+}
+
+/* PyTorch's batch norm counts its batches, to no effect on results. */
+static bool is_bookkeeping(const char *name) {
+    return strncmp(name, RESERVED_PREFIX, strlen(RESERVED_PREFIX)) == 0 || strstr(name, "num_batches_tracked");
+}
+
+int params_fill(tn_params *params, const TensorFile *file) {
+    tn_context *context = tn_params_context(params);
+    Arena arena = {0};
+    Mismatches missing = {{.arena = &arena}, 0}, misshapen = missing, unused = missing;
+    int filled = 0;
+    for (int i = 0; i < tn_params_count(params) && !tn_error(context); i++) {
+        const char *name = tn_params_name(params, i);
+        const Tensor *tensor = tensor_file_find(file, name);
+        tn_array *array = tn_params_array(params, i);
+        if (tn_params_role(params, i) == TN_ROLE_STATE)
+            continue;
+        if (!tensor)
+            add_mismatch(&missing, name);
+        else if (dims_equal(tensor->shape, tn_shape(array)))
+            filled += tensor_load_into(array, tensor) == TN_OK;
+        else if (add_mismatch(&misshapen, name))
+            text_printf(&misshapen.names, " (%s in the file, %s in the net)", dims_text(tensor->shape).text,
+                        dims_text(tn_shape(array)).text);
+    }
+    for (int i = 0; i < file->count; i++)
+        if (!is_bookkeeping(file->tensors[i].name) && tn_params_find(params, file->tensors[i].name) < 0)
+            add_mismatch(&unused, file->tensors[i].name);
+    if (missing.count + misshapen.count + unused.count)
+        context_notice(context, "weights: filled %d of the net's %d tensors from %s", filled,
+                       filled + missing.count + misshapen.count, file->path);
+    report_mismatches(context, &missing, "not in the file");
+    report_mismatches(context, &misshapen, "of another shape");
+    report_mismatches(context, &unused, "not in the net");
+    arena_free(&arena);
+    if (!filled)
+        error_set(context_error(context), TN_ERROR_ARGUMENT, "no tensor has the name and shape of one in the net");
+    if (tn_error(context))
+        error_prefix(context_error(context), "%s", file->path);
+    return tn_error(context) ? 0 : filled;
+}
+
+int tn_params_load(tn_params *params, const char *path) {
+    if (check_arguments(params, path))
+        return 0;
+    TensorFile file;
+    int filled =
+        tensor_file_open(&file, path, context_error(tn_params_context(params))) ? 0 : params_fill(params, &file);
+    tensor_file_close(&file);
+    return filled;
+}
