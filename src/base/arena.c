@@ -82,3 +82,21 @@ void arena_free(Arena *arena) {
         arena->blocks = next;
     }
 }
+
+/* The arena lives outside the function that calls setjmp, whose own variables a jump may leave stale. */
+static tn_status call_until_escape(tn_status (*work)(Arena *arena, void *argument), Arena *arena, void *argument,
+                                   Error *error) {
+    if (setjmp(*arena->escape)) {
+        error_out_of_memory(error);
+        return error->status;
+    }
+    return work(arena, argument);
+}
+
+tn_status arena_call(tn_status (*work)(Arena *arena, void *argument), void *argument, Error *error) {
+    jmp_buf escape;
+    Arena arena = {.escape = &escape};
+    tn_status status = call_until_escape(work, &arena, argument, error);
+    arena_free(&arena);
+    return status;
+}

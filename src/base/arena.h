@@ -20,6 +20,9 @@ void *arena_copy(Arena *arena, const void *data, size_t bytes);
 char *arena_printf(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 char *arena_vprintf(Arena *arena, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 void arena_free(Arena *arena);
+/* Calls `work` with a new arena that has an escape, then frees the arena. A jump to the escape gives the status that
+ * `error` holds, which is lack of memory unless another cause was set first. */
+tn_status arena_call(tn_status (*work)(Arena *arena, void *argument), void *argument, Error *error);
 
 #define ARENA_NEW(arena, Type, count) ((Type *)arena_alloc(arena, (size_t)(count), sizeof(Type)))
 
