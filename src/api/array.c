@@ -57,7 +57,7 @@ static Node *new_stored(tn_context *context, const char *name, tn_dtype type, tn
         return NULL;
     Storage *storage;
     size_t bytes = (size_t)dims_product(&shape, 0, shape.count) * tn_dtype_size(type);
-    if (storage_create(context->runtime, type, bytes, buffer, &storage))
+    if (storage_create(context->runtime, bytes, buffer, &storage))
         return NULL;
     Node *x =
         graph_node(&context->graph, OP_STORED, type, shape, NULL, 0, &(Attributes){.serial = context->graph.created});

@@ -1,0 +1,41 @@
+/* Runs assignments on a device or on the host, and holds the contents of stored arrays. Failures go to the Error that
+ * the runtime was opened with. */
+#ifndef TENON_RUN_RUNTIME_H
+#define TENON_RUN_RUNTIME_H
+
+#include "graph/node.h"
+#include "opencl/opencl.h"
+#include "tenon/step.h"
+
+typedef struct Runtime Runtime;
+typedef struct Executable Executable;
+
+/* Opens the caller's `queue` if there is one, and otherwise the device that `choice` names. */
+tn_status runtime_open(const char *choice, void *queue, OclNotifier notifier, Error *error, Runtime **runtime);
+/* Release all storage and executables first. */
+void runtime_close(Runtime *runtime);
+const char *runtime_device_name(const Runtime *runtime);
+void runtime_set_strict(Runtime *runtime, bool strict);
+bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision);
+int64_t runtime_count(const Runtime *runtime, tn_counter counter);
+tn_status runtime_finish(Runtime *runtime);
+
+/* Zeros, or the caller's `cl_mem` if `buffer` is not NULL. */
+tn_status storage_create(Runtime *runtime, size_t bytes, void *buffer, Storage **storage);
+void storage_release(Storage *storage);
+tn_status storage_write(Storage *storage, const void *data);
+tn_status storage_read(Storage *storage, void *data);
+
+/* Computes a node with the host interpreter, whatever the device. */
+tn_status runtime_read_on_host(Runtime *runtime, Node *value, void *data);
+
+tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                            Executable **executable);
+void executable_release(Executable *executable);
+tn_status executable_run(Executable *executable);
+int64_t executable_launches(const Executable *executable);
+tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user);
+/* Remembers better schedules, which executables created later use. */
+tn_status executable_tune(Executable *executable, double seconds, int *improved);
+
+#endif
