@@ -2,8 +2,7 @@
 #ifndef TENON_API_CONTEXT_H
 #define TENON_API_CONTEXT_H
 
-#include "base/error.h"
-#include "tenon/array.h"
+#include "graph/node.h"
 
 /* The context's sticky error. `context` is not NULL. */
 Error *context_error(tn_context *context);

@@ -43,10 +43,6 @@ tn_status copy_versioned(void *known, size_t size, const void *given, Error *err
     return TN_OK;
 }
 
-bool dims_equal(tn_dims a, tn_dims b) {
-    return a.count == b.count && memcmp(a.at, b.at, (size_t)a.count * sizeof *a.at) == 0;
-}
-
 tn_dims dims_prepend(int64_t length, tn_dims shape) {
     tn_dims longer = {1, {length}};
     for (int i = 0; i < shape.count && longer.count < TN_MAX_RANK; i++)

@@ -76,7 +76,6 @@ tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mea
                             int64_t count);
 /* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
 tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
-bool dims_equal(tn_dims a, tn_dims b);
 /* `shape` with an axis before it. */
 tn_dims dims_prepend(int64_t length, tn_dims shape);
 
