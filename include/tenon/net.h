@@ -25,6 +25,7 @@ typedef struct tn_layer_info {
     tn_array *output;   /* in the caller's scope */
     int64_t parameters; /* trainable numbers */
     double operations;  /* floating-point operations in its contraction, for the whole batch */
+    const char *token;  /* the layer as a netdef, or "" if that has no word for it */
 } tn_layer_info;
 
 /* Receives a layer; the struct and its strings last for the call. */

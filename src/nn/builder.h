@@ -1,0 +1,41 @@
+/* The layers that whole nets are made of, reported as they are built. */
+#ifndef TENON_NN_BUILDER_H
+#define TENON_NN_BUILDER_H
+
+#include "nn/netdef.h"
+#include "tenon/net.h"
+
+typedef struct Builder {
+    tn_params *params;
+    tn_layer_handler handler; /* may be NULL */
+    void *user;
+    tn_init conv_init, dense_init; /* the net's own choice, which the set's overrides */
+} Builder;
+
+/* A square window. */
+typedef struct Window {
+    int64_t size, stride, padding;
+} Window;
+
+/* Reports a layer without parameters, and returns y. `token` is the layer as a netdef, or "". */
+tn_array *build_report(const Builder *builder, const char *kind, const char *token, tn_array *y);
+tn_array *build_conv(const Builder *builder, const char *name, tn_array *x, int64_t channels, Window window,
+                     int64_t groups, bool bias);
+/* Flattens x first. */
+tn_array *build_dense(const Builder *builder, const char *name, tn_array *x, int64_t outputs, bool bias);
+tn_array *build_batch_norm(const Builder *builder, const char *name, tn_array *x);
+tn_array *build_relu(const Builder *builder, tn_array *x);
+tn_array *build_pool(const Builder *builder, tn_array *x, Window window, bool average);
+/* Relu, then max pooling; computed the other way round, which gives the same for less. */
+tn_array *build_relu_max_pool(const Builder *builder, tn_array *x, Window window);
+tn_array *build_dropout(const Builder *builder, tn_array *x, double rate);
+
+tn_array *build_netdef(const Builder *builder, const Netdef *netdef, tn_array *x);
+
+tn_array *build_alexnet(Builder *builder, tn_array *x, int64_t classes);
+tn_array *build_vgg16(Builder *builder, tn_array *x, int64_t classes);
+tn_array *build_resnet18(Builder *builder, tn_array *x, int64_t classes);
+tn_array *build_resnet50(Builder *builder, tn_array *x, int64_t classes);
+tn_array *build_mobilenet_v2(Builder *builder, tn_array *x, int64_t classes);
+
+#endif

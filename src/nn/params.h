@@ -1,0 +1,55 @@
+/* The inside of a parameter set. */
+#ifndef TENON_NN_PARAMS_H
+#define TENON_NN_PARAMS_H
+
+#include "tenon/params.h"
+
+#define MAX_PREFIX_DEPTH 64
+
+typedef struct Entry {
+    char *name;
+    tn_array *array;
+    tn_role role;
+    bool frozen;
+    double rate, decay;
+} Entry;
+
+typedef struct Update {
+    tn_array *target, *value;
+} Update;
+
+/* What tn_params_begin starts afresh. */
+typedef struct Pass {
+    bool training;
+    tn_array *ids, *mask;
+    uint64_t draws;
+    Update *updates;
+    int update_count;
+} Pass;
+
+struct tn_params {
+    tn_context *context;
+    uint64_t seed;
+    tn_init init;
+    Entry *entries;
+    int count, capacity;
+    int *slots; /* a hash table of 2 * capacity entry numbers, counted from 1 */
+    char prefix[1024];
+    size_t prefix_lengths[MAX_PREFIX_DEPTH];
+    int depth;
+    int refused_depth; /* calls of tn_params_enter that failed, and have yet to be left */
+    Pass pass;
+};
+
+/* The type that new parameters get. */
+tn_dtype params_real_type(const tn_params *params);
+/* The state entry `kind` followed by `name`, without the prefix; created filled with `value`. Integers start at 0. */
+tn_array *params_state(tn_params *params, const char *kind, const char *name, tn_dtype dtype, tn_dims shape,
+                       double value);
+bool params_is_frozen(const tn_params *params, const tn_array *array);
+/* What `target` will be after the updates noted so far. */
+tn_array *params_pending(const tn_params *params, tn_array *target);
+/* This pass's mask, if it is for a batch of `count`. */
+tn_array *params_mask(const tn_params *params, int64_t count);
+
+#endif
