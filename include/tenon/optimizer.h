@@ -31,7 +31,9 @@ typedef enum tn_setting {
     TN_WARMUP = 8,          /* updates over which the scheduled rate is phased in, linearly (0) */
     TN_INITIAL_SQUARES = 9, /* where sums and means of squares start (0) */
     TN_RATE_IN_MOMENTUM = 10, /* 1: sgd and nesterov keep rate * gradient in their momentum, as Caffe and DeepCL do */
-    TN_SHRINK = 11            /* the share taken off each weight after each update, whatever the rate (0) */
+    TN_SHRINK = 11,           /* the share taken off each weight after each update, whatever the rate (0) */
+    TN_LEGACY_EPSILON = 12 /* 1: Adam adds epsilon before correcting its bias, as Caffe does; adadelta leaves it out of
+                            * its numerator, which starts as the squares do, as in DeepCL */
 } tn_setting;
 
 /* Changes a setting; the defaults are in brackets above. */

@@ -11,6 +11,7 @@
 #include "tenon/nn.h"
 #include "tenon/optimizer.h"
 #include "tenon/params.h"
+#include "tenon/qlearning.h"
 #include "tenon/step.h"
 #include "tenon/train.h"
 

@@ -1,3 +1,5 @@
+#include "nn/norm.h"
+
 #include "base/integer.h"
 #include "nn/check.h"
 #include "nn/params.h"
@@ -33,13 +35,7 @@ tn_array *tn_batch_norm(tn_array *x, tn_array *mean, tn_array *variance, tn_arra
     return shift ? tn_scale_bias(x, scale, shift, 1) : NULL;
 }
 
-typedef struct Statistics {
-    tn_array *mean, *variance;
-    tn_array *count; /* of the numbers behind each */
-} Statistics;
-
-/* One pass over x. Measuring from `origin`, which is near the mean, keeps the subtraction of squares accurate. */
-static Statistics batch_statistics(tn_array *x, tn_array *origin, tn_array *mask) {
+Statistics batch_statistics(tn_array *x, tn_array *origin, tn_array *mask) {
     int rank = tn_rank(x);
     tn_dims axes = nn_axes(1, rank);
     axes.at[0] = 0;

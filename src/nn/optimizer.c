@@ -68,6 +68,7 @@ static const char *objection_to_setting(tn_setting setting, double value) {
     case TN_CLIP_VALUE: return is_amount(value) ? NULL : "the clipping limit must be finite and not negative";
     case TN_EPSILON:
     case TN_INITIAL_SQUARES:
+    case TN_LEGACY_EPSILON:
     case TN_RATE_IN_MOMENTUM: return is_amount(value) ? NULL : "the value must be finite and not negative";
     default: return "there is no such setting";
     }

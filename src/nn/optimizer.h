@@ -5,7 +5,7 @@
 #include "nn/params.h"
 #include "tenon/optimizer.h"
 
-#define SETTING_COUNT (TN_SHRINK + 1)
+#define SETTING_COUNT (TN_LEGACY_EPSILON + 1)
 
 /* One parameter's update, as it is being added to a step. */
 typedef struct Move {

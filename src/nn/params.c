@@ -18,6 +18,7 @@ tn_params *tn_params_create(tn_context *context, uint64_t seed) {
     }
     params->context = context;
     params->seed = seed;
+    params->index.arena = &params->arena;
     params->pass.training = true;
     return params;
 }
@@ -31,7 +32,7 @@ void tn_params_free(tn_params *params) {
         tn_release(params->entries[i].array);
     }
     free(params->entries);
-    free(params->slots);
+    arena_free(&params->arena);
     free(params);
 }
 
@@ -45,30 +46,15 @@ tn_dtype params_real_type(const tn_params *params) {
 
 /* ---- The table ---- */
 
-/* The slot that holds `name`, or the empty one where it belongs. */
-static int *slot_of(const tn_params *params, const char *name) {
-    size_t mask = 2 * (size_t)params->capacity - 1, at = (size_t)hash_string(0, name) & mask;
-    while (params->slots[at] && strcmp(params->entries[params->slots[at] - 1].name, name) != 0)
-        at = (at + 1) & mask;
-    return &params->slots[at];
-}
-
 static bool make_room(tn_params *params) {
     if (params->count < params->capacity)
         return true;
     int capacity = params->capacity ? 2 * params->capacity : 16;
-    int *slots = calloc(2 * (size_t)capacity, sizeof *slots);
-    Entry *entries = slots ? realloc(params->entries, (size_t)capacity * sizeof *entries) : NULL;
-    if (!entries) {
-        free(slots);
+    Entry *entries = realloc(params->entries, (size_t)capacity * sizeof *entries);
+    if (!entries)
         return false;
-    }
-    free(params->slots);
-    params->slots = slots;
     params->entries = entries;
     params->capacity = capacity;
-    for (int i = 0; i < params->count; i++)
-        *slot_of(params, entries[i].name) = i + 1;
     return true;
 }
 
@@ -89,10 +75,8 @@ static char *join(tn_params *params, const char *head, const char *tail) {
 
 /* Takes over `name`. */
 static tn_array *append(tn_params *params, char *name, tn_array *array, tn_role role) {
-    if (array && make_room(params)) {
-        params->entries[params->count] = (Entry){name, tn_keep(array), role, .rate = 1, .decay = 1};
-        *slot_of(params, name) = params->count + 1;
-        params->count++;
+    if (array && make_room(params) && names_set(&params->index, name, params->count)) {
+        params->entries[params->count++] = (Entry){name, tn_keep(array), role, .rate = 1, .decay = 1};
         return array;
     }
     if (array)
@@ -205,7 +189,7 @@ int tn_params_count(const tn_params *params) {
 }
 
 int tn_params_find(const tn_params *params, const char *name) {
-    return params && name && params->count ? *slot_of(params, name) - 1 : -1;
+    return params && name ? names_find(&params->index, name) : -1;
 }
 
 const char *tn_params_name(const tn_params *params, int index) {

@@ -2,6 +2,7 @@
 #ifndef TENON_NN_PARAMS_H
 #define TENON_NN_PARAMS_H
 
+#include "base/names.h"
 #include "tenon/params.h"
 
 #define MAX_PREFIX_DEPTH 64
@@ -33,7 +34,8 @@ struct tn_params {
     tn_init init;
     Entry *entries;
     int count, capacity;
-    int *slots; /* a hash table of 2 * capacity entry numbers, counted from 1 */
+    Arena arena;
+    NameTable index;
     char prefix[1024];
     size_t prefix_lengths[MAX_PREFIX_DEPTH];
     int depth;

@@ -71,9 +71,10 @@ static tn_array *rmsprop(Move *move, tn_array *gradient) {
 
 static tn_array *adadelta(Move *move, tn_array *gradient) {
     double epsilon = setting(move, TN_EPSILON);
-    tn_array *squares = mean_square(move, gradient), *deltas = move_state(move, "deltas.", 0);
-    tn_array *delta =
-        tn_mul(gradient, tn_sqrt(tn_div(tn_add_scalar(deltas, epsilon), tn_add_scalar(squares, epsilon))));
+    bool legacy = setting(move, TN_LEGACY_EPSILON) != 0;
+    tn_array *squares = tn_add_scalar(mean_square(move, gradient), epsilon);
+    tn_array *deltas = move_state(move, "deltas.", legacy ? setting(move, TN_INITIAL_SQUARES) : 0);
+    tn_array *delta = tn_mul(gradient, tn_sqrt(tn_div(tn_add_scalar(deltas, legacy ? 0 : epsilon), squares)));
     assign(move, deltas, blend(deltas, tn_square(delta), setting(move, TN_SQUARE_DECAY)));
     return tn_mul(delta, move->rate);
 }
@@ -91,8 +92,11 @@ static tn_array *adam(Move *move, tn_array *gradient) {
     double beta = setting(move, TN_MOMENTUM);
     tn_array *momentum = move_state(move, "momentum.", 0);
     tn_array *mean = assign(move, momentum, blend(momentum, gradient, beta));
-    tn_array *squares = tn_mul(mean_square(move, gradient), bias_correction(move, setting(move, TN_SQUARE_DECAY)));
-    return tn_mul(over_root(move, mean, squares), tn_mul(move->rate, bias_correction(move, beta)));
+    tn_array *squares = mean_square(move, gradient), *rate = tn_mul(move->rate, bias_correction(move, beta));
+    tn_array *correction = bias_correction(move, setting(move, TN_SQUARE_DECAY));
+    if (setting(move, TN_LEGACY_EPSILON) != 0)
+        return tn_mul(over_root(move, mean, squares), tn_mul(rate, tn_rsqrt(correction)));
+    return tn_mul(over_root(move, mean, tn_mul(squares, correction)), rate);
 }
 
 const Rule *rule_named(const char *name) {
