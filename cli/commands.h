@@ -1,4 +1,5 @@
 /* The command table. The includer defines COMMAND, for `tenon NAME`, and PROGRAM, for a link to tenon called NAME. */
 /* clang-format off */
+COMMAND("devices", command_devices, "List the devices")
 COMMAND("help", command_help, "Show this list, or a command's options and examples")
 /* clang-format on */

@@ -20,6 +20,7 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC tests)
 target_include_directories(test_support SYSTEM PUBLIC ${CMOCKA_INCLUDE_DIR})
 target_link_libraries(test_support PUBLIC tenon_internal ${CMOCKA_LIBRARY})
+add_dependencies(test_support tenon-helper)
 
 file(GLOB_RECURSE c_tests CONFIGURE_DEPENDS tests/*/test_*.c)
 foreach(source ${c_tests})

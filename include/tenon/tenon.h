@@ -5,6 +5,7 @@
 #include "tenon/array.h"
 #include "tenon/context.h"
 #include "tenon/data.h"
+#include "tenon/devices.h"
 #include "tenon/loss.h"
 #include "tenon/model.h"
 #include "tenon/net.h"

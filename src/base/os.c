@@ -63,6 +63,22 @@ tn_status os_list_folder(const char *path, Arena *arena, char ***names, size_t *
     return status;
 }
 
+void os_remove_tree(const char *path) {
+    if (os_remove(path) || os_is_link(path))
+        return;
+    Arena arena = {0};
+    Error ignored = {0};
+    NameList names = {0};
+    os_read_folder(path, &arena, &names, &ignored);
+    for (int i = 0; i < names.count; i++) {
+        const char *inner = arena_printf(&arena, "%s/%s", path, names.at[i]);
+        if (inner)
+            os_remove_tree(inner);
+    }
+    os_remove(path);
+    arena_free(&arena);
+}
+
 tn_status os_write_file(const char *path, const void *data, size_t bytes, Error *error) {
     Error failure = {0};
     AtomicFile *file = atomic_file_open(path, &failure);

@@ -13,6 +13,10 @@ int64_t os_process_id(void);
 void os_sleep(double seconds);
 /* The variable's value, or NULL if it is unset or empty. */
 const char *os_environment(const char *name);
+/* NULL unsets it. Not safe while other threads read the environment. */
+void os_set_environment(const char *name, const char *value);
+/* All "NAME=value" entries, ended by NULL. */
+char **os_environment_entries(void);
 
 typedef enum PathKind { PATH_MISSING, PATH_FILE, PATH_FOLDER, PATH_OTHER } PathKind;
 PathKind os_path_kind(const char *path);
@@ -26,12 +30,16 @@ PathInfo os_path_info(const char *path);
 void os_touch(const char *path);
 /* Removes a file, a link or an empty folder. */
 bool os_remove(const char *path);
+/* Removes what it can of a folder and its contents, without following links. */
+void os_remove_tree(const char *path);
 /* Creates a folder and its missing parents. */
 tn_status os_make_folders(const char *path, Error *error);
 /* The names in a folder, without "." and "..", sorted bytewise. */
 tn_status os_list_folder(const char *path, Arena *arena, char ***names, size_t *count, Error *error);
 /* $XDG_CACHE_HOME/tenon or the system's equivalent, which may not exist yet; NULL if there is no such place. */
 char *os_cache_folder(Arena *arena);
+/* An existing folder among the temporary files that only this user can write, or NULL. */
+char *os_private_temporary_folder(Arena *arena);
 
 /* A regular file's contents, mapped read-only. An empty file has a non-NULL `data`. */
 typedef struct MappedFile {
@@ -65,9 +73,12 @@ void monitor_unlock(Monitor *monitor);
 void monitor_wait(Monitor *monitor);
 void monitor_wake_all(Monitor *monitor);
 
-/* Shared libraries, which stay loaded until the process ends. Both give NULL for what is missing. */
+/* Shared libraries, which stay loaded until the process ends. Both give NULL for what is missing.
+ * A NULL name stands for what the process has linked or preloaded. */
 void *os_load_library(const char *name);
 typedef void (*AnyFunction)(void);
 AnyFunction os_library_function(void *library, const char *name);
+/* The folder of the program or library that holds `function`, with links resolved; or NULL. */
+char *os_module_folder(AnyFunction function, Arena *arena);
 
 #endif

@@ -34,6 +34,20 @@ bool os_remove(const char *path) {
     return remove(path) == 0;
 }
 
+bool os_is_link(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+}
+
+char *os_private_temporary_folder(Arena *arena) {
+    const char *base = os_environment("TMPDIR");
+    char *path = arena_printf(arena, "%s/tenon-%lld", base ? base : "/tmp", (long long)geteuid());
+    struct stat status;
+    if (!path || (mkdir(path, 0700) != 0 && errno != EEXIST) || lstat(path, &status) != 0)
+        return NULL;
+    return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 022) ? path : NULL;
+}
+
 tn_status os_make_one_folder(const char *path, Error *error) {
     int cause = mkdir(path, 0777) == 0 ? 0 : errno;
     if (!cause || os_path_kind(path) == PATH_FOLDER)

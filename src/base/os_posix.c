@@ -5,10 +5,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+#ifdef __APPLE__
+#include <crt_externs.h>
+#endif
 
 double os_seconds(void) {
     struct timespec now;
@@ -35,6 +39,21 @@ int os_core_count(void) {
 
 int64_t os_process_id(void) {
     return getpid();
+}
+
+void os_set_environment(const char *name, const char *value) {
+    if (value)
+        setenv(name, value, 1);
+    else
+        unsetenv(name);
+}
+
+char **os_environment_entries(void) {
+#ifdef __APPLE__
+    return *_NSGetEnviron();
+#else
+    return environ;
+#endif
 }
 
 char *os_cache_folder(Arena *arena) {
@@ -126,4 +145,33 @@ AnyFunction os_library_function(void *library, const char *name) {
     AnyFunction function;
     memcpy(&function, &address, sizeof function);
     return function;
+}
+
+/* The loader's name for a module may be relative to an earlier working folder, so Linux's own record comes first. */
+static char *mapped_path(uintptr_t address) {
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char *line = NULL, *path = NULL;
+    size_t capacity = 0;
+    while (maps && !path && getline(&line, &capacity, maps) > 0) {
+        char *rest;
+        uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, NULL, 16);
+        if (address >= start && address < end && strchr(line, '/'))
+            path = strdup(strchr(line, '/'));
+    }
+    free(line);
+    if (maps)
+        fclose(maps);
+    return path;
+}
+
+char *os_module_folder(AnyFunction function, Arena *arena) {
+    void *address;
+    memcpy(&address, &function, sizeof address);
+    Dl_info module;
+    char *path = mapped_path((uintptr_t)address);
+    if (!path && dladdr(address, &module))
+        path = realpath(module.dli_fname, NULL);
+    char *folder = path ? arena_printf(arena, "%.*s", (int)(strrchr(path, '/') - path), path) : NULL;
+    free(path);
+    return folder;
 }

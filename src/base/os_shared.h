@@ -16,6 +16,7 @@ bool name_list_add(NameList *list, Arena *arena, const char *name);
 
 /* Adds a folder's names in any order. */
 tn_status os_read_folder(const char *path, Arena *arena, NameList *list, Error *error);
+bool os_is_link(const char *path);
 /* Succeeds also if the folder exists. */
 tn_status os_make_one_folder(const char *path, Error *error);
 

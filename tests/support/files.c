@@ -10,21 +10,9 @@ static Arena strings;
 static const char *scratch;
 static int64_t scratch_owner;
 
-static void remove_tree(const char *path) {
-    char **names = NULL;
-    size_t count = 0;
-    Error ignored = {0};
-    /* Removing first takes a link away without following it. */
-    if (os_remove(path) || os_list_folder(path, &strings, &names, &count, &ignored) != TN_OK)
-        return;
-    for (size_t i = 0; i < count; i++)
-        remove_tree(arena_printf(&strings, "%s/%s", path, names[i]));
-    os_remove(path);
-}
-
 static void remove_scratch(void) {
     if (scratch_owner == os_process_id())
-        remove_tree(scratch);
+        os_remove_tree(scratch);
 }
 
 static void require(tn_status status, const Error *error) {
@@ -88,11 +76,7 @@ const char *test_shared(const char *name) {
 }
 
 void test_set_environment(const char *name, const char *value) {
-#ifdef _WIN32
-    assert_int_equal(_putenv_s(name, value ? value : ""), 0);
-#else
-    assert_int_equal(value ? setenv(name, value, 1) : unsetenv(name), 0);
-#endif
+    os_set_environment(name, value);
 }
 
 const char *test_device(void) {
