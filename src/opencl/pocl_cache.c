@@ -74,9 +74,42 @@ static void repair_file(const char *path, Bytes contents) {
         os_remove(path);
 }
 
+/* The linker puts the table of sections last. */
+static bool is_whole_library(MappedFile file) {
+    enum { HEADER_BYTES = 64, CLASS_AT = 4, CLASS_64 = 2, TABLE_AT = 40, ENTRY_BYTES_AT = 58 };
+    if (file.size < HEADER_BYTES || memcmp(file.data, "\177ELF", 4) != 0)
+        return false;
+    uint64_t table;
+    uint16_t entries[2];
+    memcpy(&table, file.data + TABLE_AT, sizeof table);
+    memcpy(entries, file.data + ENTRY_BYTES_AT, sizeof entries);
+    return file.data[CLASS_AT] != CLASS_64 || table + (uint64_t)entries[0] * entries[1] <= file.size;
+}
+
+/* Code that PoCL made later, for sizes that the binary lacks, has nothing to be compared with. */
+static void remove_cut_libraries(const char *folder, Arena *arena) {
+    const char *kernel = arena_printf(arena, "%s/run", folder);
+    char **names;
+    size_t count = 0;
+    Error ignored = {0};
+    if (kernel)
+        os_list_folder(kernel, arena, &names, &count, &ignored);
+    for (size_t i = 0; i < count; i++) {
+        const char *path = arena_printf(arena, "%s/%s/run.so", kernel, names[i]);
+        MappedFile file;
+        if (!path || os_map_file(path, &file, &ignored) != TN_OK)
+            continue;
+        if (!is_whole_library(file))
+            os_remove(path);
+        os_unmap_file(&file);
+    }
+}
+
 void pocl_repair_cache(Bytes binary) {
     Arena arena = {0};
     const char *folder = program_folder(binary, &arena);
+    if (folder)
+        remove_cut_libraries(folder, &arena);
     /* Files lie between records whose layout changes with the version, each as a counted name and counted contents. */
     while (folder && binary.size) {
         Bytes rest = binary, name, contents;

@@ -6,17 +6,21 @@
 #include "opencl/cache.h"
 #include "opencl/pocl.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Ranges from this size on get code of their own. */
 enum { LARGE_GRID = 65535 };
+enum { VARIANTS_BYTES = 100 };
 
 struct PoclShortcuts {
     const char *scratch;
-    const char *header; /* the text of opencl-c.h, or NULL */
-    Bytes placeholder;  /* code for any size that does nothing. PoCL compiles afresh rather than run it. */
+    const char *header;  /* the text of opencl-c.h, or NULL */
+    Bytes placeholder;   /* code for any size that does nothing. PoCL compiles afresh rather than run it. */
+    char *kept_variants; /* see choose_variants */
 };
 
+static const char variants_setting[] = "POCL_BINARY_SPECIALIZE_WG";
 static const char generic_folder[] = "run/0-0-0";
 
 bool is_pocl_cpu(const OclInfo *info) {
@@ -106,6 +110,32 @@ static Bytes make_placeholder(PoclShortcuts *shortcuts, Session *session, Arena 
     return code;
 }
 
+/* Some versions of PoCL copy a setting when they first read it, and never look again. This has them copy one that is
+ * long enough for any other, and gives the copy; or NULL on the versions that keep none. */
+static char *find_kept_variants(void) {
+    typedef char *(*ReadSetting)(const char *name, const char *otherwise);
+    void *library = os_load_library("libpocl.so.2");
+    ReadSetting read = library ? (ReadSetting)os_library_function(library, "pocl_get_string_option") : NULL;
+    char commas[VARIANTS_BYTES] = {0};
+    memset(commas, ',', sizeof commas - 1);
+    os_set_environment(variants_setting, commas);
+    char *kept = read ? read(variants_setting, "") : NULL;
+    return kept && kept != os_environment(variants_setting) && strcmp(kept, commas) == 0 ? kept : NULL;
+}
+
+/* Names the sizes for which PoCL puts code in the binary. */
+static void choose_variants(const PoclShortcuts *shortcuts, const OclBuild *build) {
+    char variants[VARIANTS_BYTES] = "";
+    size_t size = build->group_size;
+    if (size && build->items)
+        snprintf(variants, sizeof variants, "%zu-1-1-goffs0%s", size, build->items < LARGE_GRID ? "-smallgrid" : "");
+    else if (size)
+        snprintf(variants, sizeof variants, "%zu-1-1-goffs0,%zu-1-1-goffs0-smallgrid", size, size);
+    os_set_environment(variants_setting, variants);
+    if (shortcuts->kept_variants)
+        memcpy(shortcuts->kept_variants, variants, sizeof variants);
+}
+
 PoclShortcuts *pocl_shortcuts(Session *session, const char *scratch, Arena *arena) {
     if (!is_pocl_cpu(&session->record.info) || os_environment("POCL_WORK_GROUP_SPECIALIZATION") ||
         os_environment("POCL_KERNEL_CACHE"))
@@ -114,6 +144,7 @@ PoclShortcuts *pocl_shortcuts(Session *session, const char *scratch, Arena *aren
     if (shortcuts) {
         shortcuts->scratch = scratch;
         shortcuts->header = find_header(session, arena);
+        shortcuts->kept_variants = find_kept_variants();
         shortcuts->placeholder = make_placeholder(shortcuts, session, arena);
     }
     return shortcuts;
@@ -128,23 +159,14 @@ static void plant_placeholder(const PoclShortcuts *shortcuts, Arena *arena) {
         write_unsynced(path, (Bytes){0}, shortcuts->placeholder);
 }
 
-static const char *variants_for(const OclBuild *build, Arena *arena) {
-    unsigned long long size = build->group_size;
-    if (!build->items)
-        return arena_printf(arena, "%llu-1-1-goffs0,%llu-1-1-goffs0-smallgrid", size, size);
-    return arena_printf(arena, "%llu-1-1-goffs0%s", size, build->items < LARGE_GRID ? "-smallgrid" : "");
-}
-
 bool pocl_compile(PoclShortcuts *shortcuts, Session *session, const OclBuild *build, Arena *arena, Compiled *compiled) {
     OclProgram *program = shortcuts ? build_alone(shortcuts, session, build->source, arena, &compiled->log) : NULL;
     if (!program)
         return false;
-    if (build->group_size) {
+    if (build->group_size)
         plant_placeholder(shortcuts, arena);
-        os_set_environment("POCL_BINARY_SPECIALIZE_WG", variants_for(build, arena));
-    }
+    choose_variants(shortcuts, build);
     compiled->binary = program_binary(session, program, arena);
-    os_set_environment("POCL_BINARY_SPECIALIZE_WG", NULL);
     session->cl.ReleaseProgram(program);
     return true;
 }
