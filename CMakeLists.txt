@@ -8,6 +8,7 @@ include(GNUInstallDirs)
 
 option(TENON_TESTS "Build the tests, which need cmocka" ON)
 option(TENON_EXAMPLES "Build the examples" ON)
+option(TENON_CORE_ONLY "Leave out model files and the command, and so do without cJSON" OFF)
 option(TENON_WERROR "Treat compiler warnings as errors" ON)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -38,8 +39,10 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(CJSON_LIBRARY cjson REQUIRED)
-find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
+if(NOT TENON_CORE_ONLY)
+  find_library(CJSON_LIBRARY cjson REQUIRED)
+  find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
+endif()
 
 # Each src/kernels/NAME.cl becomes the string `skeleton_NAME`.
 file(GLOB skeletons CONFIGURE_DEPENDS src/kernels/*.cl)
@@ -50,11 +53,14 @@ add_custom_command(
   DEPENDS ${skeletons} cmake/embed.cmake)
 
 # The library with its internal symbols in reach. cmake/libraries.cmake makes the installed forms from its objects.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 if(WIN32)
   list(FILTER sources EXCLUDE REGEX "_posix\\.c$")
 else()
   list(FILTER sources EXCLUDE REGEX "_windows\\.c$")
+endif()
+if(TENON_CORE_ONLY)
+  list(FILTER sources EXCLUDE REGEX "^src/(formats|model|train)/")
 endif()
 add_library(tenon_internal STATIC ${sources} skeletons.c)
 target_compile_definitions(tenon_internal PRIVATE TN_BUILDING)

@@ -1,13 +1,29 @@
 /* The parts of os.h that are the same on every system. */
 #include "base/os.h"
+#include "base/hash.h"
 #include "base/os_shared.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+
+tn_status file_error(Error *error, const char *action, const char *path, int cause) {
+    return error_set(error, cause == ENOMEM ? TN_ERROR_MEMORY : TN_ERROR_FILE, "can't %s %s: %s", action, path,
+                     strerror(cause));
+}
+
+tn_status not_a_file_error(Error *error, const char *path, bool is_folder) {
+    return error_set(error, TN_ERROR_FILE, "can't read %s: it is %s", path,
+                     is_folder ? "a folder, not a file" : "a pipe or a device, not a regular file");
+}
 
 const char *os_environment(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
+}
+
+uint64_t os_unique_number(const void *owner) {
+    return hash_mix(hash_mix((uintptr_t)owner, (uint64_t)os_process_id()), (uint64_t)(os_seconds() * 1e9));
 }
 
 PathKind os_path_kind(const char *path) {

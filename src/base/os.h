@@ -10,6 +10,8 @@ double os_seconds(void);
 /* Cores that this process may use. */
 int os_core_count(void);
 int64_t os_process_id(void);
+/* A number for a temporary name, from the process, the time and the address of the caller's object. */
+uint64_t os_unique_number(const void *owner);
 void os_sleep(double seconds);
 /* The variable's value, or NULL if it is unset or empty. */
 const char *os_environment(const char *name);
@@ -26,6 +28,8 @@ typedef struct PathInfo {
     double age; /* seconds since it was last written or touched */
 } PathInfo;
 PathInfo os_path_info(const char *path);
+/* The absolute path, with links resolved and "/" between its parts; NULL if nothing is there. */
+char *os_real_path(Arena *arena, const char *path);
 /* Sets a file's age to 0, if that is allowed. */
 void os_touch(const char *path);
 /* Removes a file, a link or an empty folder. */

@@ -172,7 +172,7 @@ Outcome worker_list(const char *library, DeviceRecord *records, int *count, Erro
 static char *make_scratch(const Worker *worker, Arena *arena) {
     const char *base = os_cache_folder(arena);
     base = base && folder_is_writable(base) ? base : os_private_temporary_folder(arena);
-    uint64_t unique = hash_mix(hash_mix((uintptr_t)worker, (uint64_t)os_process_id()), (uint64_t)(os_seconds() * 1e9));
+    uint64_t unique = os_unique_number(worker);
     const char *path = base ? arena_printf(arena, "%s/work/%016llx", base, (unsigned long long)unique) : NULL;
     return path ? strdup(path) : NULL;
 }
