@@ -40,9 +40,10 @@ typedef struct tn_data_options {
     tn_dims shape;
     bool resize;                /* also resize and convert arrays of 8-bit images, such as idx and CIFAR, to `shape` */
     bool crop;                  /* resize the middle of an image and keep its aspect, instead of stretching all of it */
-    bool skip_corrupt;          /* decode every image at opening, and leave out those that fail, each with a notice */
+    bool skip_corrupt;          /* leave out bad images and rows, with a notice; decodes every image at opening */
     const char *target;         /* the target column of a table, or array of an .npz; by default "label", or "y" */
     const char *ignore;         /* columns of a table to leave out, with commas between their names */
+    char decimal_mark; /* '.' or ',', for a table whose numbers don't tell */
     const char *const *columns; /* a model's input columns, which a table with a header must have, in any order */
     int64_t column_count;
     const char *mirror; /* where named sets are downloaded from; else $TENON_MIRROR, else their homes */
@@ -145,6 +146,9 @@ TN_API tn_array *tn_npy_load(tn_context *context, const char *path);
 
 /* Computes x and writes it as an .npy file, atomically. TN_BF16, which NumPy lacks, is written as float32. */
 TN_API tn_status tn_npy_save(tn_array *x, const char *path);
+
+/* The same, converted to a type of NumPy's, such as "float64", "int8" or "uint32"; NULL keeps the type. */
+TN_API tn_status tn_npy_save_as(tn_array *x, const char *path, const char *type);
 
 #ifdef __cplusplus
 }

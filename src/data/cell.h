@@ -1,0 +1,34 @@
+/* Numbers as people and spreadsheets write them. */
+#ifndef TENON_DATA_CELL_H
+#define TENON_DATA_CELL_H
+
+#include <stdbool.h>
+
+typedef enum CellKind {
+    CELL_MISSING, /* empty, or a mark such as "N/A" */
+    CELL_TEXT,
+    CELL_TRUTH, /* true, false, yes or no, as 1 or 0 */
+    CELL_NUMBER
+} CellKind;
+
+/* Bits for the decimal marks that a number can be read with. */
+enum { MARK_POINT = 1, MARK_COMMA = 2, MARK_EITHER = 3 };
+
+typedef struct Cell {
+    CellKind kind;
+    int marks;
+    double with_point, with_comma; /* they differ for "1,234" and "1.234" */
+} Cell;
+
+Cell cell_parse(const char *text);
+
+static inline bool cell_is_ambiguous(Cell cell) {
+    return cell.marks == MARK_EITHER && cell.with_point != cell.with_comma;
+}
+
+/* The value of a cell that isn't ambiguous. */
+static inline double cell_value(Cell cell) {
+    return cell.marks & MARK_POINT ? cell.with_point : cell.with_comma;
+}
+
+#endif

@@ -1,0 +1,148 @@
+/* Matches a set's classes to a model's. */
+#include "api/context.h"
+#include "data/set.h"
+#include "data/strings.h"
+
+#include <stdlib.h>
+
+typedef struct Matching {
+    const tn_data *data;
+    const char *const *given; /* NULL if the model's classes have no names */
+    Classes *classes;
+    Arena scratch;
+} Matching;
+
+void classes_release(Classes *classes) {
+    if (!classes || --classes->references > 0)
+        return;
+    arena_free(&classes->arena);
+    free(classes);
+}
+
+static bool all_are_numbers(const char *const *names, int64_t count) {
+    for (int64_t i = 0, number; i < count; i++)
+        if (!parse_whole_number(names[i], &number))
+            return false;
+    return true;
+}
+
+static bool are_counting_numbers(const char *const *names, int64_t count) {
+    for (int64_t i = 0, number; i < count; i++)
+        if (!parse_whole_number(names[i], &number) || number != i)
+            return false;
+    return true;
+}
+
+/* "07" and "7" are one class. */
+static const char *plain_spelling(Arena *arena, const char *name) {
+    int64_t number;
+    return parse_whole_number(name, &number) ? arena_printf(arena, "%lld", (long long)number) : name;
+}
+
+/* Gives each of the source's classes the first of the model's with its name, or -1. Returns how many have one. */
+static int64_t match_by_name(Matching *matching) {
+    const Source *source = matching->data->source;
+    Classes *classes = matching->classes;
+    NameSet known = {.arena = &matching->scratch};
+    int32_t *class_of_known = ARENA_NEW(&matching->scratch, int32_t, 2 * classes->count);
+    for (int64_t i = 0; i < 2 * classes->count; i++) {
+        const char *name = classes->names[i % classes->count];
+        int before = known.names.count;
+        if (name_set_add(&known, i < classes->count ? name : plain_spelling(&matching->scratch, name)) == before)
+            class_of_known[before] = (int32_t)(i % classes->count);
+    }
+    int64_t matched = 0;
+    for (int64_t i = 0; i < source->target_size; i++) {
+        int found = name_set_find(&known, source->class_names[i]);
+        if (found < 0)
+            found = name_set_find(&known, plain_spelling(&matching->scratch, source->class_names[i]));
+        classes->of_label[i] = found < 0 ? -1 : class_of_known[found];
+        matched += found >= 0;
+    }
+    return matched;
+}
+
+static void match_numbers_to_places(const Source *source, Classes *classes) {
+    for (int64_t i = 0, number; i < source->target_size; i++)
+        if (parse_whole_number(source->class_names[i], &number) && number >= 0 && number < classes->count)
+            classes->of_label[i] = (int32_t)number;
+}
+
+static void match_in_order(Matching *matching) {
+    const Source *source = matching->data->source;
+    for (int64_t i = 0; i < source->target_size; i++) {
+        matching->classes->of_label[i] = (int32_t)i;
+        if (!matching->given)
+            matching->classes->names[i] = arena_printf(&matching->classes->arena, "%s", source->class_names[i]);
+    }
+    context_notice(matching->data->context, "the model's classes have no names; those of %s are numbered in order: %s",
+                   source->path, quote_names(&matching->scratch, source->class_names, source->target_size));
+}
+
+static tn_status check_all_matched(Matching *matching) {
+    const tn_data *data = matching->data;
+    const Source *source = data->source;
+    const Classes *classes = matching->classes;
+    for (int64_t i = 0; i < data->count; i++) {
+        int32_t label = source->labels[set_source_index(data, i)];
+        if (classes->of_label[label] < 0)
+            return error_set(context_error(data->context), TN_ERROR_ARGUMENT,
+                             "%s has the label \"%.100s\", which is not among the model's %lld classes: %s",
+                             source->path, source->class_names[label], (long long)classes->count,
+                             quote_names(&matching->scratch, classes->names, classes->count));
+    }
+    return TN_OK;
+}
+
+static tn_status match(Matching *matching) {
+    const Source *source = matching->data->source;
+    Classes *classes = matching->classes;
+    classes->names = ARENA_NEW(&classes->arena, const char *, classes->count);
+    classes->of_label = ARENA_NEW(&classes->arena, int32_t, source->target_size);
+    for (int64_t i = 0; i < classes->count; i++)
+        classes->names[i] = matching->given && matching->given[i]
+                                ? arena_printf(&classes->arena, "%s", matching->given[i])
+                                : arena_printf(&classes->arena, "%lld", (long long)i);
+    if (match_by_name(matching) == 0) {
+        bool fits = matching->given ? source->target_size == classes->count : source->target_size <= classes->count;
+        if (all_are_numbers(source->class_names, source->target_size)) {
+            if (!all_are_numbers(classes->names, classes->count))
+                match_numbers_to_places(source, classes);
+        } else if (fits && are_counting_numbers(classes->names, classes->count)) {
+            match_in_order(matching);
+        }
+    }
+    return check_all_matched(matching);
+}
+
+static tn_status match_with_escape(Matching *matching) {
+    jmp_buf escape;
+    if (setjmp(escape))
+        return error_out_of_memory(context_error(matching->data->context));
+    matching->scratch.escape = matching->classes->arena.escape = &escape;
+    tn_status status = match(matching);
+    matching->scratch.escape = matching->classes->arena.escape = NULL;
+    return status;
+}
+
+tn_status tn_data_set_classes(tn_data *data, const char *const *names, int64_t count) {
+    if (!data)
+        return TN_ERROR_ARGUMENT;
+    Error *error = context_error(data->context);
+    if (data->source->target_kind != TN_TARGET_CLASS)
+        return error_set(error, TN_ERROR_ARGUMENT, "%s has %s, and not classes", data->source->path,
+                         data->source->target_kind == TN_TARGET_VALUES ? "values to predict" : "only inputs");
+    if (count < 1 || count > DATA_MAX_CLASSES)
+        return error_set(error, TN_ERROR_ARGUMENT, "a model has from 1 to %d classes, not %lld", DATA_MAX_CLASSES,
+                         (long long)count);
+    Matching matching = {.data = data, .given = names, .classes = malloc(sizeof(Classes))};
+    if (!matching.classes)
+        return error_out_of_memory(error);
+    *matching.classes = (Classes){.references = 1, .count = count};
+    tn_status status = match_with_escape(&matching);
+    arena_free(&matching.scratch);
+    classes_release(status == TN_OK ? data->classes : matching.classes);
+    if (status == TN_OK)
+        data->classes = matching.classes;
+    return status;
+}

@@ -1,0 +1,26 @@
+/* Arrays stored whole after a header, as idx, NORB and NumPy files have them, as inputs or as targets. */
+#ifndef TENON_DATA_DENSE_H
+#define TENON_DATA_DENSE_H
+
+#include "data/element.h"
+#include "data/stream.h"
+
+typedef struct DenseArray {
+    Stream *stream; /* at the first element */
+    Element element;
+    tn_dims shape;
+    bool column_major;
+    bool planes_first; /* for sure, whatever the shape suggests */
+} DenseArray;
+
+/* Reads the rest of the stream into the opening's scratch memory. */
+tn_status dense_read_all(Opening *opening, DenseArray array, unsigned char **data);
+
+/* Makes the source's inputs of the array, whose first axis counts them. [N, H, W] gets one plane, and [N, H, W, C]
+ * becomes [N, C, H, W] where C is the plausible number of planes. */
+tn_status dense_as_inputs(Opening *opening, DenseArray array);
+
+/* Makes the source's targets of the array: class numbers, class names, one-hot rows or values. */
+tn_status dense_as_targets(Opening *opening, DenseArray array, const char *inputs_name);
+
+#endif

@@ -1,0 +1,18 @@
+/* Sources whose examples are image files. */
+#ifndef TENON_DATA_IMAGE_LIST_H
+#define TENON_DATA_IMAGE_LIST_H
+
+#include "data/image.h"
+#include "data/source.h"
+
+/* Paths are in the source's arena. `labels` is empty, or has each image's class. */
+typedef struct ImageList {
+    LIST(const char *) paths;
+    LIST(const char *) labels;
+} ImageList;
+
+/* Gives the source these inputs, and leaves the targets to the caller. With the option to skip corrupt images, they are
+ * taken out of `list`. Lengths that the options don't fix come from `declared`, and where that has 0, from the files. */
+tn_status image_list_use(Opening *opening, ImageList *list, ImageSize declared);
+
+#endif

@@ -1,0 +1,149 @@
+/* Data sets in NumPy's files: an .npz with inputs and targets, or two .npy files side by side. */
+#include "base/integer.h"
+#include "data/npy.h"
+#include "data/readers.h"
+#include "data/strings.h"
+#include "data/zip.h"
+
+#include <string.h>
+
+#define INPUT_WORDS "x images image inputs input features data arr_0"
+#define TARGET_WORDS "y labels label targets target arr_1"
+
+/* Whether `name` is one of `words` joined to `split` on either side, as x_train, trainX and train_images are. */
+static bool is_named(Arena *arena, const char *name, const char *words, const char *split) {
+    if (!*split)
+        return is_one_of(name, words);
+    int rest = (int)strlen(name) - (int)strlen(split);
+    if (rest > 0 && starts_ignoring_case(name, split)) {
+        name += strlen(split);
+        return is_one_of(name + (*name == '_' || *name == '-'), words);
+    }
+    if (rest > 0 && ends_ignoring_case(name, split))
+        return is_one_of(arena_printf(arena, "%.*s", rest - (name[rest - 1] == '_' || name[rest - 1] == '-'), name),
+                         words);
+    return false;
+}
+
+typedef struct Archive {
+    Opening *opening;
+    Zip zip;
+    const char **names; /* without ".npy" */
+} Archive;
+
+static int find_array(const Archive *archive, const char *words, const char *split) {
+    for (int i = 0; i < archive->zip.members.count; i++)
+        if (is_named(&archive->opening->scratch, archive->names[i], words, split))
+            return i;
+    return -1;
+}
+
+static const char *choose_split(const Archive *archive, const char *target_words) {
+    static const char *const second_splits[] = {"val", "valid", "validation", "test"};
+    Opening *opening = archive->opening;
+    const char *first = find_array(archive, INPUT_WORDS, "train") >= 0 ? "train"
+                        : find_array(archive, INPUT_WORDS, "") >= 0    ? ""
+                                                                       : NULL;
+    for (int i = 0; i < COUNT_OF(second_splits); i++) {
+        if (find_array(archive, INPUT_WORDS, second_splits[i]) < 0 ||
+            (opening_wants_targets(opening) && find_array(archive, target_words, second_splits[i]) < 0))
+            continue;
+        opening->source->has_second_split |= first != NULL;
+        return first && opening->options->use == TN_DATA_TRAIN ? first : second_splits[i];
+    }
+    return first ? first : "";
+}
+
+static tn_status open_array(Archive *archive, int index, const char *wanted, DenseArray *array) {
+    Opening *opening = archive->opening;
+    if (index < 0)
+        return MALFORMED(opening, "%s has no array called %s; its arrays are %s", archive->zip.path, wanted,
+                         quote_names(&opening->scratch, archive->names, archive->zip.members.count));
+    Stream *stream;
+    RETURN_IF_FAILED(zip_open_member(opening, &archive->zip, &archive->zip.members.at[index], &stream));
+    return npy_read_header(opening, stream, array);
+}
+
+static tn_status open_archive(Opening *opening, const char *path, Archive *archive) {
+    archive->opening = opening;
+    RETURN_IF_FAILED(zip_open(opening, path, &archive->zip));
+    archive->names = ARENA_NEW(&opening->scratch, const char *, archive->zip.members.count + 1);
+    int arrays = 0;
+    for (int i = 0; i < archive->zip.members.count; i++) {
+        const char *name = archive->zip.members.at[i].name;
+        bool is_array = ends_ignoring_case(name, ".npy");
+        archive->names[i] = is_array ? replace_last(&opening->scratch, name, ".npy", "") : name;
+        arrays += is_array;
+        if (strcmp(name, "xl/workbook.xml") == 0 || strcmp(name, "content.xml") == 0)
+            return error_set(&opening->error, TN_ERROR_UNSUPPORTED, "%s is a workbook: save its sheet as CSV", path);
+    }
+    if (arrays == 0)
+        return error_set(&opening->error, TN_ERROR_UNSUPPORTED,
+                         "%s is a zip archive without NumPy arrays: unpack it, and give its folder", path);
+    return TN_OK;
+}
+
+tn_status read_npz(Opening *opening, const char *path) {
+    Archive archive;
+    DenseArray inputs, targets;
+    const char *named = opening->options->target, *target_words = named ? named : TARGET_WORDS;
+    opening->source->format = "numpy";
+    RETURN_IF_FAILED(open_archive(opening, path, &archive));
+    const char *split = choose_split(&archive, target_words);
+    int index = archive.zip.members.count == 1 ? 0 : find_array(&archive, INPUT_WORDS, split);
+    RETURN_IF_FAILED(open_array(&archive, index, "x or x_train", &inputs));
+    RETURN_IF_FAILED(dense_as_inputs(opening, inputs));
+    if (!opening_wants_targets(opening))
+        return TN_OK;
+    index = find_array(&archive, target_words, split);
+    if (index < 0 && named && !opening->source->has_second_split)
+        index = find_array(&archive, named, "");
+    const char *wanted = arena_printf(&opening->scratch, "%s%s%s", named ? named : "y", *split ? "_" : "", split);
+    RETURN_IF_FAILED(open_array(&archive, index, wanted, &targets));
+    return dense_as_targets(opening, targets, stream_name(inputs.stream));
+}
+
+const char *find_npy_targets(Opening *opening, const char *path) {
+    static const char *const spellings[][2] = {
+        {"images", "labels"}, {"inputs", "targets"}, {"inputs", "labels"}, {"features", "labels"},
+        {"features", "targets"}, {"data", "labels"}, {"data", "targets"}, {"image", "label"},
+        {"x_", "y_"}, {"x_", "Y_"}, {"x", "y"}, {"x", "Y"}};
+    for (int i = 0; i < COUNT_OF(spellings); i++) {
+        const char *targets = find_partner(opening, path, spellings[i][0], spellings[i][1]);
+        if (targets)
+            return targets;
+    }
+    return NULL;
+}
+
+static tn_status open_npy(Opening *opening, const char *path, DenseArray *array) {
+    Stream *stream;
+    RETURN_IF_FAILED(stream_open(opening, path, &stream));
+    return npy_read_header(opening, stream, array);
+}
+
+/* For prediction, an array with just the shape of one input is one example. */
+static bool is_one_example(const Opening *opening, tn_dims shape) {
+    tn_dims wanted = opening->options->shape;
+    return !opening_wants_targets(opening) && wanted.count > 0 && shape.count < TN_MAX_RANK &&
+           shape_values(shape) == shape_values(wanted) && shape_values(shape_of_one(shape)) != shape_values(wanted);
+}
+
+tn_status read_npy(Opening *opening, const char *path) {
+    DenseArray inputs, targets;
+    opening->source->format = "numpy";
+    RETURN_IF_FAILED(open_npy(opening, path, &inputs));
+    if (is_one_example(opening, inputs.shape)) {
+        memmove(inputs.shape.at + 1, inputs.shape.at, (size_t)inputs.shape.count++ * sizeof *inputs.shape.at);
+        inputs.shape.at[0] = 1;
+    }
+    RETURN_IF_FAILED(dense_as_inputs(opening, inputs));
+    if (!opening_wants_targets(opening))
+        return TN_OK;
+    const char *targets_path = find_npy_targets(opening, path);
+    if (!targets_path)
+        return error_set(&opening->error, TN_ERROR_FILE,
+                         "%s has no targets beside it: name the two x.npy and y.npy, or save both in an .npz", path);
+    RETURN_IF_FAILED(open_npy(opening, targets_path, &targets));
+    return dense_as_targets(opening, targets, path);
+}

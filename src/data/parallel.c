@@ -1,0 +1,45 @@
+#include "data/parallel.h"
+
+#include "base/integer.h"
+#include "base/os.h"
+
+typedef struct Loop {
+    LoopBody body;
+    void *argument;
+    Monitor *monitor;
+    int64_t next, end; /* a failure lowers `end` to its index */
+    Error error;
+} Loop;
+
+static void work(void *argument) {
+    Loop *loop = argument;
+    Error error = {0};
+    monitor_lock(loop->monitor);
+    while (loop->next < loop->end) {
+        int64_t index = loop->next++;
+        monitor_unlock(loop->monitor);
+        tn_status status = loop->body(loop->argument, index, &error);
+        monitor_lock(loop->monitor);
+        if (status != TN_OK && index < loop->end) {
+            loop->end = index;
+            loop->error = error;
+        }
+    }
+    monitor_unlock(loop->monitor);
+}
+
+tn_status parallel_for(int64_t count, LoopBody body, void *argument, Error *error) {
+    Loop loop = {.body = body, .argument = argument, .monitor = monitor_create(), .end = count};
+    if (!loop.monitor)
+        return error_out_of_memory(error);
+    Thread *threads[DATA_MAX_THREADS];
+    int64_t helpers = min64(min64(os_core_count(), count), DATA_MAX_THREADS) - 1;
+    for (int64_t i = 0; i < helpers; i++)
+        threads[i] = thread_start(work, &loop);
+    work(&loop);
+    for (int64_t i = 0; i < helpers; i++)
+        if (threads[i])
+            thread_join(threads[i]);
+    monitor_free(loop.monitor);
+    return loop.end == count ? TN_OK : error_set(error, loop.error.status, "%s", loop.error.message);
+}

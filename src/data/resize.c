@@ -1,0 +1,131 @@
+/* Bilinear resizing with antialiasing: the triangle widens with the reduction, so that every pixel counts. */
+#include "base/arena.h"
+#include "base/integer.h"
+#include "data/pixels.h"
+
+#include <math.h>
+
+/* Loops of this fixed length become vector instructions. */
+enum { LANES = 16 };
+
+/* For each pixel of the result along one axis, the run of source pixels that it blends. */
+typedef struct Filter {
+    int *first, *count;
+    float *weights;
+    int most; /* weights set aside for each */
+} Filter;
+
+/* The result is `length` pixels over the middle `extent` of the picture's `whole`, in an image of `stored` pixels. */
+static bool make_filter(Arena *arena, Filter *filter, int length, double extent, double whole, int stored) {
+    double step = extent / length, radius = fmax(step, 1), start = (whole - extent) / 2;
+    filter->most = 2 * (int)ceil(radius) + 1;
+    filter->first = ARENA_NEW(arena, int, length);
+    filter->count = ARENA_NEW(arena, int, length);
+    filter->weights = ARENA_NEW(arena, float, (int64_t)length * filter->most);
+    if (!filter->first || !filter->count || !filter->weights)
+        return false;
+    for (int i = 0; i < length; i++) {
+        double centre = start + (i + 0.5) * step, sum = 0;
+        int first = (int)clamp64((int64_t)floor(centre - radius + 0.5), 0, stored - 1);
+        int count = (int)clamp64((int64_t)ceil(centre + radius - 0.5) - first, 1, min64(stored - first, filter->most));
+        float *weights = filter->weights + (int64_t)i * filter->most;
+        for (int k = 0; k < count; k++)
+            sum += weights[k] = (float)fmax(1e-9, 1 - fabs(first + k + 0.5 - centre) / radius);
+        for (int k = 0; k < count; k++)
+            weights[k] /= (float)sum;
+        filter->first[i] = first;
+        filter->count[i] = count;
+    }
+    return true;
+}
+
+static void blend_rows(const Pixels *pixels, const Filter *filter, int row, float *restrict blended) {
+    int64_t length = (int64_t)pixels->size.width * pixels->size.planes;
+    const float *weights = filter->weights + (int64_t)row * filter->most;
+    for (int k = 0; k < filter->count[row]; k++) {
+        const unsigned char *restrict from = pixels->data + (filter->first[row] + k) * length;
+        float weight = weights[k], kept = k > 0;
+        for (int64_t start = 0; start < length; start += LANES)
+            for (int lane = 0; lane < LANES; lane++)
+                blended[start + lane] = kept * blended[start + lane] + weight * (float)from[start + lane];
+    }
+}
+
+/* Where a stored row's pixels go in the upright result. */
+typedef struct Placement {
+    int64_t origin, row_step, column_step, plane_step;
+} Placement;
+
+static Placement place(int orientation, ImageSize size) {
+    /* For each orientation: whether the stored rows, and the stored columns, run backwards. */
+    static const bool backwards[9][2] = {{0}, {0, 0}, {0, 1}, {1, 1}, {1, 0}, {0, 0}, {1, 0}, {1, 1}, {0, 1}};
+    bool turned = orientation >= 5;
+    Placement at = {0, turned ? 1 : size.width, turned ? size.width : 1, (int64_t)size.height * size.width};
+    if (backwards[orientation][0]) {
+        at.origin += ((turned ? size.width : size.height) - 1) * at.row_step;
+        at.row_step = -at.row_step;
+    }
+    if (backwards[orientation][1]) {
+        at.origin += ((turned ? size.height : size.width) - 1) * at.column_step;
+        at.column_step = -at.column_step;
+    }
+    return at;
+}
+
+static unsigned char to_byte(float value) {
+    return (unsigned char)(int)(value + 0.5f);
+}
+
+static void blend_grey_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
+                               unsigned char *to) {
+    for (int column = 0; column < width; column++) {
+        const float *weights = filter->weights + (int64_t)column * filter->most, *from = blended + filter->first[column];
+        float sum = 0;
+        for (int k = 0; k < filter->count[column]; k++)
+            sum += weights[k] * from[k];
+        for (int plane = 0; plane < planes; plane++)
+            to[column * at.column_step + plane * at.plane_step] = to_byte(sum);
+    }
+}
+
+static void blend_colour_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
+                                 unsigned char *to) {
+    for (int column = 0; column < width; column++) {
+        const float *weights = filter->weights + (int64_t)column * filter->most;
+        const float *from = blended + 3 * (int64_t)filter->first[column];
+        float sums[4] = {0}; /* the fourth fills the vector */
+        for (int k = filter->count[column]; k > 0; k--, from += 3, weights++)
+            for (int lane = 0; lane < 4; lane++)
+                sums[lane] += *weights * from[lane];
+        unsigned char *pixel = to + column * at.column_step;
+        if (planes == 1) {
+            *pixel = to_byte(0.299f * sums[0] + 0.587f * sums[1] + 0.114f * sums[2]);
+        } else {
+            pixel[0] = to_byte(sums[0]);
+            pixel[at.plane_step] = to_byte(sums[1]);
+            pixel[2 * at.plane_step] = to_byte(sums[2]);
+        }
+    }
+}
+
+tn_status pixels_resize(const Pixels *pixels, ImageRequest request, unsigned char *result, Error *error) {
+    bool turned = pixels_are_turned(pixels, &request);
+    int height = turned ? request.size.width : request.size.height;
+    int width = turned ? request.size.height : request.size.width;
+    double scale = fmin(pixels->height / height, pixels->width / width);
+    double covered_height = request.crop ? scale * height : pixels->height;
+    double covered_width = request.crop ? scale * width : pixels->width;
+    Arena arena = {0};
+    Filter rows, columns;
+    float *blended = ARENA_NEW(&arena, float, pixels->size.width * pixels->size.planes + LANES);
+    bool ready = blended && make_filter(&arena, &rows, height, covered_height, pixels->height, pixels->size.height) &&
+                 make_filter(&arena, &columns, width, covered_width, pixels->width, pixels->size.width);
+    Placement at = place(request.ignore_rotation ? 1 : pixels->orientation, request.size);
+    for (int row = 0; ready && row < height; row++) {
+        blend_rows(pixels, &rows, row, blended);
+        (pixels->size.planes == 1 ? blend_grey_columns : blend_colour_columns)(
+            blended, &columns, width, request.size.planes, at, result + at.origin + row * at.row_step);
+    }
+    arena_free(&arena);
+    return ready ? TN_OK : error_out_of_memory(error);
+}

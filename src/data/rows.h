@@ -1,0 +1,26 @@
+/* A text file as rows of cells in UTF-8, whatever its encoding and line ends. */
+#ifndef TENON_DATA_ROWS_H
+#define TENON_DATA_ROWS_H
+
+#include "data/source.h"
+
+enum { ROWS_MAX_BYTES = 16 << 20, ROWS_MAX_CELLS = 1 << 20 };
+
+/* Cells are unquoted and trimmed, and last until the next row. Empty cells at the end are left out. */
+typedef struct Row {
+    char **cells;
+    int count;
+    int64_t line; /* where it starts, from 1 */
+} Row;
+
+/* It lasts as long as its opening. */
+typedef struct Rows Rows;
+
+/* At first there is no separator: each line is one cell, and quotes mean nothing. */
+tn_status rows_open(Opening *opening, const char *path, Rows **rows);
+/* Starts again from the top. A space as the separator stands for any run of spaces and tabs. */
+void rows_restart(Rows *rows, char separator);
+/* Reads the next row that isn't empty. At the end, the row has no cells. */
+tn_status rows_next(Rows *rows, Row *row);
+
+#endif

@@ -1,0 +1,232 @@
+/* The properties of a set, its subsets, and reading from it. */
+#include "data/set.h"
+
+#include "api/context.h"
+#include "base/hash.h"
+#include "base/integer.h"
+#include "data/parallel.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+tn_data *set_create(tn_context *context, Source *source) {
+    tn_data *data = source ? calloc(1, sizeof *data) : NULL;
+    if (data) {
+        *data = (tn_data){context, source, source->count, .shape = source->shape, .dtype = source->dtype};
+    } else if (source) {
+        source_release(source);
+        error_out_of_memory(context_error(context));
+    }
+    return data;
+}
+
+void tn_data_free(tn_data *data) {
+    if (!data)
+        return;
+    source_release(data->source);
+    classes_release(data->classes);
+    arena_free(&data->name_arena);
+    free(data->indices);
+    free(data);
+}
+
+static tn_status check_indices(const tn_data *data, const int64_t *indices, int64_t count, int64_t least) {
+    Error *error = context_error(data->context);
+    if (count < least || count > (indices ? INT32_MAX : data->count))
+        return error_set(error, TN_ERROR_ARGUMENT, "can't take %lld examples from a set of %lld", (long long)count,
+                         (long long)data->count);
+    for (int64_t i = 0; indices && i < count; i++)
+        if (indices[i] < 0 || indices[i] >= data->count)
+            return error_set(error, TN_ERROR_ARGUMENT, "there is no example %lld in a set of %lld",
+                             (long long)indices[i], (long long)data->count);
+    return TN_OK;
+}
+
+tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t count) {
+    if (!data || check_indices(data, indices, count, 1) != TN_OK)
+        return NULL;
+    bool listed = indices || data->indices;
+    tn_data *subset = malloc(sizeof *subset);
+    int64_t *chosen = listed ? calloc((size_t)count, sizeof *chosen) : NULL;
+    if (!subset || (listed && !chosen)) {
+        free(subset);
+        free(chosen);
+        error_out_of_memory(context_error(data->context));
+        return NULL;
+    }
+    for (int64_t i = 0; listed && i < count; i++)
+        chosen[i] = set_source_index(data, indices ? indices[i] : i);
+    *subset = *data;
+    subset->count = count;
+    subset->indices = chosen;
+    subset->name_arena = (Arena){0};
+    subset->source->references++;
+    if (subset->classes)
+        subset->classes->references++;
+    return subset;
+}
+
+/* Lists `held` examples chosen evenly at random, and then the others, each part in order. */
+static void choose_examples(int64_t *order, int64_t count, int64_t held, uint64_t seed) {
+    int64_t chosen = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if ((int64_t)(hash_mix(hash_mix(0, seed), (uint64_t)i) % (uint64_t)(count - i)) < held - chosen)
+            order[chosen++] = i;
+        else
+            order[held + i - chosen] = i;
+    }
+}
+
+tn_status tn_data_split(const tn_data *data, double fraction, uint64_t seed, tn_data **rest, tn_data **held_out) {
+    if (!data)
+        return TN_ERROR_ARGUMENT;
+    Error *error = context_error(data->context);
+    if (!rest || !held_out || !(fraction > 0 && fraction < 1))
+        return error_set(error, TN_ERROR_ARGUMENT, "a split needs a fraction between 0 and 1, and two results");
+    *rest = *held_out = NULL;
+    if (data->count < 2)
+        return error_set(error, TN_ERROR_ARGUMENT, "%s has one example, too few to hold any out", data->source->path);
+    int64_t held = clamp64(llround(fraction * (double)data->count), 1, data->count - 1);
+    int64_t *order = calloc((size_t)data->count, sizeof *order);
+    if (!order)
+        return error_out_of_memory(error);
+    choose_examples(order, data->count, held, seed);
+    *held_out = tn_data_subset(data, order, held);
+    *rest = tn_data_subset(data, order + held, data->count - held);
+    free(order);
+    if (*held_out && *rest)
+        return TN_OK;
+    tn_data_free(*held_out);
+    tn_data_free(*rest);
+    *rest = *held_out = NULL;
+    return TN_ERROR_MEMORY;
+}
+
+bool tn_data_has_validation(const tn_data *data) {
+    return data && data->source->has_second_split && data->source->options.use == TN_DATA_TRAIN;
+}
+
+int64_t tn_data_count(const tn_data *data) {
+    return data ? data->count : 0;
+}
+
+tn_dims tn_data_shape(const tn_data *data) {
+    return data ? data->shape : TN_NO_DIMS;
+}
+
+tn_dtype tn_data_type(const tn_data *data) {
+    return data ? data->dtype : TN_F32;
+}
+
+size_t tn_data_input_bytes(const tn_data *data) {
+    return data ? (size_t)shape_values(data->shape) * tn_dtype_size(data->dtype) : 0;
+}
+
+const char *tn_data_format(const tn_data *data) {
+    return data ? data->source->format : "";
+}
+
+tn_target_kind tn_data_target_kind(const tn_data *data) {
+    return data ? data->source->target_kind : TN_TARGET_NONE;
+}
+
+int64_t tn_data_target_size(const tn_data *data) {
+    if (!data)
+        return 0;
+    return data->classes ? data->classes->count : data->source->target_size;
+}
+
+size_t set_target_bytes(const tn_data *data) {
+    const Source *source = data->source;
+    return source->target_kind == TN_TARGET_CLASS ? sizeof(int32_t) : (size_t)source->target_size * sizeof(float);
+}
+
+const char *tn_data_class_name(const tn_data *data, int64_t index) {
+    if (tn_data_target_kind(data) != TN_TARGET_CLASS || index < 0 || index >= tn_data_target_size(data))
+        return NULL;
+    return data->classes ? data->classes->names[index] : data->source->class_names[index];
+}
+
+const char *tn_data_column_name(const tn_data *data, int64_t index) {
+    return data && index >= 0 && index < data->source->column_count ? data->source->columns[index] : NULL;
+}
+
+const char *tn_data_example_name(tn_data *data, int64_t index) {
+    if (!data || check_indices(data, &index, 1, 1) != TN_OK)
+        return NULL;
+    const Source *source = data->source;
+    index = set_source_index(data, index);
+    if (source->files)
+        return source->files[index];
+    arena_free(&data->name_arena);
+    const char *name = source->lines
+                           ? arena_printf(&data->name_arena, "%s:%lld", source->file, (long long)source->lines[index])
+                           : arena_printf(&data->name_arena, "%s[%lld]", source->file, (long long)index);
+    if (!name)
+        error_out_of_memory(context_error(data->context));
+    return name;
+}
+
+static tn_status read_resized(const tn_data *data, int64_t index, unsigned char *pixels, Error *error) {
+    const Source *source = data->source;
+    unsigned char *stored = malloc((size_t)shape_values(source->shape));
+    if (!stored)
+        return error_out_of_memory(error);
+    ImageSize size = {(int)source->shape.at[0], (int)source->shape.at[1], (int)source->shape.at[2]};
+    ImageRequest request = {.size = data->resize_to, .crop = source->options.crop};
+    tn_status status = source->read(source, index, stored, error);
+    if (status == TN_OK)
+        status = image_convert(stored, size, request, pixels, error);
+    free(stored);
+    return status;
+}
+
+/* Backwards, so that each byte is read before a float covers it. */
+static void widen_in_place(void *input, int64_t count) {
+    for (int64_t i = count - 1; i >= 0; i--)
+        ((float *)input)[i] = ((const unsigned char *)input)[i];
+}
+
+tn_status set_read_example(const tn_data *data, int64_t index, void *input, void *target, Error *error) {
+    const Source *source = data->source;
+    index = set_source_index(data, index);
+    if (target && source->target_kind == TN_TARGET_CLASS)
+        *(int32_t *)target = data->classes ? data->classes->of_label[source->labels[index]] : source->labels[index];
+    if (target && source->target_kind == TN_TARGET_VALUES)
+        memcpy(target, source->values + index * source->target_size, set_target_bytes(data));
+    if (!input)
+        return TN_OK;
+    RETURN_IF_FAILED(data->resize_to.planes ? read_resized(data, index, input, error)
+                                            : source->read(source, index, input, error));
+    if (data->dtype != source->dtype)
+        widen_in_place(input, shape_values(data->shape));
+    return TN_OK;
+}
+
+typedef struct Reading {
+    const tn_data *data;
+    const int64_t *indices;
+    char *inputs, *targets;
+} Reading;
+
+static tn_status read_listed(void *argument, int64_t i, Error *error) {
+    const Reading *reading = argument;
+    char *input = reading->inputs ? reading->inputs + (size_t)i * tn_data_input_bytes(reading->data) : NULL;
+    char *target = reading->targets ? reading->targets + (size_t)i * set_target_bytes(reading->data) : NULL;
+    return set_read_example(reading->data, reading->indices ? reading->indices[i] : i, input, target, error);
+}
+
+tn_status tn_data_read(const tn_data *data, const int64_t *indices, int64_t count, void *inputs, void *targets) {
+    if (!data)
+        return TN_ERROR_ARGUMENT;
+    RETURN_IF_FAILED(check_indices(data, indices, count, 0));
+    Reading reading = {data, indices, inputs, targets};
+    Error error = {0};
+    tn_status status = TN_OK;
+    if (inputs && set_is_costly(data))
+        status = parallel_for(count, read_listed, &reading, &error);
+    else
+        for (int64_t i = 0; i < count && status == TN_OK; i++)
+            status = read_listed(&reading, i, &error);
+    return status == TN_OK ? TN_OK : error_set(context_error(data->context), status, "%s", error.message);
+}

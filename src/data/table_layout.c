@@ -1,0 +1,179 @@
+/* Guesses how a table is laid out, from its first rows. */
+#include "base/integer.h"
+#include "data/cell.h"
+#include "data/table.h"
+
+#include <string.h>
+
+enum { SAMPLE_ROWS = 128, SAMPLE_BYTES = 1 << 20, LEAST_SAMPLE_ROWS = 3 };
+
+typedef struct Sample {
+    Row rows[SAMPLE_ROWS];
+    int count;
+} Sample;
+
+static int64_t copy_row(Arena *arena, Row row, Row *copy) {
+    int64_t bytes = 0;
+    *copy = (Row){ARENA_NEW(arena, char *, row.count), row.count, row.line};
+    for (int i = 0; i < row.count; i++)
+        bytes += (int64_t)strlen(row.cells[i]) + 1;
+    char *text = arena_alloc(arena, (size_t)bytes, 1);
+    for (int i = 0; i < row.count; i++) {
+        copy->cells[i] = memcpy(text, row.cells[i], strlen(row.cells[i]) + 1);
+        text += strlen(text) + 1;
+    }
+    /* NumPy writes its header as a comment. */
+    if (strncmp(copy->cells[0], "# ", 2) == 0)
+        copy->cells[0] += 2;
+    return bytes + row.count * (int64_t)sizeof(char *);
+}
+
+/* A wrong separator can make a good file look malformed, so a failure only ends the sample. */
+static void take_sample(Table *table, char separator, Sample *sample) {
+    Row row;
+    int64_t bytes = 0;
+    sample->count = 0;
+    rows_restart(table->rows, separator);
+    while (sample->count < SAMPLE_ROWS && (bytes < SAMPLE_BYTES || sample->count < LEAST_SAMPLE_ROWS) &&
+           rows_next(table->rows, &row) == TN_OK && row.count > 0)
+        bytes += copy_row(&table->opening->scratch, row, &sample->rows[sample->count++]);
+    error_clear(&table->opening->error);
+}
+
+static int count_filled(Row row) {
+    int filled = 0;
+    for (int i = 0; i < row.count; i++)
+        filled += row.cells[i][0] != '\0';
+    return filled;
+}
+
+static int count_words(Row row) {
+    int words = 0;
+    for (int i = 0; i < row.count; i++)
+        words += cell_parse(row.cells[i]).kind == CELL_TEXT;
+    return words;
+}
+
+static bool has_target_name(const Table *table, Row row) {
+    int64_t number;
+    if (parse_whole_number(table_target_name(table), &number))
+        return false;
+    for (int i = 0; i < row.count; i++)
+        if (same_ignoring_case(row.cells[i], table_target_name(table)))
+            return true;
+    return false;
+}
+
+/* Whether the row ends with the columns of the model, whose names may be numbers. */
+static bool has_model_columns(const Table *table, Row row) {
+    const tn_data_options *options = table->opening->options;
+    if (options->column_count < 2 || row.count < options->column_count)
+        return false;
+    for (int i = 0; i < options->column_count; i++)
+        if (strcmp(row.cells[row.count - 1 - i], options->columns[options->column_count - 1 - i]) != 0)
+            return false;
+    return true;
+}
+
+/* The fullest row that names a known column, or -1. */
+static int find_named_header(const Table *table, const Sample *sample) {
+    int best = -1;
+    for (int i = 0; i < sample->count; i++) {
+        Row row = sample->rows[i];
+        if (row.count > 1 && (has_target_name(table, row) || has_model_columns(table, row)) &&
+            (best < 0 || count_filled(row) > count_filled(sample->rows[best])))
+            best = i;
+    }
+    return best;
+}
+
+/* The most common number of cells, the later row winning a tie; `share` is how many rows have it. */
+static int usual_width(const Sample *sample, int *share) {
+    int width = 0;
+    *share = 0;
+    for (int i = 0; i < sample->count; i++) {
+        int same = 0;
+        for (int k = 0; k < sample->count; k++)
+            same += sample->rows[k].count == sample->rows[i].count;
+        if (same >= *share) {
+            *share = same;
+            width = sample->rows[i].count;
+        }
+    }
+    return width;
+}
+
+/* Commas come late without a known name, since they may be decimal marks between other separators. */
+static char choose_separator(Table *table, Sample *sample) {
+    for (const char *separator = ",;\t| "; *separator; separator++) {
+        take_sample(table, *separator, sample);
+        int header = find_named_header(table, sample), next = header + (header + 1 < sample->count);
+        bool splits = header >= 0 && (sample->rows[next].count > 1 || sample->rows[sample->count - 1].count > 1);
+        if (splits && (*separator != ' ' || count_words(sample->rows[next]) < sample->rows[next].count))
+            return *separator;
+    }
+    for (const char *separator = "\t;|, "; *separator; separator++) {
+        int share;
+        take_sample(table, *separator, sample);
+        if (usual_width(sample, &share) > 1 && 2 * share >= sample->count)
+            return *separator;
+    }
+    take_sample(table, ',', sample);
+    return ',';
+}
+
+/* Passes over titles, and says whether the row after them is a header: one with words where the data has none. */
+static int find_first_row(const Sample *sample, bool *is_header) {
+    int share, width = usual_width(sample, &share), first = 0;
+    for (; first + 1 < sample->count; first++) {
+        Row row = sample->rows[first];
+        int words = count_words(row), filled = count_filled(row);
+        bool is_title = words > 0 && (row.count < width || (filled == 1 && width > 2));
+        bool above_words = 2 * words > filled && 2 * count_words(sample->rows[first + 1]) > width && first + 2 < sample->count &&
+                           count_words(sample->rows[first + 2]) < count_words(sample->rows[first + 1]);
+        if (!is_title && !above_words)
+            break;
+    }
+    int words = count_words(sample->rows[first]);
+    int below = first + 1 < sample->count ? count_words(sample->rows[first + 1]) : 0;
+    *is_header = words > below && 2 * words >= count_filled(sample->rows[first]);
+    return first;
+}
+
+static void name_columns(Table *table) {
+    Arena *arena = &table->opening->scratch;
+    table->columns = ARENA_NEW(arena, Column, table->width);
+    table->column_of_name.arena = arena;
+    for (int i = 0; i < table->width; i++) {
+        Column *column = &table->columns[i];
+        column->unnamed = i >= table->header.count || !*table->header.cells[i];
+        column->name = column->unnamed ? arena_printf(arena, "%d", i + 1) : table->header.cells[i];
+        while (names_find(&table->column_of_name, column->name) >= 0)
+            column->name = arena_printf(arena, "%s (column %d)", column->name, i + 1);
+        names_set(&table->column_of_name, column->name, i);
+        column->categories.arena = arena;
+    }
+}
+
+tn_status table_find_layout(Table *table) {
+    Sample *sample = ARENA_NEW(&table->opening->scratch, Sample, 1);
+    table->separator = choose_separator(table, sample);
+    if (sample->count == 0) {
+        Row row;
+        rows_restart(table->rows, table->separator);
+        RETURN_IF_FAILED(rows_next(table->rows, &row));
+        return MALFORMED(table->opening, "%s is empty", table->path);
+    }
+    int first = find_named_header(table, sample), share;
+    bool is_header = first >= 0;
+    if (!is_header)
+        first = find_first_row(sample, &is_header);
+    Row row = sample->rows[first];
+    if (is_header && table->separator == ' ' && strcmp(row.cells[0], "#") == 0 && row.count > 1)
+        row = (Row){row.cells + 1, row.count - 1, row.line};
+    table->first_line = row.line + is_header;
+    table->header = is_header ? row : (Row){.cells = row.cells};
+    table->width = is_header ? row.count : (int)max64(usual_width(sample, &share), 1);
+    name_columns(table);
+    return TN_OK;
+}
