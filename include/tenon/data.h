@@ -43,7 +43,7 @@ typedef struct tn_data_options {
     bool skip_corrupt;          /* leave out bad images and rows, with a notice; decodes every image at opening */
     const char *target;         /* the target column of a table, or array of an .npz; by default "label", or "y" */
     const char *ignore;         /* columns of a table to leave out, with commas between their names */
-    char decimal_mark; /* '.' or ',', for a table whose numbers don't tell */
+    char decimal_mark;          /* '.' or ',', for a table whose numbers don't tell */
     const char *const *columns; /* a model's input columns, which a table with a header must have, in any order */
     int64_t column_count;
     const char *mirror; /* where named sets are downloaded from; else $TENON_MIRROR, else their homes */

@@ -35,8 +35,8 @@ bool is_cifar(const FileHead *head, const char *path) {
                  (head->file_size % (PIXELS + 1) == 0 || head->file_size % (PIXELS + 2) == 0);
     if (!has_cifar_name(path))
         return whole && head->bytes[0] < 20 && !is_text(head);
-    return whole || head->gzip || starts_ignoring_case(name, "data_batch") || starts_ignoring_case(name, "test_batch") ||
-           is_one_of(name, "train.bin test.bin");
+    return whole || head->gzip || starts_ignoring_case(name, "data_batch") ||
+           starts_ignoring_case(name, "test_batch") || is_one_of(name, "train.bin test.bin");
 }
 
 bool is_tar(const FileHead *head) {
@@ -120,8 +120,8 @@ tn_status read_cifar(Opening *opening, const char *const *paths, int count) {
         LIST_PUSH(opening->kept, batches->parts, part);
     }
     RETURN_IF_FAILED(use_batches(opening, batches));
-    const char *names =
-        path_beside(&opening->scratch, paths[0], batches->label_bytes == 1 ? "batches.meta.txt" : "fine_label_names.txt");
+    const char *names = path_beside(&opening->scratch, paths[0],
+                                    batches->label_bytes == 1 ? "batches.meta.txt" : "fine_label_names.txt");
     if (os_path_kind(names) != PATH_FILE)
         return TN_OK;
     RETURN_IF_FAILED(keep_file(opening, names, &part));

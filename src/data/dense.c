@@ -134,7 +134,8 @@ static const char *element_text(Arena *arena, Element element, const unsigned ch
         return arena_printf(arena, "%.*s", element.size, (const char *)bytes);
     char *text = arena_alloc(arena, (size_t)element.size + 1, 1), *end = text;
     for (int i = 0; i < element.size; i += 4)
-        end += utf8_encode((uint32_t)(element.big_endian ? big_endian(bytes + i, 4) : little_endian(bytes + i, 4)), end);
+        end +=
+            utf8_encode((uint32_t)(element.big_endian ? big_endian(bytes + i, 4) : little_endian(bytes + i, 4)), end);
     return text;
 }
 

@@ -127,10 +127,10 @@ static Split split_of_file(Arena *arena, const char *name) {
 }
 
 static Split split_of_folder(const char *name) {
-    return is_one_of(name, "train training train_set training_set")               ? SPLIT_TRAIN
+    return is_one_of(name, "train training train_set training_set")                  ? SPLIT_TRAIN
            : is_one_of(name, "val valid validation val_set validation_set dev eval") ? SPLIT_VALIDATION
-           : is_one_of(name, "test testing test_set")                              ? SPLIT_TEST
-                                                                                   : SPLIT_UNNAMED;
+           : is_one_of(name, "test testing test_set")                                ? SPLIT_TEST
+                                                                                     : SPLIT_UNNAMED;
 }
 
 /* Whether a file that nobody named holds inputs, and not labels or notes. */
@@ -141,7 +141,8 @@ static bool holds_inputs(Opening *opening, const char *path, const FileHead *hea
     case FORMAT_IDX: return head->bytes[3] > 1 && !has_word(arena, name, "labels");
     case FORMAT_NORB: return head->bytes[4] > 1 && !has_word(arena, name, "info");
     case FORMAT_NPZ: return ends_ignoring_case(name, ".npz");
-    case FORMAT_NPY: return !has_word(arena, name, "y ytrain trainy ytest testy yval valy labels label targets classes");
+    case FORMAT_NPY:
+        return !has_word(arena, name, "y ytrain trainy ytest testy yval valy labels label targets classes");
     case FORMAT_TAR: return starts_ignoring_case(name, "cifar");
     case FORMAT_TABLE: return has_word(arena, name, "csv tsv tab") && !has_word(arena, name, "submission");
     default: return format < FORMAT_TABLE;
@@ -281,7 +282,8 @@ static tn_status read_folder(Opening *opening, const char *path, int depth) {
     RETURN_IF_FAILED(list_folder(opening, path, &listing));
     if (!opening_wants_targets(opening) && listing.format >= FORMAT_TABLE && has_images(opening, path))
         return read_image_folder(opening, path);
-    const char *inner = depth < MOST_DESCENT && listing.format > FORMAT_MANIFEST ? choose_split_folder(opening, &listing) : NULL;
+    const char *inner =
+        depth < MOST_DESCENT && listing.format > FORMAT_MANIFEST ? choose_split_folder(opening, &listing) : NULL;
     if (inner)
         return read_folder(opening, inner, depth + 1);
     int class_folders = listing.format > FORMAT_MANIFEST ? count_class_folders(opening, &listing) : 0;

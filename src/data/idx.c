@@ -40,10 +40,15 @@ static tn_status open_idx(Opening *opening, const char *path, DenseArray *array)
 }
 
 static const char *find_labels(Opening *opening, const char *path) {
-    static const char *const spellings[][2] = {
-        {"images-idx3", "labels-idx1"}, {"images.idx3", "labels.idx1"}, {"images_idx3", "labels_idx1"},
-        {"images-idx3", "labels.idx1"}, {"images.idx3", "labels-idx1"}, {"images-idx4", "labels-idx1"},
-        {"images", "labels"},           {"image", "label"},             {"idx3", "idx1"}};
+    static const char *const spellings[][2] = {{"images-idx3", "labels-idx1"},
+                                               {"images.idx3", "labels.idx1"},
+                                               {"images_idx3", "labels_idx1"},
+                                               {"images-idx3", "labels.idx1"},
+                                               {"images.idx3", "labels-idx1"},
+                                               {"images-idx4", "labels-idx1"},
+                                               {"images", "labels"},
+                                               {"image", "label"},
+                                               {"idx3", "idx1"}};
     for (size_t i = 0; i < sizeof spellings / sizeof *spellings; i++) {
         const char *labels = find_partner(opening, path, spellings[i][0], spellings[i][1]);
         if (labels)

@@ -6,7 +6,12 @@
 #include <string.h>
 
 /* Deflate at its best, on one bit a pixel; JPEG packs less. */
-enum { MOST_PIXELS_IN_A_BYTE = 8 * 1032, MOST_FILE_BYTES = 1 << 30, EXIF_ORIENTATION_TAG = 0x112, EXIF_ENTRY_BYTES = 12 };
+enum {
+    MOST_PIXELS_IN_A_BYTE = 8 * 1032,
+    MOST_FILE_BYTES = 1 << 30,
+    EXIF_ORIENTATION_TAG = 0x112,
+    EXIF_ENTRY_BYTES = 12
+};
 
 static bool has_at(const unsigned char *data, size_t bytes, size_t offset, const char *magic, size_t length) {
     return bytes >= offset + length && memcmp(data + offset, magic, length) == 0;
@@ -38,8 +43,9 @@ ImageFormat image_format(const unsigned char *data, size_t bytes) {
 tn_status pixels_declare(Pixels *pixels, int planes, uint32_t height, uint32_t width, size_t bytes, Error *error) {
     uint64_t area = (uint64_t)height * width;
     if (area == 0 || height > IMAGE_MAX_SIDE || width > IMAGE_MAX_SIDE || area > IMAGE_MAX_PIXELS)
-        return error_set(error, TN_ERROR_FORMAT, "the image declares %u x %u pixels; the most is %d a side and %d in all",
-                         (unsigned)width, (unsigned)height, IMAGE_MAX_SIDE, IMAGE_MAX_PIXELS);
+        return error_set(error, TN_ERROR_FORMAT,
+                         "the image declares %u x %u pixels; the most is %d a side and %d in all", (unsigned)width,
+                         (unsigned)height, IMAGE_MAX_SIDE, IMAGE_MAX_PIXELS);
     if (area / MOST_PIXELS_IN_A_BYTE > bytes)
         return error_set(error, TN_ERROR_FORMAT, "the image declares %u x %u pixels, which its %zu bytes can't hold",
                          (unsigned)width, (unsigned)height, bytes);
@@ -65,7 +71,8 @@ int exif_orientation(const unsigned char *tiff, size_t bytes) {
         return 1;
     uint64_t (*number)(const unsigned char *, int) = tiff[0] == 'I' ? little_endian : big_endian;
     uint64_t at = number(tiff + 4, 4) + 2;
-    for (uint64_t left = at <= bytes ? number(tiff + at - 2, 2) : 0; left > 0 && at + EXIF_ENTRY_BYTES <= bytes; left--) {
+    for (uint64_t left = at <= bytes ? number(tiff + at - 2, 2) : 0; left > 0 && at + EXIF_ENTRY_BYTES <= bytes;
+         left--) {
         if (number(tiff + at, 2) == EXIF_ORIENTATION_TAG) {
             uint64_t value = number(tiff + at + 8, number(tiff + at + 2, 2) == 4 ? 4 : 2);
             return value >= 1 && value <= 8 ? (int)value : 1;
@@ -82,7 +89,8 @@ static tn_status decode(const unsigned char *data, size_t bytes, const ImageRequ
     case IMAGE_JPEG: return decode_jpeg(data, bytes, request, pixels, error);
     case IMAGE_PNG: return decode_png(data, bytes, request, pixels, error);
     case IMAGE_OTHER:
-        return error_set(error, TN_ERROR_FORMAT, "the image is %s; Tenon reads JPEG and PNG", other_format(data, bytes));
+        return error_set(error, TN_ERROR_FORMAT, "the image is %s; Tenon reads JPEG and PNG",
+                         other_format(data, bytes));
     default: return error_set(error, TN_ERROR_FORMAT, bytes ? "not a JPEG or PNG image" : "the image is empty");
     }
 }

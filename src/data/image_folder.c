@@ -15,12 +15,13 @@ typedef struct Walk {
     Opening *opening;
     ImageList list;
     const char *label;
-    int64_t others;          /* pictures in other formats */
+    int64_t others; /* pictures in other formats */
     const char *first_other;
 } Walk;
 
 bool is_stray_name(const char *name) {
-    return name[0] == '.' || is_one_of(name, "__MACOSX __pycache__ @eaDir Thumbs.db desktop.ini $RECYCLE.BIN lost+found");
+    return name[0] == '.' ||
+           is_one_of(name, "__MACOSX __pycache__ @eaDir Thumbs.db desktop.ini $RECYCLE.BIN lost+found");
 }
 
 bool has_image_name(const char *path) {

@@ -12,7 +12,8 @@ typedef struct ImageList {
 } ImageList;
 
 /* Gives the source these inputs, and leaves the targets to the caller. With the option to skip corrupt images, they are
- * taken out of `list`. Lengths that the options don't fix come from `declared`, and where that has 0, from the files. */
+ * taken out of `list`. Lengths that the options don't fix come from `declared`, and where that has 0, from the files.
+ */
 tn_status image_list_use(Opening *opening, ImageList *list, ImageSize declared);
 
 #endif

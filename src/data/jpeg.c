@@ -63,7 +63,8 @@ static int choose_reduction(const Pixels *pixels, const ImageRequest *request) {
     int height = turned ? request->size.width : request->size.height;
     int width = turned ? request->size.height : request->size.width;
     int reduction = 1;
-    while (reduction < 8 && pixels->size.height >= 4 * reduction * height && pixels->size.width >= 4 * reduction * width)
+    while (reduction < 8 && pixels->size.height >= 4 * reduction * height &&
+           pixels->size.width >= 4 * reduction * width)
         reduction *= 2;
     return reduction;
 }

@@ -52,7 +52,8 @@ static tn_status read_entries(Opening *opening, const char *path, Rows *rows, Im
         char *line = arena_printf(opening->kept, "%s", row.cells[0]);
         const char *label = cut_label(line);
         if (opening_wants_targets(opening) && !label)
-            return MALFORMED(opening, "%s, line %lld: the path has no class number after it", path, (long long)row.line);
+            return MALFORMED(opening, "%s, line %lld: the path has no class number after it", path,
+                             (long long)row.line);
         if (list->paths.count == DATA_MAX_EXAMPLES)
             return MALFORMED(opening, "%s has over %d examples", path, DATA_MAX_EXAMPLES);
         LIST_PUSH(opening->kept, list->paths, is_absolute(line) ? line : path_beside(opening->kept, path, line));

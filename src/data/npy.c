@@ -55,8 +55,7 @@ static bool parse_type(const char *text, Element *element) {
     case 'b': element->kind = ELEMENT_BOOL; return size == 1;
     case 'S': element->kind = ELEMENT_BYTES; return true;
     case 'U': element->kind = ELEMENT_UTF32; return true;
-    case 'f':
-        element->kind = ELEMENT_REAL;
+    case 'f': element->kind = ELEMENT_REAL;
 #if defined(__x86_64__) || defined(__i386__)
         /* The header doesn't say which longdouble it is, so like NumPy, take it for this machine's. */
         word |= size == 12 || size == 16;

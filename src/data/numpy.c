@@ -104,10 +104,18 @@ tn_status read_npz(Opening *opening, const char *path) {
 }
 
 const char *find_npy_targets(Opening *opening, const char *path) {
-    static const char *const spellings[][2] = {
-        {"images", "labels"}, {"inputs", "targets"}, {"inputs", "labels"}, {"features", "labels"},
-        {"features", "targets"}, {"data", "labels"}, {"data", "targets"}, {"image", "label"},
-        {"x_", "y_"}, {"x_", "Y_"}, {"x", "y"}, {"x", "Y"}};
+    static const char *const spellings[][2] = {{"images", "labels"},
+                                               {"inputs", "targets"},
+                                               {"inputs", "labels"},
+                                               {"features", "labels"},
+                                               {"features", "targets"},
+                                               {"data", "labels"},
+                                               {"data", "targets"},
+                                               {"image", "label"},
+                                               {"x_", "y_"},
+                                               {"x_", "Y_"},
+                                               {"x", "y"},
+                                               {"x", "Y"}};
     for (int i = 0; i < COUNT_OF(spellings); i++) {
         const char *targets = find_partner(opening, path, spellings[i][0], spellings[i][1]);
         if (targets)

@@ -132,7 +132,7 @@ tn_data *tn_data_open_validation(const tn_data *train, const char *source) {
     ImageSize resized = train->resize_to;
     options.use = TN_DATA_EVAL;
     options.target_kind = first->target_kind;
-    options.shape = resized.planes ? TN_DIMS(resized.planes, resized.height, resized.width)
+    options.shape = resized.planes            ? TN_DIMS(resized.planes, resized.height, resized.width)
                     : first->shape.count == 3 ? first->shape
                                               : train->shape;
     options.columns = first->columns;

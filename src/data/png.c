@@ -38,7 +38,8 @@ static void lay_over_white(Pixels *pixels) {
         const unsigned char *pixel = pixels->data + i * (planes + 1);
         int alpha = pixel[planes];
         for (int plane = 0; plane < planes; plane++)
-            pixels->data[i * planes + plane] = (unsigned char)((pixel[plane] * alpha + 255 * (255 - alpha) + 127) / 255);
+            pixels->data[i * planes + plane] =
+                (unsigned char)((pixel[plane] * alpha + 255 * (255 - alpha) + 127) / 255);
     }
 }
 

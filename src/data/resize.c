@@ -79,7 +79,8 @@ static unsigned char to_byte(float value) {
 static void blend_grey_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
                                unsigned char *to) {
     for (int column = 0; column < width; column++) {
-        const float *weights = filter->weights + (int64_t)column * filter->most, *from = blended + filter->first[column];
+        const float *weights = filter->weights + (int64_t)column * filter->most,
+                    *from = blended + filter->first[column];
         float sum = 0;
         for (int k = 0; k < filter->count[column]; k++)
             sum += weights[k] * from[k];

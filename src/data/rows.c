@@ -186,7 +186,8 @@ static inline bool append(Rows *rows, int c) {
 static tn_status cannot_append(Rows *rows, int c) {
     const char *name = stream_name(rows->stream);
     if (c == '\0')
-        return MALFORMED(rows->opening, "%s, line %lld: a zero byte, which text never has", name, (long long)rows->line);
+        return MALFORMED(rows->opening, "%s, line %lld: a zero byte, which text never has", name,
+                         (long long)rows->line);
     return MALFORMED(rows->opening, "%s, line %lld: a row has at most %d bytes and %d cells", name,
                      (long long)rows->line, ROWS_MAX_BYTES, ROWS_MAX_CELLS);
 }

@@ -14,7 +14,7 @@ typedef struct Source {
     Store *stores;
     int references;
     const char *path, *format;
-    const char *file; /* what `path` led to, or itself */
+    const char *file;        /* what `path` led to, or itself */
     tn_data_options options; /* with strings of its own */
     bool has_second_split;
 

@@ -141,7 +141,8 @@ static tn_status inflate_some(Stream *stream, unsigned char *data, size_t *bytes
         else if (result == Z_BUF_ERROR)
             return MALFORMED(stream->opening, "%s is truncated: its compressed data stops early", stream->name);
         else if (result != Z_OK)
-            return MALFORMED(stream->opening, "%s is corrupt: %s", stream->name, zlib->msg ? zlib->msg : zError(result));
+            return MALFORMED(stream->opening, "%s is corrupt: %s", stream->name,
+                             zlib->msg ? zlib->msg : zError(result));
     }
     *bytes = done;
     return TN_OK;
@@ -214,7 +215,8 @@ tn_status stream_skip_rest(Stream *stream) {
 
 tn_status stream_keep_in(Stream *stream, int64_t bytes, Store *store, Span *span) {
     bool plain = stream->packing == PACKING_NONE;
-    *span = plain ? (Span){stream->span.store, stream->span.offset + stream->position} : (Span){store, store_size(store)};
+    *span =
+        plain ? (Span){stream->span.store, stream->span.offset + stream->position} : (Span){store, store_size(store)};
     return pass_over(stream, bytes, plain ? NULL : store);
 }
 

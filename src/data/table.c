@@ -37,7 +37,8 @@ static bool repeats_header(const Table *table, Row row) {
     for (int i = 1; i < row.count && row.count == table->header.count; i++)
         if (strcmp(row.cells[i], table->header.cells[i]) != 0)
             return false;
-    return row.count == table->header.count && row.count > 1 && ends_ignoring_case(row.cells[0], table->header.cells[0]);
+    return row.count == table->header.count && row.count > 1 &&
+           ends_ignoring_case(row.cells[0], table->header.cells[0]);
 }
 
 /* A comment, or a remark alone in its row, such as the source under a table. */
@@ -180,8 +181,8 @@ static tn_status keep_row(Conversion *conversion, Row row) {
     for (int i = 0; source->dtype == TN_U8 && i < table->value_count; i++)
         ((unsigned char *)conversion->values)[i] = (unsigned char)(int)fminf(fabsf(conversion->values[i]), 255);
     source->lines[conversion->count++] = row.line;
-    return store_append(conversion->store, conversion->values, (size_t)table->value_count * tn_dtype_size(source->dtype),
-                        &table->opening->error);
+    return store_append(conversion->store, conversion->values,
+                        (size_t)table->value_count * tn_dtype_size(source->dtype), &table->opening->error);
 }
 
 static tn_status convert(Conversion *conversion) {
@@ -201,7 +202,8 @@ static tn_status convert(Conversion *conversion) {
         const char *message = opening->error.message, *advice = strrchr(message, ';');
         if (conversion->skipped++ < MOST_NOTICES)
             context_notice(opening->context, "skipping %.*s",
-                           advice && strstr(advice, "--skip") ? (int)(advice - message) : (int)strlen(message), message);
+                           advice && strstr(advice, "--skip") ? (int)(advice - message) : (int)strlen(message),
+                           message);
         error_clear(&opening->error);
     }
     if (conversion->skipped > MOST_NOTICES)
@@ -236,7 +238,8 @@ static tn_status use_table(Table *table) {
     Opening *opening = table->opening;
     Source *source = opening->source;
     RETURN_IF_FAILED(opening_set_size(opening, table->path, table->row_count, TN_DIMS(table->value_count)));
-    Conversion conversion = {.table = table, .store = opening_add_store(opening), .class_names.arena = &opening->scratch};
+    Conversion conversion = {
+        .table = table, .store = opening_add_store(opening), .class_names.arena = &opening->scratch};
     conversion.named_classes = table->target >= 0 && has_named_classes(table);
     conversion.values = ARENA_NEW(&opening->scratch, float, table->value_count);
     conversion.labels = ARENA_NEW(&opening->scratch, const char *, table->row_count);

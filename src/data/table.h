@@ -15,7 +15,7 @@ typedef struct Column {
     const char *name; /* distinct; its number from 1 where the header has none */
     bool unnamed;
     ColumnRole role;
-    int position;       /* of its value in an input */
+    int position; /* of its value in an input */
     NameSet categories;
     LIST(int) positions; /* of the categories in an input */
     /* From the survey: */
@@ -37,7 +37,7 @@ typedef struct Table {
     int target; /* a column, or -1 */
     int marks;  /* of all the columns */
     int64_t row_count, notes;
-    bool ambiguous; /* a cell was, which is no reason to skip its row */
+    bool ambiguous;  /* a cell was, which is no reason to skip its row */
     int value_count; /* in an input */
 } Table;
 

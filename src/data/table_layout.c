@@ -129,7 +129,8 @@ static int find_first_row(const Sample *sample, bool *is_header) {
         Row row = sample->rows[first];
         int words = count_words(row), filled = count_filled(row);
         bool is_title = words > 0 && (row.count < width || (filled == 1 && width > 2));
-        bool above_words = 2 * words > filled && 2 * count_words(sample->rows[first + 1]) > width && first + 2 < sample->count &&
+        bool above_words = 2 * words > filled && 2 * count_words(sample->rows[first + 1]) > width &&
+                           first + 2 < sample->count &&
                            count_words(sample->rows[first + 2]) < count_words(sample->rows[first + 1]);
         if (!is_title && !above_words)
             break;

@@ -174,7 +174,8 @@ tn_status targets_from_names(Opening *opening, const char *place, const char *co
     }
     RETURN_IF_FAILED(start_classes(opening, place, found.names.count));
     if (found.names.at)
-        qsort(found.names.at, (size_t)found.names.count, sizeof(char *), numeric ? compare_numeric_names : compare_names);
+        qsort(found.names.at, (size_t)found.names.count, sizeof(char *),
+              numeric ? compare_numeric_names : compare_names);
     for (int i = 0; i < found.names.count; i++)
         name_set_add(&sorted, found.names.at[i]);
     source->class_names = sorted.names.at;

@@ -102,7 +102,8 @@ tn_status zip_open(Opening *opening, const char *path, Zip *zip) {
 tn_status zip_open_member(Opening *opening, const Zip *zip, const ZipMember *member, Stream **stream) {
     const char *name = arena_printf(&opening->scratch, "%s (%.100s)", zip->path, member->name);
     if (member->flags & ENCRYPTED || (member->method != STORED && member->method != DEFLATED))
-        return error_set(&opening->error, TN_ERROR_UNSUPPORTED, "%s is encrypted, or not compressed with deflate", name);
+        return error_set(&opening->error, TN_ERROR_UNSUPPORTED, "%s is encrypted, or not compressed with deflate",
+                         name);
     unsigned char local[LOCAL_BYTES];
     RETURN_IF_FAILED(read_record(opening, zip, member->header_offset, "PK\3\4", local, sizeof local));
     int64_t start =
