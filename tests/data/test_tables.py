@@ -1,0 +1,183 @@
+"""CSV and TSV, as people save them."""
+
+import csv
+import io
+
+import numpy as np
+import pytest
+from readers import CLASSES, PREDICT, VALUES, Refused, assert_holds, load, random_images, write
+
+PLAIN = "width,height,label\n1.5,-20,café\n0.25,3000,tea\n7,4.125,café\n"
+X = np.array([[1.5, -20], [0.25, 3000], [7, 4.125]])
+SAME_TABLE = {
+    "plain": PLAIN,
+    "no last line end": PLAIN[:-1],
+    "CRLF": PLAIN.replace("\n", "\r\n"),
+    "CR": PLAIN.replace("\n", "\r"),
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", " | "),
+    "spaces": PLAIN.replace(",", "   "),
+    "padded": PLAIN.replace(",", "\u00a0 ,\t "),
+    "decimal commas": PLAIN.replace(",", ";").replace(".", ","),
+    "separator line": "sep=;\n" + PLAIN.replace(",", ";"),
+    "titles": 'Drinks, by label\n"Exported today",,\n\n' + PLAIN,
+    "empty rows": PLAIN.replace("\n", "\n\n,,\n \n"),
+    "trailing separators": PLAIN.replace("\n", ",,\n"),
+    "comments": "# made by hand\n# " + PLAIN.replace("7,", "# a remark, with commas, in it\n7,"),
+    "footnote": PLAIN + "\nSource: the shop,,\n",
+    "repeated header": PLAIN.replace("7,", "\ufeffwidth,height,label\n7,"),
+    "capitals": PLAIN.replace("label", "Label"),
+    "row numbers": ",width,height,label\n0,1.5,-20,café\n1,0.25,3000,tea\n2,7,4.125,café\n",
+    "id": "label,width,Id,height\ncafé,1.5,a7,-20\ntea,0.25,b2,3000\ncafé,7,c1,4.125\n",
+    "formatted": 'width,height,label\n$1.50,(20),café\n25%,"3,000",tea\n+7.,4125E-3,"café"\n',
+    "European": "width;height;label\n1,50 €;\u221220;café\n,25;3.000,00;tea\n7;4,125;café\n",
+    "French": "width;height;label\n1,5;-20;café\n0,25;3\u202f000;tea\n7;4,125;café\n",
+}
+
+
+def table(folder, text, name="table.csv", **options):
+    return load(write(folder / name, text), **options)
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_forms_of_one_table(tmp_path, form):
+    loaded = table(tmp_path, SAME_TABLE[form])
+    assert_holds(loaded, X, [0, 1, 0])
+    assert (loaded.classes, loaded.columns) == (["café", "tea"], ["width", "height"])
+    assert_holds(table(tmp_path, SAME_TABLE[form], use=PREDICT, columns=["height", "width"]), X[:, ::-1], None)
+
+
+@pytest.mark.parametrize("form", ["titles", "decimal commas", "tabs", "separator line", "footnote", "row numbers"])
+def test_header_is_found_without_a_known_name(tmp_path, form):
+    assert_holds(table(tmp_path, SAME_TABLE[form].replace("label", "kind"), target="-1"), X, [0, 1, 0])
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.csv.gz", "table"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be", "cp1252"])
+def test_encodings(tmp_path, encoding, name):
+    loaded = table(tmp_path, PLAIN.encode(encoding), name)
+    assert_holds(loaded, X, [0, 1, 0])
+    assert loaded.classes == ["café", "tea"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_the_csv_module_writes(tmp_path, seed):
+    generator = np.random.default_rng(seed)
+    names = sorted(['a,b;c\td', 'say "hi"', "two\nlines", "=1+1", "<script>", "猫🐈", "#1", "None"])
+    x = (generator.normal(size=(3000, 3)) * 10.0 ** generator.integers(-9, 9, 3)).astype(np.float32)
+    y = generator.permutation(3000) % len(names)
+    stream = io.StringIO()
+    writer = csv.writer(stream, delimiter=",;\t"[seed % 3], quoting=[csv.QUOTE_ALL, csv.QUOTE_MINIMAL][seed % 2])
+    writer.writerows([["label", "a", "b", "c"], *([names[k], *map(float, row)] for row, k in zip(x, y))])
+    loaded = table(tmp_path, stream.getvalue().encode("utf-16" if seed < 6 else "utf-8"))
+    assert_holds(loaded, x, y)
+    assert loaded.classes == names
+
+
+@pytest.mark.parametrize("header", ["", "label," + ",".join(map(str, range(48)))])
+def test_rows_of_pixels_fill_an_image(tmp_path, header):
+    x, y = random_images(6, (3, 4, 4))
+    np.savetxt(tmp_path / "a.csv", np.column_stack([y, x.reshape(6, -1)]), delimiter=",", header=header)
+    target = "label" if header else "1"
+    loaded = load(tmp_path / "a.csv", target=target, shape=(0, 0, 0))
+    assert_holds(loaded, x, y)
+    assert loaded.x.dtype == np.uint8
+    assert_holds(load(tmp_path / "a.csv", use=PREDICT, target=target, shape=(3, 4, 4)), x, None)
+    with pytest.raises(Refused, match=r"\[48\], but the model takes \[1, 28, 28\]"):
+        load(tmp_path / "a.csv", target=target, shape=(1, 28, 28))
+
+
+def test_kinds_of_target(tmp_path):
+    def targets(cells, **options):
+        loaded = table(tmp_path, "a,label\n" + "".join(f"1,{cell}\n" for cell in cells), **options)
+        return loaded.classes, loaded.y.ravel().tolist()
+
+    assert targets([10, 2, "2.0", -1]) == (["-1", "2", "10"], [2, 1, 1, 0])
+    assert targets(["yes", "no"]) == (["no", "yes"], [1, 0])
+    assert targets([1, 2.5]) == ([], [1, 2.5])
+    assert targets([1, 2.5], target_kind=CLASSES) == (["1", "2.5"], [0, 1])
+    assert targets([1, 2], target_kind=VALUES) == ([], [1, 2])
+    prices = [1000 * n * n for n in range(10)]
+    assert targets(prices) == ([], prices)
+
+
+def test_words_become_one_input_each(tmp_path):
+    text = "colour,ripe,label\nred,yes,a\ngreen,No,b\nred,no,a\n,TRUE,b\n"
+    other = write(tmp_path / "other.csv", "label,extra,ripe,colour\nb,?,0,green\n")
+    loaded = table(tmp_path, text, validation=other)
+    assert loaded.columns == ["colour=red", "colour=green", "ripe"]
+    assert_holds(loaded, np.array([[1, 0, 1], [0, 1, 0], [1, 0, 0], [0, 0, 1]]), [0, 1, 0, 1])
+    assert_holds(loaded.second, np.array([[0, 1, 0]]), [1])
+    with pytest.raises(Refused, match=r'line 2, column 1 \(colour\): "blue" is not a category'):
+        table(tmp_path, "colour,ripe\nblue,1\n", use=PREDICT, columns=loaded.columns)
+    with pytest.raises(Refused, match='needs the column "ripe"'):
+        table(tmp_path, "colour,size\nred,1\n", use=PREDICT, columns=loaded.columns)
+
+
+def test_names_are_not_categories(tmp_path):
+    text = "name,day,size,label\n" + "".join(f"item {n},2024-01-{n},{n},{n % 2}\n" for n in range(10, 30))
+    with pytest.raises(Refused, match=r'column 1: "name" has too many .*--ignore'):
+        table(tmp_path, text)
+    with pytest.raises(Refused, match=r'line 2, column 2 \(day\): "2024-01-10" is not a number'):
+        table(tmp_path, text, ignore="name")
+    assert table(tmp_path, text, ignore="name, Day").columns == ["size"]
+
+
+@pytest.mark.parametrize("text", ["a;label\n12;x\n1.234;y\n", 'a,label\n12,x\n"1,234",y\n', "a\tlabel\n12\tx\n1,234\ty\n"])
+def test_ambiguous_marks_are_not_guessed(tmp_path, text):
+    with pytest.raises(Refused, match=r"line 3, column 1 \(a\): .1.234. may have .*--decimal"):
+        table(tmp_path, text, skip_corrupt=True)
+    readings = {table(tmp_path, text, decimal_mark=mark).x[1, 0] for mark in ".,"}
+    assert readings == {np.float32(1.234), 1234}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("\n \n", "is empty"),
+        ("a,label\n", "no rows"),
+        ("label\n1\n", "no columns of inputs"),
+        ("a,b\n1,2\n", 'line 1: no column is called "label"; with --target, choose from "a", "b"'),
+        ("1,2\n3,4\n", "no header.*from 1 to 2 with --target"),
+        ("label,a,label\n1,2,3\n", "columns 1 and 3 are both"),
+        ('a,label\n1,x\n2,"y\n3,z\n', "line 3, column 2: the quote is never closed"),
+        ("a,label\n" + "1,x\n" * 200 + "2\0,y\n", "line 202: a zero byte"),
+        ("a,label\n1,1.5\n2,2.5\n3,oops\n", 'line 4, column 2 .* "oops" is not a number'),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_faults_of_the_table(tmp_path, text, message):
+    with pytest.raises(Refused, match=message):
+        table(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("1,,tea", "column 2 .* missing value"),
+        ("1,N/A,tea", "column 2 .* missing value"),
+        ("1,2", "column 3 .* missing target"),
+        ("1,5,2,tea", "column 4: the row has 4 cells"),
+        ("1,2O,tea", 'column 2 .* "2O" is not a number'),
+        ("1,inf,tea", "column 2 .* is not a number"),
+        ("1,1e99,tea", "column 2 .* too large"),
+    ],
+)
+def test_bad_row_is_named_or_skipped(tmp_path, row, message):
+    with pytest.raises(Refused, match=f"table.csv, line 5, {message}"):
+        table(tmp_path, PLAIN + row)
+    loaded = table(tmp_path, PLAIN + row, skip_corrupt=True)
+    assert_holds(loaded, X, [0, 1, 0])
+    assert "line 5" in loaded.notices[0]
+
+
+def test_folder_of_tables(tmp_path):
+    write(tmp_path / "train.csv", PLAIN)
+    write(tmp_path / "sample_submission.csv", "id,label\n1,tea\n")
+    write(tmp_path / "test.csv", "width,height\n1,2\n")
+    assert load(tmp_path).second is None
+    write(tmp_path / "test.csv", "\nlabel;height;width\ntea;2;1\n")
+    second = load(tmp_path).second
+    assert_holds(second, np.array([[1, 2]]), [1])
+    assert second.names == [f"{tmp_path}/test.csv:3"]
