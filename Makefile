@@ -34,6 +34,7 @@ test:
 
 install: all
 	cmake --install $(BUILD)
+	@if [ -z "$(DESTDIR)" ] && [ -w /etc/ld.so.cache ]; then ldconfig; fi
 
 deb: all
 	cd $(BUILD) && cpack -G DEB

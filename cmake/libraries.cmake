@@ -23,7 +23,7 @@ else()
   add_dependencies(tenon_static tenon_internal)
 endif()
 target_link_libraries(tenon_static PRIVATE ${tenon_dependencies})
-set_target_properties(tenon_static PROPERTIES OUTPUT_NAME tenon LINKER_LANGUAGE C)
+set_target_properties(tenon_static PROPERTIES OUTPUT_NAME tenon EXPORT_NAME static LINKER_LANGUAGE C)
 
 foreach(library tenon_shared tenon_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

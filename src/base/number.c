@@ -77,13 +77,14 @@ static int64_t take_exponent(Scanner *s) {
 static double decimal_value(Decimal *decimal) {
     static const double exact_powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
                                           1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
-    int exponent = (int)clamp64(decimal->exponent, -9999, 9999);
-    if (decimal->count <= 15 && abs(exponent) < COUNT_OF(exact_powers)) {
+    int exponent = (int)clamp64(decimal->exponent, -9999, 9999), magnitude = abs(exponent);
+    if (decimal->count <= 15 && magnitude < COUNT_OF(exact_powers)) {
         /* Both operands are exact, so the one operation rounds correctly. */
         double whole = 0;
         for (int i = 0; i < decimal->count; i++)
             whole = whole * 10 + (decimal->digits[i] - '0');
-        return exponent < 0 ? whole / exact_powers[-exponent] : whole * exact_powers[exponent];
+        double power = exact_powers[magnitude];
+        return exponent < 0 ? whole / power : whole * power;
     }
     /* Without a decimal point, every locale reads it alike. */
     snprintf(decimal->digits + decimal->count, sizeof decimal->digits - (size_t)decimal->count, "e%d", exponent);

@@ -90,7 +90,9 @@ static const char *find_helper(const char *module, Arena *arena) {
         if (path && os_path_kind(path) == PATH_FILE)
             return path;
     }
-    return TN_HELPER_FOLDER "/" HELPER_NAME; /* for a program that is linked statically and lives elsewhere */
+    /* A program that is linked statically may live anywhere. */
+    const char *installed = TN_HELPER_FOLDER "/" HELPER_NAME, *packaged = "/usr/libexec/tenon/" HELPER_NAME;
+    return os_path_kind(installed) != PATH_FILE && os_path_kind(packaged) == PATH_FILE ? packaged : installed;
 }
 
 static bool start(Worker *worker, Error *error) {

@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.18)
+project(consumer C CXX)
+find_package(tenon 0.1 REQUIRED)
+
+configure_file(main.c main.cpp COPYONLY)
+add_executable(from_c main.c)
+add_executable(from_cpp ${PROJECT_BINARY_DIR}/main.cpp)
+add_executable(from_static main.c)
+target_link_libraries(from_c tenon::tenon)
+target_link_libraries(from_cpp tenon::tenon)
+target_link_libraries(from_static tenon::static)
