@@ -100,6 +100,7 @@ if(TENON_EXAMPLES AND NOT TENON_CORE_ONLY)
   endforeach()
 endif()
 
+include(cmake/mpi.cmake)
 include(cmake/install.cmake)
 if(TENON_TESTS)
   enable_testing()

@@ -38,6 +38,7 @@ typedef struct Cli {
     bool silent;           /* print errors only, as all ranks but the first do */
     int status;            /* what to return when cli_parse or cli_open says no */
     tn_context *context;   /* set by cli_open */
+    tn_group *group;       /* the ranks that cli_open shares devices among, or NULL; main leaves it */
     char **word_storage;   /* behind `operands` and repeated options */
     int progress_width;    /* columns taken by the progress line now on the terminal */
 } Cli;
@@ -68,6 +69,7 @@ typedef struct Usage {
     const char *details;  /* lines for the help, or NULL */
     const char *examples; /* lines, or NULL */
     const Option *options;
+    const Option *more_options;
     int min_operands, max_operands; /* a maximum of -1 means any number */
     bool no_device;                 /* the command takes no --device, --precision or --strict */
 } Usage;

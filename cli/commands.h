@@ -2,5 +2,11 @@
 /* clang-format off */
 COMMAND("devices", command_devices, "List the devices")
 COMMAND("doctor", command_doctor, "Check the OpenCL drivers and devices, and say what to do about faults")
+COMMAND("train", command_train, "Train a net on a data set")
+COMMAND("eval", command_eval, "Score a model on a data set")
+COMMAND("predict", command_predict, "Predict for images, folders, tables or arrays")
+COMMAND("summary", command_summary, "List a net's layers, shapes, parameters and operations")
+COMMAND("bench", command_bench, "Time a net's training step, or its inference")
+COMMAND("tune", command_tune, "Search for faster kernels for a net on this device")
 COMMAND("help", command_help, "Show this list, or a command's options and examples")
 /* clang-format on */

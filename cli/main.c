@@ -95,6 +95,7 @@ int main(int argc, char **argv) {
     int status = dispatch(&cli, argc, argv);
     if (cli.context)
         tn_close(cli.context);
+    tn_group_leave(cli.group, status == EXIT_DONE);
     free(cli.word_storage);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE)
         status = cli_fail(&cli, "can't write to standard output: %s", strerror(errno));

@@ -34,7 +34,7 @@ tn_context *cli_open(Cli *cli) {
     }
     if (cli->context)
         tn_close(cli->context);
-    cli->context = tn_open(cli->device);
+    cli->context = tn_group_open(cli->group, cli->device);
     if (!cli->context) {
         cli_fail(cli, "out of memory");
         return NULL;

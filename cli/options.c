@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HELP_COLUMN = 26, OPTION_LISTS = 3 };
+enum { HELP_COLUMN = 26, OPTION_LISTS = 4 };
 
 bool parse_integer(const char *text, int64_t *value) {
     char *end;
@@ -159,8 +159,8 @@ bool cli_parse(Cli *cli, const Usage *usage) {
     const Option general_options[] = {{"json", NULL, "Print JSON Lines; the last is the summary", .flag = &cli->json},
                                       {"help", NULL, "Show this help", .flag = &help},
                                       {0}};
-    const Option *const lists[OPTION_LISTS] = {usage->options, usage->no_device ? NULL : device_options,
-                                               general_options};
+    const Option *const lists[OPTION_LISTS] = {usage->options, usage->more_options,
+                                               usage->no_device ? NULL : device_options, general_options};
     if (help) {
         print_help(cli, usage, lists);
         cli->status = EXIT_DONE;

@@ -135,7 +135,10 @@ static int report_failure(Cli *cli, int status, const char *cause) {
     cli_emit(cli, object);
     wipe_progress(cli);
     fflush(stdout);
-    fprintf(stderr, "%s: ", cli->command);
+    if (tn_group_size(cli->group) > 1)
+        fprintf(stderr, "%s, rank %d: ", cli->command, tn_group_rank(cli->group));
+    else
+        fprintf(stderr, "%s: ", cli->command);
     write_message(cli, cause);
     if (status == EXIT_USAGE)
         fprintf(stderr, "See `%s --help`.\n", cli->command);

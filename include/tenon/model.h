@@ -57,7 +57,8 @@ TN_API tn_params *tn_model_params(const tn_model *model);
 typedef struct tn_port {
     const char *name;
     tn_dtype dtype;
-    tn_dims shape; /* with the batch axis; -1 for a free length, and no axes if the model doesn't say */
+    tn_dims shape;         /* with the batch axis; -1 for a free length, and no axes if the model doesn't say */
+    const char *file_type; /* NULL, or NumPy's name for the type in the file, such as "int8", where `dtype` is wider */
 } tn_port;
 
 TN_API int tn_model_input_count(const tn_model *model);  /* the number of inputs */
@@ -88,12 +89,20 @@ TN_API tn_status tn_model_set_normalization(tn_model *model, const double *mean,
  * example; 0 on failure. It leaves the model in evaluation mode. */
 TN_API int64_t tn_model_build(tn_model *model);
 
+/* For faster inference: folds each batch norm of a netdef or built-in net into the weights of the layer before it.
+ * Predictions stay the same, up to rounding, but the model is no longer fit for training. */
+TN_API tn_status tn_model_fold(tn_model *model);
+
 /* ---- Formulas, in the mode of the last tn_params_begin on the model's parameters ---- */
 
 /* Sets `outputs` to the formulas for all outputs, given all inputs, both in the model's order. The only output of a
  * netdef or built-in net is its logits. */
 TN_API tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
                                 int output_count);
+/* As tn_model_apply, but the formulas hold only for what the inputs contain now. Some ONNX models need this: they take
+ * shapes or axes as inputs. */
+TN_API tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                              int output_count);
 /* For a model with one input: its first output as [batch, outputs], without any final softmax. */
 TN_API tn_array *tn_model_forward(tn_model *model, tn_array *x);
 /* As tn_model_forward, and reports each layer in order. */

@@ -6,6 +6,7 @@
 #include "tenon/context.h"
 #include "tenon/data.h"
 #include "tenon/devices.h"
+#include "tenon/group.h"
 #include "tenon/loss.h"
 #include "tenon/model.h"
 #include "tenon/net.h"

@@ -2,15 +2,13 @@
 #ifndef TENON_TRAIN_H
 #define TENON_TRAIN_H
 
+#include "tenon/group.h"
 #include "tenon/model.h"
 #include "tenon/optimizer.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* The processes that train together; see group.h. */
-typedef struct tn_group tn_group;
 
 /* ---- Models and data ---- */
 
@@ -33,6 +31,12 @@ typedef struct tn_metrics {
     double accuracy;       /* 0 to 1 */
     double absolute_error; /* its mean, in regression */
 } tn_metrics;
+
+/* Told after each batch how many examples are done. False ends the work with TN_ERROR_INTERRUPTED. */
+typedef bool (*tn_batch_handler)(int64_t done, int64_t total, void *user);
+
+/* Sets the handler for tn_evaluate and tn_predict on this model; NULL removes it. */
+TN_API void tn_model_set_batch_handler(tn_model *model, tn_batch_handler handler, void *user);
 
 /* Precision is right / predicted, and recall right / examples. */
 typedef struct tn_class_counts {

@@ -14,6 +14,7 @@ typedef struct ModelPass {
     tn_array *members;         /* to set in an ensemble: logits as tn_ensemble gives them */
     tn_layer_handler on_layer; /* if not NULL, to be told of each layer */
     void *user;
+    bool once; /* the formulas need only hold for the inputs' present contents */
 } ModelPass;
 
 /* Errors go to the model's context; the file's name is put before those of `import` and `restore`. */
@@ -50,6 +51,8 @@ void model_set_state(tn_model *model, void *state);
 /* Declare ports in order; `name` is copied, and `shape` is as in tn_port. */
 tn_status model_add_input(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape);
 tn_status model_add_output(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape);
+/* Sets `file_type` of the input or output declared last, to a static string. */
+void model_set_file_type(tn_model *model, bool of_output, const char *file_type);
 /* Takes an entry out of tn_model_params, for `replace_head`. That makes a new set: don't keep the pointer. */
 tn_status model_drop_param(tn_model *model, const char *name);
 

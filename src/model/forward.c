@@ -97,8 +97,8 @@ static tn_status load_pending_weights(tn_model *model) {
     return tn_error(model->context);
 }
 
-tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
-                         int output_count) {
+static tn_status apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs, int output_count,
+                       bool once) {
     if (!model_is_usable(model))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
     if (input_count != model->inputs.count || output_count != model->outputs.count || (input_count && !inputs) ||
@@ -107,8 +107,18 @@ tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_cou
                          model->inputs.count, model->outputs.count, inputs ? input_count : 0,
                          outputs ? output_count : 0);
     memset(outputs, 0, (size_t)output_count * sizeof(tn_array *));
-    run_pass(model, inputs, &(ModelPass){.outputs = outputs});
+    run_pass(model, inputs, &(ModelPass){.outputs = outputs, .once = once});
     return load_pending_weights(model);
+}
+
+tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                         int output_count) {
+    return apply(model, inputs, input_count, outputs, output_count, false);
+}
+
+tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                       int output_count) {
+    return apply(model, inputs, input_count, outputs, output_count, true);
 }
 
 static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
@@ -165,7 +175,7 @@ int64_t model_count_outputs(tn_model *model) {
     size_t scope = tn_scope_begin(model->context);
     int64_t batch = model_fixed_batch(model) ? model_fixed_batch(model) : 1;
     tn_params_begin(model->params, false);
-    tn_array *x = tn_zeros(model->context, TN_F32, dims_prepend(batch, model->shape));
+    tn_array *x = tn_zeros(model->context, TN_F32, dims_insert(model->shape, 0, batch));
     int64_t outputs = tn_dim(first_output(model, x, &(ModelPass){0}), 1);
     tn_scope_end(model->context, scope);
     return outputs;

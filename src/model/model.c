@@ -43,13 +43,6 @@ tn_status copy_versioned(void *known, size_t size, const void *given, Error *err
     return TN_OK;
 }
 
-tn_dims dims_prepend(int64_t length, tn_dims shape) {
-    tn_dims longer = {1, {length}};
-    for (int i = 0; i < shape.count && longer.count < TN_MAX_RANK; i++)
-        longer.at[longer.count++] = shape.at[i];
-    return longer;
-}
-
 const char *model_copy_text(tn_model *model, const char *text) {
     const char *copy = text ? arena_copy(&model->arena, text, strlen(text) + 1) : NULL;
     if (text && !copy)
@@ -82,11 +75,17 @@ tn_status model_add_input(tn_model *model, const char *name, tn_dtype dtype, tn_
     if (model->inputs.count == 0 && model->shape.count == 0)
         for (int axis = 1; axis < shape.count; axis++)
             model->shape.at[model->shape.count++] = max64(shape.at[axis], 0);
-    return add_port(model, &model->inputs, (tn_port){model_copy_text(model, name), dtype, shape});
+    return add_port(model, &model->inputs, (tn_port){model_copy_text(model, name), dtype, shape, NULL});
 }
 
 tn_status model_add_output(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape) {
-    return add_port(model, &model->outputs, (tn_port){model_copy_text(model, name), dtype, shape});
+    return add_port(model, &model->outputs, (tn_port){model_copy_text(model, name), dtype, shape, NULL});
+}
+
+void model_set_file_type(tn_model *model, bool of_output, const char *file_type) {
+    Ports *ports = of_output ? &model->outputs : &model->inputs;
+    if (ports->count)
+        ports->at[ports->count - 1].file_type = file_type;
 }
 
 tn_params *model_new_params(const tn_model *model) {
@@ -210,7 +209,7 @@ tn_status tn_model_set_shape(tn_model *model, tn_dims shape) {
     model->shape = shape;
     model->shape_is_default = false;
     if (model->architecture == &netdef_architecture || model->architecture == &function_architecture)
-        model->inputs.at[0].shape = dims_prepend(-1, shape);
+        model->inputs.at[0].shape = dims_insert(shape, 0, -1);
     return TN_OK;
 }
 

@@ -8,7 +8,7 @@
 /* Tensors in a model file whose names start with this are not weights. */
 #define RESERVED_PREFIX "__tenon__."
 
-enum { MODEL_MAX_CLASSES = 1 << 20, MODEL_MAX_MEMBERS = 1024 };
+enum { MODEL_MAX_CLASSES = 1 << 20, MODEL_MAX_MEMBERS = 256 };
 
 /* A mean and a deviation for each position on axis 1, or one for all. */
 typedef struct Scaling {
@@ -52,6 +52,9 @@ struct tn_model {
     tn_target_kind target_kind;
     Names classes; /* `at` is NULL for numbered ones and in regression; `count` is 0 while it is left to the net */
     char class_number[24];
+
+    bool (*on_batch)(int64_t done, int64_t total, void *user);
+    void *batch_user;
 };
 
 extern const Architecture netdef_architecture, function_architecture;
@@ -76,8 +79,6 @@ tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mea
                             int64_t count);
 /* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
 tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
-/* `shape` with an axis before it. */
-tn_dims dims_prepend(int64_t length, tn_dims shape);
 
 /* ---- forward.c ---- */
 
@@ -94,6 +95,8 @@ tn_array *model_in_target_deviations(tn_model *model, tn_array *x);
 
 /* Whether a safetensors file holds a whole model. */
 bool is_saved_model(const TensorFile *file);
+/* Fails unless it does, in a version that can be read. */
+tn_status model_check_version(const TensorFile *file, Error *error);
 tn_status model_restore(tn_model *model, const TensorFile *file);
 /* Adds the model to a file, with the values of `weights`, which has the names of the model's own parameters. */
 void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer);

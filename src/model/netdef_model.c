@@ -39,8 +39,7 @@ static tn_status netdef_forward(tn_model *model, ModelPass *pass) {
         pass->outputs[0] = fit_to_classes(model, build_one_net(model, x, pass->on_layer, pass->user));
     if (members > 1) {
         pass->members = fit_to_classes(model, tn_ensemble(model->params, model->net, x, model->classes.count, members));
-        pass->outputs[0] = model->target_kind == TN_TARGET_VALUES ? tn_mean(pass->members, TN_DIMS(2), false)
-                                                                  : tn_ensemble_average(pass->members);
+        pass->outputs[0] = tn_ensemble_average(pass->members);
     }
     return tn_error(model->context);
 }
@@ -86,7 +85,7 @@ static const char *resize_last_dense(tn_model *model, int64_t outputs) {
 static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {
     LastLayer last = {0};
     size_t scope = tn_scope_begin(model->context);
-    build_one_net(model, tn_zeros(model->context, TN_F32, dims_prepend(1, model->shape)), note_weighted_layer, &last);
+    build_one_net(model, tn_zeros(model->context, TN_F32, dims_insert(model->shape, 0, 1)), note_weighted_layer, &last);
     tn_scope_end(model->context, scope);
     if (!last.is_dense)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
@@ -101,7 +100,7 @@ static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {
 
 static tn_status declare_ports(tn_model *model) {
     bool wide = tn_get_precision(model->context) == TN_PRECISION_FP64;
-    tn_dims shape = model->shape.count ? dims_prepend(-1, model->shape) : TN_NO_DIMS;
+    tn_dims shape = model->shape.count ? dims_insert(model->shape, 0, -1) : TN_NO_DIMS;
     model_add_input(model, "input", wide ? TN_F64 : TN_F32, shape);
     return model_add_output(model, "output", wide ? TN_F64 : TN_F32, TN_DIMS(-1, -1));
 }

@@ -71,22 +71,29 @@ static bool read_number(const TensorFile *file, const char *key, int64_t *value)
     return text && integer_parse(text, value) && *value >= 1;
 }
 
-static tn_status read_identity(tn_model *model, const TensorFile *file) {
-    Error *error = model_error(model);
-    const char *architecture = tensor_file_metadata(file, "architecture");
-    int64_t version = 0, members = 0;
+tn_status model_check_version(const TensorFile *file, Error *error) {
+    int64_t version;
     if (!is_saved_model(file))
         return error_set(error, TN_ERROR_FORMAT,
                          "the file has weights but no net: name the net, and give this file as its weights");
-    if (read_number(file, "format_version", &version) && version > FORMAT_VERSION)
+    if (!read_number(file, "format_version", &version))
+        return error_set(error, TN_ERROR_FORMAT, "the metadata lacks a valid format_version");
+    if (version > FORMAT_VERSION)
         return error_set(error, TN_ERROR_UNSUPPORTED,
                          "its format version is %lld, and this Tenon reads up to %d: install a later release",
                          (long long)version, FORMAT_VERSION);
+    return TN_OK;
+}
+
+static tn_status read_identity(tn_model *model, const TensorFile *file) {
+    Error *error = model_error(model);
+    if (model_check_version(file, error))
+        return error->status;
+    const char *architecture = tensor_file_metadata(file, "architecture");
+    int64_t members = 0;
     model->net = model_copy_text(model, tensor_file_metadata(file, "net"));
-    if (version < 1 || !architecture || !model->net || !read_number(file, "members", &members) ||
-        members > MODEL_MAX_MEMBERS)
-        return error_set(error, TN_ERROR_FORMAT,
-                         "the metadata lacks a valid format_version, architecture, net or members");
+    if (!architecture || !model->net || !read_number(file, "members", &members) || members > MODEL_MAX_MEMBERS)
+        return error_set(error, TN_ERROR_FORMAT, "the metadata lacks a valid architecture, net or members");
     model->options.members = (int)members;
     model->architecture = find_architecture(architecture);
     if (!model->architecture)

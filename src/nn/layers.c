@@ -7,7 +7,6 @@
 
 #include <inttypes.h>
 
-#define NORM_EPSILON 1e-5
 #define NORM_MOMENTUM 0.1
 
 static const tn_init ZEROS = {TN_INIT_CONSTANT, 0, 0}, ONES = {TN_INIT_CONSTANT, 1, 0};

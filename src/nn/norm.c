@@ -62,6 +62,8 @@ tn_array *tn_running_batch_norm(tn_params *params, tn_array *x, tn_array *mean, 
                                 tn_array *bias, double momentum, double epsilon) {
     if (!params)
         return nn_fail(tn_context_of(x), "batch_norm: a null handle was given for the parameter set");
+    if (!tn_params_training(params) && params_is_folded(params, mean))
+        return tn_scale_bias(x, NULL, bias, 1);
     if (!tn_params_training(params) || params_is_frozen(params, mean))
         return tn_batch_norm(x, mean, variance, weight, bias, epsilon);
     if (!statistics_fit(x, mean, variance))

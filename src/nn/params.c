@@ -209,11 +209,27 @@ bool tn_params_learns(const tn_params *params, int index) {
     return entry->role == TN_ROLE_TRAINABLE && !entry->frozen;
 }
 
-bool params_is_frozen(const tn_params *params, const tn_array *array) {
+static Entry *entry_of(const tn_params *params, const tn_array *array) {
     for (int i = 0; i < params->count; i++)
         if (params->entries[i].array == array)
-            return params->entries[i].frozen;
-    return false;
+            return &params->entries[i];
+    return NULL;
+}
+
+bool params_is_frozen(const tn_params *params, const tn_array *array) {
+    const Entry *entry = entry_of(params, array);
+    return entry && entry->frozen;
+}
+
+void params_mark_folded(tn_params *params, const tn_array *mean) {
+    Entry *entry = entry_of(params, mean);
+    if (entry)
+        entry->folded = true;
+}
+
+bool params_is_folded(const tn_params *params, const tn_array *mean) {
+    const Entry *entry = entry_of(params, mean);
+    return entry && entry->folded;
 }
 
 static bool matches(const Entry *entry, const char *pattern) {

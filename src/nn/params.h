@@ -6,12 +6,14 @@
 #include "tenon/params.h"
 
 #define MAX_PREFIX_DEPTH 64
+#define NORM_EPSILON 1e-5
 
 typedef struct Entry {
     char *name;
     tn_array *array;
     tn_role role;
     bool frozen;
+    bool folded; /* the running mean of a batch norm that, in evaluation mode, only adds its bias */
     double rate, decay;
 } Entry;
 
@@ -49,6 +51,8 @@ tn_dtype params_real_type(const tn_params *params);
 tn_array *params_state(tn_params *params, const char *kind, const char *name, tn_dtype dtype, tn_dims shape,
                        double value);
 bool params_is_frozen(const tn_params *params, const tn_array *array);
+void params_mark_folded(tn_params *params, const tn_array *mean);
+bool params_is_folded(const tn_params *params, const tn_array *mean);
 /* What `target` will be after the updates noted so far. */
 tn_array *params_pending(const tn_params *params, tn_array *target);
 /* This pass's mask, if it is for a batch of `count`. */

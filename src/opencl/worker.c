@@ -80,24 +80,30 @@ void worker_stop(Worker *worker) {
     stop(worker);
 }
 
-static const char *find_helper(const char *module, Arena *arena) {
+const char *find_companion(const char *name, Arena *arena) {
     static const char *const places[] = {"", "libexec/tenon/", "../libexec/tenon/", "../../libexec/tenon/"};
-    const char *chosen = os_environment("TENON_HELPER");
-    if (chosen)
-        return chosen;
+    const char *module = os_module_folder((AnyFunction)find_companion, arena);
     for (int i = 0; module && i < COUNT_OF(places); i++) {
-        const char *path = arena_printf(arena, "%s/%s" HELPER_NAME, module, places[i]);
+        const char *path = arena_printf(arena, "%s/%s%s", module, places[i], name);
         if (path && os_path_kind(path) == PATH_FILE)
             return path;
     }
     /* A program that is linked statically may live anywhere. */
-    const char *installed = TN_HELPER_FOLDER "/" HELPER_NAME, *packaged = "/usr/libexec/tenon/" HELPER_NAME;
+    const char *installed = arena_printf(arena, "%s/%s", TN_HELPER_FOLDER, name);
+    const char *packaged = arena_printf(arena, "/usr/libexec/tenon/%s", name);
+    if (!installed || !packaged)
+        return "";
     return os_path_kind(installed) != PATH_FILE && os_path_kind(packaged) == PATH_FILE ? packaged : installed;
+}
+
+static const char *find_helper(Arena *arena) {
+    const char *chosen = os_environment("TENON_HELPER");
+    return chosen ? chosen : find_companion(HELPER_NAME, arena);
 }
 
 static bool start(Worker *worker, Error *error) {
     Arena arena = {0};
-    const char *module = os_module_folder((AnyFunction)start, &arena), *path = find_helper(module, &arena);
+    const char *module = os_module_folder((AnyFunction)start, &arena), *path = find_helper(&arena);
     worker->process = process_start(path, module ? module : "/", os_environment("TENON_DUMP_DIR") != NULL, error);
     if (worker->process) {
         Watch watch = start_watch(worker->process, 1);

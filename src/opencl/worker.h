@@ -26,4 +26,7 @@ Outcome worker_compile(Worker *worker, const DeviceRecord *record, const OclBuil
                        Compiled *compiled, Error *error);
 void worker_stop(Worker *worker);
 
+/* The path of a file that is installed with the helper; never NULL, but the file may be missing. */
+const char *find_companion(const char *name, Arena *arena);
+
 #endif

@@ -1,0 +1,200 @@
+/* tenon predict. */
+#include "inputs.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NAME_WIDTH = 60, WIDTH_SAMPLE = 1000 };
+
+typedef struct Ranked {
+    float probability;
+    int64_t index;
+} Ranked;
+
+typedef struct Predictor {
+    Cli *cli;
+    tn_model *model;
+    tn_data *data;
+    int64_t top, batch, done;
+    bool csv, has_classes;
+    int name_width, class_width;
+    Ranked *ranked;
+} Predictor;
+
+/* A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. */
+static void print_csv_text(const char *text) {
+    double number;
+    bool is_formula = *text && strchr("=+-@\t\r", *text) && !parse_real(text, &number);
+    bool quoted = is_formula || strpbrk(text, ",;\"\t\r\n");
+    fputs(is_formula ? "\"'" : quoted ? "\"" : "", stdout);
+    for (const char *c = text; *c; c++) {
+        if (*c == '"')
+            putchar('"');
+        putchar(*c);
+    }
+    fputs(quoted ? "\"" : "", stdout);
+}
+
+static void print_csv_header(const Predictor *predictor, int64_t columns) {
+    fputs("input", stdout);
+    for (long long i = 1; i <= columns; i++) {
+        char number[24] = "";
+        if (i > 1)
+            snprintf(number, sizeof number, "%lld", i);
+        if (predictor->has_classes)
+            printf(",class%s,probability%s", number, number);
+        else
+            printf(",value%s", number);
+    }
+    putchar('\n');
+}
+
+static const char *class_at(const Predictor *predictor, int64_t place) {
+    return tn_model_class_name(predictor->model, predictor->ranked[place].index);
+}
+
+static void print_csv_row(const Predictor *predictor, const char *name, const float *outputs, int64_t columns) {
+    if (predictor->done == 0)
+        print_csv_header(predictor, columns);
+    print_csv_text(name);
+    for (int64_t i = 0; i < columns; i++) {
+        if (predictor->has_classes) {
+            putchar(',');
+            print_csv_text(class_at(predictor, i));
+        }
+        printf(",%.7g", predictor->has_classes ? predictor->ranked[i].probability : outputs[i]);
+    }
+    putchar('\n');
+}
+
+static void print_table_row(const Predictor *predictor, const char *name, const float *outputs, int64_t columns) {
+    Cli *cli = predictor->cli;
+    cli_print_text(cli, name, predictor->name_width);
+    for (int64_t i = 0; i < columns; i++) {
+        if (predictor->has_classes) {
+            cli_print(cli, "  ");
+            cli_print_text(cli, class_at(predictor, i), predictor->class_width);
+            cli_print(cli, " %5.1f%%", 100 * predictor->ranked[i].probability);
+        } else {
+            cli_print(cli, "  %11.6g", outputs[i]);
+        }
+    }
+    cli_print(cli, "\n");
+}
+
+static void add_class(cJSON *object, const Predictor *predictor, int64_t place) {
+    cJSON_AddStringToObject(object, "class", class_at(predictor, place));
+    cJSON_AddNumberToObject(object, "index", (double)predictor->ranked[place].index);
+    cJSON_AddNumberToObject(object, "probability", predictor->ranked[place].probability);
+}
+
+static void print_json_row(const Predictor *predictor, const char *name, const float *outputs, int64_t columns) {
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddStringToObject(row, "input", name);
+    if (predictor->has_classes)
+        add_class(row, predictor, 0);
+    cJSON *list = cJSON_AddArrayToObject(row, predictor->has_classes ? "top" : "values");
+    for (int64_t i = 0; list && i < columns; i++) {
+        cJSON *item = predictor->has_classes ? cJSON_CreateObject() : cJSON_CreateNumber(outputs[i]);
+        if (predictor->has_classes)
+            add_class(item, predictor, i);
+        cJSON_AddItemToArray(list, item);
+    }
+    cli_emit(predictor->cli, row);
+}
+
+/* Most likely first; equals keep their order. */
+static int compare_ranked(const void *a, const void *b) {
+    const Ranked *x = a, *y = b;
+    int order = (x->probability < y->probability) - (x->probability > y->probability);
+    return order ? order : (x->index > y->index) - (x->index < y->index);
+}
+
+static bool print_prediction(int64_t example, const float *outputs, int64_t count, void *user) {
+    Predictor *predictor = user;
+    const char *name = tn_data_example_name(predictor->data, example);
+    for (int64_t i = 0; i < count; i++) {
+        if (isnan(outputs[i]))
+            return !cli_fail(predictor->cli, "the model's outputs for %s are NaN", name);
+        predictor->ranked[i] = (Ranked){outputs[i], i};
+    }
+    if (predictor->has_classes)
+        qsort(predictor->ranked, (size_t)count, sizeof(Ranked), compare_ranked);
+    int64_t columns = predictor->has_classes && predictor->top < count ? predictor->top : count;
+    (predictor->cli->json ? print_json_row
+     : predictor->csv     ? print_csv_row
+                          : print_table_row)(predictor, name, outputs, columns);
+    predictor->done++;
+    return true;
+}
+
+static void widen(int *width, const char *text) {
+    if (text_width(text) > *width && text_width(text) <= MAX_NAME_WIDTH)
+        *width = text_width(text);
+}
+
+static tn_status predict_source(Predictor *predictor) {
+    int64_t outputs = predictor->data ? tn_model_build(predictor->model) : 0;
+    predictor->ranked = outputs ? calloc((size_t)outputs, sizeof(Ranked)) : NULL;
+    if (!predictor->ranked)
+        return TN_ERROR_MEMORY;
+    for (int64_t i = 0; i < tn_data_count(predictor->data) && i < WIDTH_SAMPLE; i++)
+        widen(&predictor->name_width, tn_data_example_name(predictor->data, i));
+    for (int64_t i = 0; i < outputs; i++)
+        widen(&predictor->class_width, tn_model_class_name(predictor->model, i));
+    tn_status status = tn_predict(predictor->model, predictor->data, predictor->batch, print_prediction, predictor);
+    free(predictor->ranked);
+    return status;
+}
+
+static int predict_sources(Predictor *predictor, const tn_data_options *options) {
+    Cli *cli = predictor->cli;
+    for (int i = 1; i < cli->operands.count; i++)
+        widen(&predictor->name_width, cli->operands.at[i]);
+    for (int i = 1; i < cli->operands.count; i++) {
+        predictor->data = tn_model_open_data(predictor->model, cli->operands.at[i], options);
+        tn_status status = i == 1 ? tn_model_fold(predictor->model) : TN_OK;
+        status = status ? status : predict_source(predictor);
+        tn_data_free(predictor->data);
+        if (status)
+            return cli->status ? cli->status : cli_fail_context(cli);
+    }
+    cJSON *summary = cJSON_CreateObject();
+    cJSON_AddNumberToObject(summary, "examples", (double)predictor->done);
+    cJSON_AddStringToObject(summary, "device", tn_device_name(cli->context));
+    cJSON_AddNumberToObject(summary, "fallbacks", (double)tn_count(cli->context, TN_COUNT_FALLBACKS));
+    cli_emit(cli, summary);
+    return EXIT_DONE;
+}
+
+int command_predict(Cli *cli) {
+    InputFlags inputs = {0};
+    Predictor predictor = {.cli = cli, .top = 1};
+    const Option options[] = {
+        {"top", "K", "Show the K most likely classes (1)", .integer = &predictor.top, .low = 1},
+        {"csv", NULL, "Print CSV in place of a table", .flag = &predictor.csv},
+        {"batch", "N", "Examples in a step; it doesn't change the results", .integer = &predictor.batch, .low = 1},
+        {0}};
+    Option input_options[INPUT_OPTION_COUNT];
+    list_input_options(&inputs, input_options);
+    const Usage usage = {.synopsis = "MODEL INPUT... [options]",
+                         .details = "An INPUT is an image, a folder of images, a table, or a NumPy, idx or CIFAR file.",
+                         .examples = "tenon predict model.safetensors cat.jpg --top 3\n"
+                                     "tenon predict model.safetensors new-photos --csv > predictions.csv",
+                         .options = options,
+                         .more_options = input_options,
+                         .min_operands = 2,
+                         .max_operands = -1};
+    if (!cli_parse(cli, &usage) || !check_input_flags(cli, &inputs, TN_DATA_PREDICT))
+        return cli->status;
+    if (predictor.csv && cli->json)
+        return cli_usage_error(cli, "--csv and --json exclude each other");
+    predictor.model = open_trained_model(cli, cli->operands.at[0], &inputs);
+    if (!predictor.model)
+        return cli->status;
+    predictor.has_classes = tn_model_target_kind(predictor.model) == TN_TARGET_CLASS;
+    int status = predict_sources(&predictor, &inputs.data);
+    tn_model_free(predictor.model);
+    return status;
+}

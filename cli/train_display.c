@@ -1,0 +1,137 @@
+/* What tenon train shows: a progress bar, a line for each epoch, and the summary. */
+#include "train.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { BAR_WIDTH = 12, LOG_SECONDS = 30 };
+
+typedef struct Phrase {
+    char text[112];
+} Phrase;
+
+static Phrase duration(double seconds) {
+    Phrase phrase = {"--:--"};
+    long long whole = seconds >= 0 && seconds < 1e9 ? llround(seconds) : -1;
+    if (whole >= 3600)
+        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
+    else if (whole >= 0)
+        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld", whole / 60, whole % 60);
+    return phrase;
+}
+
+static Phrase scores(const char *set, double loss, double accuracy, double absolute_error) {
+    Phrase phrase = {""};
+    if (isfinite(accuracy))
+        snprintf(phrase.text, sizeof phrase.text, "%sloss %.4f, accuracy %.2f%%", set, loss, 100 * accuracy);
+    else if (isfinite(absolute_error))
+        snprintf(phrase.text, sizeof phrase.text, "%sloss %.5g, mean absolute error %.5g", set, loss, absolute_error);
+    else if (isfinite(loss))
+        snprintf(phrase.text, sizeof phrase.text, "%sloss %.5g", set, loss);
+    return phrase;
+}
+
+static void show_start(const TrainDisplay *display, const tn_progress *now) {
+    Cli *cli = display->cli;
+    cli_note(cli, "%s: %lld parameters to train, on %s in %s", tn_model_net(display->model),
+             (long long)display->parameters, tn_device_name(cli->context),
+             precision_name(tn_get_precision(cli->context)));
+    cli_note(cli, "%lld examples and %lld for validation; %lld epochs, batch %lld, peak rate %g",
+             (long long)display->examples, (long long)display->validation_examples, (long long)now->epochs,
+             (long long)now->batch, now->rate);
+    if (now->epoch > now->epochs)
+        cli_note(cli, "%s has all its epochs already", display->flags->train.out);
+    else if (now->epoch > 1 || now->step > 0)
+        cli_note(cli, "resuming at step %lld of epoch %lld", (long long)now->step + 1, (long long)now->epoch);
+    cli_progress(cli, "building kernels");
+}
+
+/* A log file gets a line now and then, in place of the bar. */
+static void show_progress(TrainDisplay *display, const tn_progress *now) {
+    char bar[BAR_WIDTH + 1] = {0}, line[160];
+    memset(bar, '.', BAR_WIDTH);
+    memset(bar, '#', (size_t)(BAR_WIDTH * now->step / now->steps));
+    snprintf(line, sizeof line, "epoch %lld/%lld [%s] %3lld%%  loss %.4g  %.0f/s  %s left", (long long)now->epoch,
+             (long long)now->epochs, bar, (long long)(100 * now->step / now->steps), now->train_loss,
+             isfinite(now->examples_per_second) ? now->examples_per_second : 0, duration(now->seconds_left).text);
+    cli_progress(display->cli, "%s", line);
+    if (!stderr_is_terminal() && cli_seconds() - display->logged_at >= LOG_SECONDS) {
+        cli_note(display->cli, "%s", line);
+        display->logged_at = cli_seconds();
+    }
+}
+
+/* Without validation, `loss` is the training loss. */
+static cJSON *describe(const TrainDisplay *display, const tn_progress *now) {
+    cJSON *line = cJSON_CreateObject();
+    cJSON_AddNumberToObject(line, "epoch", (double)now->epoch);
+    cJSON_AddNumberToObject(line, "accuracy", now->accuracy);
+    cJSON_AddNumberToObject(line, "loss", display->validation_examples ? now->loss : now->train_loss);
+    if (isfinite(now->absolute_error)) {
+        cJSON_AddNumberToObject(line, "mae", now->absolute_error);
+        cJSON_AddNumberToObject(line, "rmse", sqrt(now->loss));
+    }
+    cJSON_AddNumberToObject(line, "train_accuracy", now->train_accuracy);
+    cJSON_AddNumberToObject(line, "train_loss", now->train_loss);
+    cJSON_AddNumberToObject(line, "lr", now->rate);
+    cJSON_AddNumberToObject(line, "examples_per_second", round(10 * now->examples_per_second) / 10);
+    cJSON_AddNumberToObject(line, "seconds", round(1e3 * (cli_seconds() - display->start)) / 1e3);
+    return line;
+}
+
+static void show_epoch(TrainDisplay *display, const tn_progress *now) {
+    cli_note(display->cli, "epoch %lld/%lld: %s%s; %s", (long long)now->epoch, (long long)now->epochs,
+             scores("", now->train_loss, now->train_accuracy, NAN).text,
+             scores("; validation ", now->loss, now->accuracy, now->absolute_error).text,
+             duration(cli_seconds() - display->start).text);
+    cli_emit(display->cli, describe(display, now));
+    display->logged_at = cli_seconds();
+}
+
+bool show_training(const tn_progress *progress, void *user) {
+    TrainDisplay *display = user;
+    display->last = *progress;
+    if (progress->event == TN_TRAIN_START)
+        show_start(display, progress);
+    else if (progress->event == TN_TRAIN_PROGRESS)
+        show_progress(display, progress);
+    else if (progress->event == TN_TRAIN_EPOCH)
+        show_epoch(display, progress);
+    return !stop_requested();
+}
+
+static void print_result(const TrainDisplay *display) {
+    Cli *cli = display->cli;
+    const tn_progress *end = &display->last;
+    const char *out = display->flags->train.out;
+    Phrase result = display->validation_examples ? scores("Validation ", end->loss, end->accuracy, end->absolute_error)
+                                                 : scores("Training ", end->train_loss, end->train_accuracy, NAN);
+    cli_print(cli, "%s, after epoch %lld", result.text, (long long)end->kept_epoch);
+    if (end->kept_epoch != end->epoch)
+        cli_print(cli, ", the best of %lld", (long long)end->epoch);
+    cli_print(cli, "; %.1f s in all\n%s", cli_seconds() - display->start, out ? "Saved " : "");
+    cli_print_text(cli, out ? out : "Not saved: name a file with --out", 0);
+    cli_print(cli, "\n");
+}
+
+void print_train_summary(const TrainDisplay *display, bool interrupted) {
+    Cli *cli = display->cli;
+    const tn_progress *end = &display->last;
+    if (!interrupted)
+        print_result(display);
+    cJSON *summary = describe(display, end);
+    cJSON_AddNumberToObject(summary, "kept_epoch", (double)end->kept_epoch);
+    cJSON_AddNumberToObject(summary, "batch", (double)end->batch);
+    cJSON_AddNumberToObject(summary, "examples", (double)display->examples);
+    cJSON_AddNumberToObject(summary, "validation_examples", (double)display->validation_examples);
+    cJSON_AddNumberToObject(summary, "parameters", (double)display->parameters);
+    cJSON_AddStringToObject(summary, "device", tn_device_name(cli->context));
+    cJSON_AddStringToObject(summary, "precision", precision_name(tn_get_precision(cli->context)));
+    cJSON_AddNumberToObject(summary, "fallbacks", (double)tn_count(cli->context, TN_COUNT_FALLBACKS));
+    cJSON_AddNumberToObject(summary, "recoveries", (double)tn_count(cli->context, TN_COUNT_RECOVERIES));
+    cJSON_AddNumberToObject(summary, "peak_bytes", (double)tn_count(cli->context, TN_COUNT_PEAK_BYTES));
+    cJSON_AddNumberToObject(summary, "ranks", tn_group_size(cli->group));
+    cJSON_AddNumberToObject(summary, "gradient_bytes", (double)end->bytes_per_step);
+    cJSON_AddBoolToObject(summary, "interrupted", interrupted);
+    cli_emit(cli, summary);
+}

@@ -1,0 +1,197 @@
+#include "workload.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ROUNDS = 5, LARGE_IMAGE = 3 * 128 * 128, MAX_PRECISIONS = 8 };
+
+static uint32_t next_random(uint64_t *state) {
+    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
+    return (uint32_t)(*state >> 32);
+}
+
+/* Made on the host, so that neither kernels nor memory of the making count against the step. Reals have unit variance;
+ * integers are below `limit`. */
+static tn_array *random_array(tn_context *context, tn_dtype dtype, tn_dims shape, int64_t limit) {
+    tn_array *array = tn_zeros(context, dtype, shape);
+    size_t count = (size_t)tn_size(array), width = tn_dtype_size(dtype);
+    unsigned char *data = array ? calloc(count + 1, width) : NULL;
+    uint64_t state = count + (uint64_t)tn_count(context, TN_COUNT_ARRAYS);
+    for (size_t i = 0; data && i < count; i++) {
+        uint32_t bits = next_random(&state);
+        double real = (bits * 0x1p-31 - 1) * sqrt(3);
+        /* 16-bit values from 0.5 to 2, of either sign */
+        uint16_t half = (uint16_t)(dtype == TN_BF16 ? 0x3f00 | (bits & 0x80ff) : 0x3800 | (bits & 0x87ff));
+        int64_t integer = bits % limit;
+        const void *value = dtype == TN_F32                       ? (const void *)&(float){(float)real}
+                            : dtype == TN_F64                     ? (const void *)&real
+                            : dtype == TN_F16 || dtype == TN_BF16 ? (const void *)&half
+                                                                  : (const void *)&integer;
+        memcpy(data + i * width, value, width);
+    }
+    bool written = data && !tn_write(array, data, count * width);
+    free(data);
+    return written ? array : NULL;
+}
+
+static tn_status build_product(tn_context *context, Workload *workload) {
+    tn_precision precision = tn_get_precision(context);
+    tn_dtype dtype = precision == TN_PRECISION_BF16   ? TN_BF16
+                     : precision == TN_PRECISION_FP16 ? TN_F16
+                     : precision == TN_PRECISION_FP64 ? TN_F64
+                                                      : TN_F32;
+    int64_t size = workload->batch = workload->batch ? workload->batch : 1024;
+    tn_array *a = random_array(context, dtype, TN_DIMS(size, size), 1);
+    tn_array *b = random_array(context, dtype, TN_DIMS(size, size), 1);
+    workload->operations = 2 * pow((double)size, 3);
+    return tn_step_output(workload->step, tn_matmul(a, tn_transpose(b, 0, 1))) ? TN_OK : TN_ERROR_MEMORY;
+}
+
+static tn_array *random_batch(tn_context *context, Workload *workload) {
+    const tn_port *port = tn_model_input(workload->model, 0);
+    tn_dims example = tn_model_shape(workload->model), shape = TN_DIMS(workload->batch);
+    double size = 1;
+    for (int axis = 0; axis < example.count; axis++)
+        size *= (double)(shape.at[shape.count++] = example.at[axis]);
+    if (!workload->batch)
+        workload->batch = port->shape.count && port->shape.at[0] > 0 ? port->shape.at[0]
+                          : size >= LARGE_IMAGE                      ? 64
+                                                                     : 128;
+    shape.at[0] = workload->batch;
+    return random_array(context, port->dtype, shape, 2);
+}
+
+static tn_status add_training(tn_context *context, Workload *workload, tn_array *x) {
+    tn_params *params = tn_model_params(workload->model);
+    tn_params_begin(params, true);
+    tn_array *logits = tn_model_forward(workload->model, x);
+    tn_array *labels = logits ? random_array(context, TN_I32, TN_DIMS(workload->batch), tn_dim(logits, 1)) : NULL;
+    workload->optimizer = tn_optimizer_create(params, "sgd", 1e-3);
+    tn_optimizer_set(workload->optimizer, TN_MOMENTUM, 0.9);
+    return tn_minimize(workload->optimizer, workload->step, tn_cross_entropy(logits, labels, NULL));
+}
+
+static tn_status build_net(Cli *cli, Workload *workload, const WorkloadOptions *options) {
+    tn_model_options model_options = {.size = sizeof model_options, .weights = options->weights};
+    tn_model *model = workload->model = tn_model_open(cli->context, workload->net, &model_options);
+    tn_dims shape = TN_DIMS(1, 28, 28);
+    if (options->input ? parse_shape(options->input, &shape) : tn_model_shape(model).count == 0)
+        tn_model_set_shape(model, shape);
+    if (!tn_model_build(model) || (options->infer && tn_model_fold(model)))
+        return TN_ERROR_ARGUMENT;
+    tn_array *x = random_batch(cli->context, workload);
+    if (!options->infer)
+        return add_training(cli->context, workload, x);
+    return tn_step_output(workload->step, tn_model_forward(model, x)) ? TN_OK : TN_ERROR_ARGUMENT;
+}
+
+static int run_workload(Cli *cli, Workload workload, const WorkloadOptions *options, WorkloadHandler handler,
+                        void *user) {
+    workload.start = cli_seconds();
+    if (!cli_open(cli))
+        return cli->status;
+    workload.step = tn_step_create(cli->context);
+    bool is_product = strcmp(workload.net, "matmul") == 0;
+    tn_status built = is_product ? build_product(cli->context, &workload) : build_net(cli, &workload, options);
+    int status = built ? cli_fail_context(cli) : handler(cli, &workload, user);
+    tn_step_free(workload.step);
+    tn_optimizer_free(workload.optimizer);
+    tn_model_free(workload.model);
+    tn_close(cli->context);
+    cli->context = NULL;
+    return status;
+}
+
+/* Cuts ":BATCH" off the operand. */
+static int64_t take_batch(char *operand, int64_t otherwise) {
+    char *colon = strrchr(operand, ':');
+    int64_t batch;
+    if (!colon || !parse_integer(colon + 1, &batch))
+        return otherwise;
+    *colon = 0;
+    return batch >= 1 && batch <= INT32_MAX ? batch : -1;
+}
+
+static int parse_precisions(const char *list, tn_precision *precisions) {
+    for (int count = 0; count < MAX_PRECISIONS; list++) {
+        char name[8];
+        int length = (int)strcspn(list, ",");
+        snprintf(name, sizeof name, "%.*s", length, list);
+        if (!parse_precision(name, &precisions[count++]))
+            return 0;
+        list += length;
+        if (!*list)
+            return count;
+    }
+    return 0;
+}
+
+int for_each_workload(Cli *cli, const WorkloadOptions *options, WorkloadHandler handler, void *user) {
+    tn_precision precisions[MAX_PRECISIONS];
+    tn_dims shape;
+    int count = parse_precisions(cli->precision ? cli->precision : "fp32", precisions), worst = EXIT_DONE;
+    if (!count)
+        return cli_usage_error(cli, "--precision lists fp32, tf32, bf16, fp16 or fp64, not '%s'", cli->precision);
+    if (options->input && !parse_shape(options->input, &shape))
+        return cli_usage_error(cli, "--input takes a shape such as 3x32x32, not '%s'", options->input);
+    for (int i = 0; i < cli->operands.count; i++) {
+        Workload workload = {.net = cli->operands.at[i], .infer = options->infer};
+        workload.batch = take_batch(cli->operands.at[i], options->batch);
+        if (workload.batch < 0)
+            return cli_usage_error(cli, "the number after '%s:' must be from 1 to %d", workload.net, INT32_MAX);
+        for (int j = 0; j < count; j++) {
+            cli->precision = precision_name(precisions[j]);
+            int status = run_workload(cli, workload, options, handler, user);
+            worst = status > worst ? status : worst;
+        }
+    }
+    return worst;
+}
+
+static double time_runs(tn_context *context, tn_step *step, int count) {
+    double start = cli_seconds();
+    for (int i = 0; i < count; i++)
+        if (tn_step_run(step))
+            return NAN;
+    return tn_finish(context) ? NAN : (cli_seconds() - start) / count;
+}
+
+static int compare_reals(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+double time_step(tn_context *context, tn_step *step) {
+    double rounds[ROUNDS], estimate = time_runs(context, step, 2);
+    if (estimate < 1) /* a slower step is warm by now */
+        estimate = time_runs(context, step, 2);
+    int count = estimate >= 1 ? 1 : (int)fmin(fmax(0.1 / estimate, 2), 1e5);
+    for (int i = 0; i < ROUNDS && !tn_error(context); i++)
+        rounds[i] = time_runs(context, step, count);
+    if (isnan(estimate) || tn_error(context))
+        return NAN;
+    qsort(rounds, ROUNDS, sizeof *rounds, compare_reals);
+    return rounds[ROUNDS / 2];
+}
+
+static const char *mode_of(const Workload *workload) {
+    return workload->operations > 0 ? "product" : workload->infer ? "infer" : "train";
+}
+
+cJSON *describe_workload(const Cli *cli, const Workload *workload) {
+    cJSON *summary = cJSON_CreateObject();
+    cJSON_AddStringToObject(summary, "net", workload->net);
+    cJSON_AddNumberToObject(summary, "batch", (double)workload->batch);
+    cJSON_AddStringToObject(summary, "mode", mode_of(workload));
+    cJSON_AddStringToObject(summary, "precision", cli->precision);
+    cJSON_AddStringToObject(summary, "device", tn_device_name(cli->context));
+    cJSON_AddNumberToObject(summary, "fallbacks", (double)tn_count(cli->context, TN_COUNT_FALLBACKS));
+    return summary;
+}
+
+void print_workload(Cli *cli, const Workload *workload) {
+    cli_print_text(cli, workload->net, 0);
+    cli_print(cli, ":%lld, %s, %s, on %s: ", (long long)workload->batch, mode_of(workload), cli->precision,
+              tn_device_name(cli->context));
+}

@@ -1,0 +1,130 @@
+/* Settings that train well when the user gives none. */
+#include "base/integer.h"
+#include "train/run.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    USUAL_EPOCHS = 12,
+    MAX_EPOCHS = 1000000,
+    LARGE_IMAGE = 3 * 128 * 128,
+    MIN_BATCHES = 8,      /* in an epoch */
+    TABLE_UPDATES = 1000, /* a small table needs more epochs to get this many */
+    MAX_TABLE_EPOCHS = 200
+};
+
+int64_t count_trainable(const tn_params *params) {
+    int64_t count = 0;
+    for (int i = 0; i < tn_params_count(params); i++)
+        count += tn_params_learns(params, i) ? tn_size(tn_params_array(params, i)) : 0;
+    return count;
+}
+
+static int64_t default_batch(const tn_data *data) {
+    int64_t batch = example_values(data) >= LARGE_IMAGE ? 32 : 128;
+    while (batch > 8 && tn_data_count(data) < MIN_BATCHES * batch)
+        batch /= 2;
+    return batch;
+}
+
+static int64_t default_epochs(const tn_data *data, int64_t batch) {
+    if (tn_data_shape(data).count != 1)
+        return USUAL_EPOCHS;
+    return clamp64(TABLE_UPDATES / ceil_div(tn_data_count(data), batch), USUAL_EPOCHS, MAX_TABLE_EPOCHS);
+}
+
+/* Larger nets, and those that have learnt already, take smaller steps. */
+static double default_rate(const Run *run) {
+    static const struct {
+        const char *optimizer;
+        double rate;
+    } small_net_rates[] = {{"sgd", 0.05}, {"nesterov", 0.05}, {"adagrad", 0.05}, {"rmsprop", 0.002}};
+    if (strcmp(run->options.optimizer, "adadelta") == 0)
+        return 1;
+    double rate = 0.005;
+    for (int i = 0; i < COUNT_OF(small_net_rates); i++)
+        if (strcmp(run->options.optimizer, small_net_rates[i].optimizer) == 0)
+            rate = small_net_rates[i].rate;
+    int64_t size = count_trainable(run->model->params);
+    double divisor = size <= 1000000 ? 1 : size <= 30000000 ? 5 : 20;
+    if (run->model->pretrained && size > 1000000)
+        divisor *= 4;
+    return rate / divisor;
+}
+
+static tn_status choose_schedule(Run *run) {
+    static const char *const names[] = {[TN_SCHEDULE_CONSTANT] = "constant",
+                                        [TN_SCHEDULE_STEP] = "step",
+                                        [TN_SCHEDULE_EXPONENTIAL] = "exponential",
+                                        [TN_SCHEDULE_COSINE] = "cosine",
+                                        [TN_SCHEDULE_ONE_CYCLE] = "one-cycle"};
+    tn_train_options *options = &run->options;
+    int found = options->schedule ? 0 : TN_SCHEDULE_ONE_CYCLE;
+    while (options->schedule && found < COUNT_OF(names) && strcmp(options->schedule, names[found]) != 0)
+        found++;
+    if (found == COUNT_OF(names))
+        return error_set(run->error, TN_ERROR_ARGUMENT,
+                         "the schedule is one-cycle, constant, step, exponential or cosine, not '%s'",
+                         options->schedule);
+    run->schedule = (tn_schedule)found;
+    options->schedule = names[found];
+    bool stepwise = found == TN_SCHEDULE_STEP, exponential = found == TN_SCHEDULE_EXPONENTIAL;
+    if (options->schedule_epochs == 0)
+        options->schedule_epochs = exponential ? 1 : (double)options->epochs / (stepwise ? 3 : 1);
+    if (options->schedule_factor == 0)
+        options->schedule_factor = stepwise ? 0.1 : exponential ? 0.9 : 0;
+    return TN_OK;
+}
+
+static bool is_size(double value) {
+    return value >= 0 && isfinite(value);
+}
+
+static const char *find_fault(const Run *run) {
+    const tn_train_options *options = &run->options;
+    if (options->epochs < 0 || options->epochs > MAX_EPOCHS)
+        return "the number of epochs is at most 1000000, and not negative";
+    if (options->batch < 0 || options->shift < 0 || options->patience < 0 || !is_size(options->rate) ||
+        !is_size(options->schedule_epochs) || !is_size(options->schedule_factor) ||
+        !is_size(options->checkpoint_seconds))
+        return "a training option is negative or not finite";
+    if (options->setting_count < 0 || (options->setting_count && !options->settings))
+        return "the optimiser's settings are missing";
+    if ((options->keep_best || options->patience) && !run->validation)
+        return "keeping the best model and stopping early need a validation set";
+    if (options->resume && !options->out)
+        return "resuming needs the file to resume from";
+    if ((options->shift || options->flip) && tn_data_shape(run->train).count < 2)
+        return "shifting and flipping are for images, and the data has rows";
+    return NULL;
+}
+
+tn_status run_choose_defaults(Run *run) {
+    tn_train_options *options = &run->options;
+    if (find_fault(run))
+        return error_set(run->error, TN_ERROR_ARGUMENT, "%s", find_fault(run));
+    options->keep_best |= options->patience > 0;
+    options->batch = min64(options->batch ? options->batch : default_batch(run->train), tn_data_count(run->train));
+    options->epochs = options->epochs ? options->epochs : default_epochs(run->train, options->batch);
+    options->optimizer = options->optimizer ? options->optimizer : "adamw";
+    options->rate = options->rate > 0 ? options->rate : default_rate(run);
+    options->checkpoint_seconds = options->checkpoint_seconds > 0 ? options->checkpoint_seconds : 600;
+    return choose_schedule(run);
+}
+
+tn_optimizer *run_create_optimizer(const Run *run, int64_t batch) {
+    const tn_train_options *options = &run->options;
+    tn_optimizer *optimizer = tn_optimizer_create(run->model->params, options->optimizer, options->rate);
+    double updates = options->schedule_epochs * (double)ceil_div(tn_data_count(run->train), batch), accumulated = 1;
+    if (strcmp(options->optimizer, "sgd") == 0)
+        tn_optimizer_set(optimizer, TN_MOMENTUM, 0.9);
+    for (int64_t i = 0; i < options->setting_count; i++) {
+        tn_setting_value given = options->settings[i];
+        if (!tn_optimizer_set(optimizer, given.setting, given.value) && given.setting == TN_ACCUMULATE)
+            accumulated = fmax(given.value, 1);
+    }
+    tn_optimizer_set_schedule(optimizer, run->schedule, llround(fmin(fmax(updates / accumulated, 1), INT32_MAX)),
+                              options->schedule_factor);
+    return optimizer;
+}

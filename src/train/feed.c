@@ -1,0 +1,145 @@
+#include "train/feed.h"
+
+#include "base/hash.h"
+#include "base/integer.h"
+
+#include <stdlib.h>
+
+bool feed_can_be_resident(tn_context *context, const tn_data *data) {
+    (void)context;
+    double bytes = (double)tn_data_count(data) * (double)(tn_data_input_bytes(data) + target_bytes(data));
+    return bytes <= 0x1p26;
+}
+
+static tn_array *new_targets(const Feed *feed, int64_t rows) {
+    if (tn_data_target_kind(feed->data) == TN_TARGET_CLASS)
+        return tn_zeros(feed->context, TN_I32, TN_DIMS(rows));
+    return tn_zeros(feed->context, TN_F32, TN_DIMS(rows, tn_data_target_size(feed->data)));
+}
+
+static tn_status write_rows(Feed *feed, const void *inputs, const void *targets) {
+    size_t rows = (size_t)tn_dim(feed->inputs, 0);
+    tn_status status = tn_write(feed->inputs, inputs, rows * tn_data_input_bytes(feed->data));
+    return status ? status : tn_write(feed->targets, targets, rows * target_bytes(feed->data));
+}
+
+static void upload(Feed *feed) {
+    void *inputs = calloc((size_t)feed->count, tn_data_input_bytes(feed->data));
+    void *targets = calloc((size_t)feed->count, target_bytes(feed->data));
+    if (!inputs || !targets)
+        error_out_of_memory(context_error(feed->context));
+    else if (!tn_data_read(feed->data, NULL, feed->count, inputs, targets))
+        write_rows(feed, inputs, targets);
+    free(inputs);
+    free(targets);
+}
+
+tn_status feed_open(Feed *feed, tn_context *context, const tn_data *data, int64_t batch, const tn_group *group,
+                    bool resident) {
+    *feed = (Feed){context, data, tn_data_count(data), batch, .share = group_share(group, batch), .resident = resident};
+    feed->steps = ceil_div(feed->count, batch);
+    feed->width = max64(feed->share.count, 1);
+    int64_t rows = resident ? feed->count : feed->width;
+    feed->inputs = tn_zeros(context, tn_data_type(data), dims_insert(tn_data_shape(data), 0, rows));
+    feed->targets = new_targets(feed, rows);
+    feed->cursor = tn_zeros(context, TN_I32, TN_NO_DIMS);
+    feed->order = resident ? tn_zeros(context, TN_I32, TN_DIMS(feed->steps, feed->width)) : NULL;
+    if (resident && !tn_error(context))
+        upload(feed);
+    return tn_error(context);
+}
+
+void feed_close(Feed *feed) {
+    tn_loader_free(feed->loader);
+    feed->loader = NULL;
+}
+
+static int64_t examples_in(const Feed *feed, int64_t step) {
+    return min64(feed->batch, feed->count - step * feed->batch);
+}
+
+bool feed_is_padded(const Feed *feed, int64_t step) {
+    return feed->share.count == 0 || feed->share.first + feed->share.count > examples_in(feed, step);
+}
+
+/* The clamp changes nothing, and shows that no index needs checking. */
+static tn_array *take_rows(tn_array *rows, tn_array *indices) {
+    return tn_gather(rows, tn_clamp(indices, 0, (double)(tn_dim(rows, 0) - 1)), 0);
+}
+
+Batch feed_batch(const Feed *feed, tn_step *step) {
+    tn_context *context = feed->context;
+    Batch batch = {.inputs = feed->inputs, .targets = feed->targets};
+    if (feed->resident) {
+        tn_array *indices = take_rows(feed->order, feed->cursor);
+        batch.inputs = take_rows(feed->inputs, indices);
+        batch.targets = take_rows(feed->targets, indices);
+    }
+    int64_t last = examples_in(feed, feed->steps - 1);
+    tn_array *count = tn_full(context, TN_I32, TN_NO_DIMS, (double)feed->batch);
+    if (last < feed->batch)
+        count = tn_where(tn_less(feed->cursor, tn_scalar_like(count, (double)(feed->steps - 1))), count,
+                         tn_scalar_like(count, (double)last));
+    batch.count = tn_cast(count, TN_F32);
+    batch.places = tn_add_scalar(tn_arange(context, TN_I32, feed->width), (double)feed->share.first);
+    if (feed_is_padded(feed, feed->steps - 1))
+        batch.mask = tn_less(batch.places, feed->share.count ? count : tn_scalar_like(count, 0));
+    tn_step_assign(step, feed->cursor, tn_add_scalar(feed->cursor, 1));
+    return batch;
+}
+
+static void shuffle(int64_t *order, int64_t count, const uint64_t *key) {
+    for (int64_t i = 0; i < count; i++) {
+        int64_t other = key ? (int64_t)(hash_mix(*key, (uint64_t)i) % (uint64_t)(i + 1)) : i;
+        order[i] = order[other];
+        order[other] = i;
+    }
+}
+
+/* Keeps this rank's rows of each batch. Padding repeats the last example. */
+static void keep_own_rows(const Feed *feed, int64_t *order) {
+    int64_t last = order[feed->count - 1];
+    for (int64_t step = 0; step < feed->steps; step++)
+        for (int64_t row = 0; row < feed->width; row++) {
+            int64_t place = step * feed->batch + feed->share.first + row;
+            order[step * feed->width + row] = place < feed->count ? order[place] : last;
+        }
+}
+
+static void upload_order(Feed *feed, const int64_t *order) {
+    size_t count = (size_t)tn_size(feed->order);
+    int32_t *narrow = calloc(count, sizeof *narrow);
+    for (size_t i = 0; narrow && i < count; i++)
+        narrow[i] = (int32_t)order[i];
+    if (narrow)
+        tn_write(feed->order, narrow, count * sizeof *narrow);
+    else
+        error_out_of_memory(context_error(feed->context));
+    free(narrow);
+}
+
+tn_status feed_seek(Feed *feed, const uint64_t *key, int64_t step) {
+    int64_t *order = calloc((size_t)(feed->steps * feed->batch), sizeof *order);
+    if (!order)
+        return error_out_of_memory(context_error(feed->context));
+    shuffle(order, feed->count, key);
+    keep_own_rows(feed, order);
+    feed_close(feed);
+    if (feed->resident)
+        upload_order(feed, order);
+    else
+        feed->loader =
+            tn_loader_start(feed->data, order + step * feed->width, (feed->steps - step) * feed->width, feed->width, 0);
+    free(order);
+    tn_write(feed->cursor, &(int32_t){(int32_t)step}, sizeof(int32_t));
+    return tn_error(feed->context);
+}
+
+tn_status feed_next(Feed *feed) {
+    const void *inputs, *targets;
+    if (feed->resident)
+        return TN_OK;
+    if (tn_loader_next(feed->loader, &inputs, &targets) != feed->width)
+        return error_set(context_error(feed->context), TN_ERROR_FILE, "the training data ended early");
+    return write_rows(feed, inputs, targets);
+}

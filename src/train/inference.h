@@ -1,0 +1,37 @@
+/* Runs a model over a data set, or a rank's share of it, and hands each example's outputs to the host. */
+#ifndef TENON_TRAIN_INFERENCE_H
+#define TENON_TRAIN_INFERENCE_H
+
+#include "train/adapt.h"
+#include "train/group.h"
+
+typedef struct Inference {
+    tn_model *model;
+    const tn_data *data;
+    Share share;
+    int64_t batch, outputs;
+    bool with_targets;
+    bool is_validation; /* the model's batch handler is not told */
+    tn_step *step;
+    tn_array *input, *output; /* the step keeps them */
+    Arena arena;
+    int64_t *indices;
+    float *results;                            /* one batch of outputs */
+    unsigned char *held_inputs, *held_targets; /* the whole share, if it is held in memory */
+} Inference;
+
+/* `outputs` are logits or values, and may be changed. Returning false stops the run. */
+typedef bool (*ExampleHandler)(int64_t example, float *outputs, const void *target, void *user);
+
+/* Fits the data to the model. A `batch` of 0 is chosen. `inference` is to be closed whatever the result. */
+tn_status inference_open(Inference *inference, tn_model *model, tn_data *data, int64_t batch, const tn_group *group,
+                         bool with_targets);
+/* Reads a small share once, for many runs. */
+tn_status inference_hold_data(Inference *inference);
+tn_status inference_run(Inference *inference, ExampleHandler handler, void *user);
+void inference_close(Inference *inference);
+
+/* Turns logits into probabilities, and returns the logarithm of the sum of their exponentials. */
+double softmax_in_place(float *logits, int64_t count);
+
+#endif

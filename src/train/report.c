@@ -1,0 +1,269 @@
+/* The page of --report. It has no script, and loads nothing. */
+#include "base/integer.h"
+#include "base/number.h"
+#include "train/html.h"
+#include "train/run.h"
+
+#include <math.h>
+
+enum { WORST_CLASSES = 20 };
+
+static const char style[] =
+    ":root{color-scheme:light dark;--ink:#1c2330;--soft:#5d6878;--line:#dde2ea;--card:#fff;--page:#f4f6f9}"
+    "@media(prefers-color-scheme:dark){:root{--ink:#e6eaf0;--soft:#9aa5b5;--line:#333c4a;--card:#1b212b;"
+    "--page:#12161d}}"
+    "body{font:14px/1.4 system-ui,sans-serif;color:var(--ink);background:var(--page);max-width:1160px;margin:auto;"
+    "padding:20px}"
+    "h1{font-size:20px;margin:0;overflow-wrap:anywhere}h2{font-size:15px;margin:0 0 8px}"
+    "p{margin:2px 0 0;color:var(--soft)}"
+    ".row{display:flex;flex-wrap:wrap;gap:14px;margin-top:14px}"
+    ".row>*{flex:1 1 420px;min-width:0;margin:0;padding:14px;background:var(--card);border:1px solid var(--line);"
+    "border-radius:8px;overflow:auto}"
+    ".row>.figure{flex-basis:130px;color:var(--soft)}.figure b{display:block;font-size:24px;color:var(--ink)}"
+    ".chart figcaption{display:flex;gap:14px}.chart h2{flex:1}.chart span::before{content:'\\25cf  '}"
+    ".train,.steps{color:#2f6fde}.validation{color:#d9730d}.steps{opacity:.3}"
+    "polyline{fill:none;stroke:currentColor;stroke-width:2}.steps polyline{stroke-width:1}circle{fill:currentColor}"
+    "svg text{font-size:11px;fill:var(--soft)}.grid{stroke:var(--line)}.axis{stroke:var(--soft)}"
+    "table{border-collapse:collapse;font-variant-numeric:tabular-nums}td,th{padding:3px 6px}"
+    "th{font-weight:400;color:var(--soft);text-align:left;max-width:130px;overflow:hidden;text-overflow:ellipsis;"
+    "white-space:nowrap}"
+    ".counts{width:100%;font-size:12px}.counts td,.counts thead th{text-align:center;padding:6px 3px}"
+    ".turned{writing-mode:vertical-rl;max-height:100px;overflow:hidden;text-overflow:ellipsis}"
+    ".settings{columns:280px}.settings div{display:flex;gap:8px;overflow-wrap:anywhere}"
+    ".settings span{flex:0 0 110px;color:var(--soft)}"
+    ".mistakes{display:grid;grid-template-columns:repeat(auto-fill,minmax(76px,1fr));gap:8px}"
+    ".mistakes figure{margin:0;font-size:12px;text-align:center;overflow-wrap:anywhere}"
+    ".mistakes img{display:block;width:100%;aspect-ratio:1;object-fit:contain;image-rendering:pixelated;"
+    "border-radius:4px}.mistakes small{display:block;font-size:inherit;color:var(--soft)}";
+
+static bool is_over(const Run *run) {
+    return run->progress.event == TN_TRAIN_END;
+}
+
+static void add_heading(Text *page, const Run *run) {
+    text_puts(page, "<!doctype html>\n<html lang='en'><head><meta charset='utf-8'>"
+                    "<meta name='viewport' content='width=device-width,initial-scale=1'>"
+                    "<meta http-equiv='Content-Security-Policy' "
+                    "content=\"default-src 'none';style-src 'unsafe-inline';img-src data:\">");
+    if (!is_over(run))
+        text_puts(page, "<meta http-equiv='refresh' content='5'>");
+    text_puts(page, "<title>Tenon: ");
+    html_text(page, run->model->net);
+    text_printf(page, "</title><style>%s</style></head>\n<body><h1>", style);
+    html_text(page, run->model->net);
+    const char *state = !is_over(run) ? "Training:" : run->epoch < run->options.epochs ? "Stopped after" : "Finished";
+    text_printf(page, "</h1><p>%s %lld of %lld epochs", state, (long long)run->epoch, (long long)run->options.epochs);
+    if (run->best_epoch)
+        text_printf(page, "; the model keeps epoch %lld", (long long)run->best_epoch);
+    text_puts(page, "</p>\n");
+}
+
+static void add_figure(Text *page, const char *label, double value, NumberText text, const char *unit) {
+    if (isfinite(value))
+        text_printf(page, "<div class='figure'><b>%s%s</b>%s</div>", text.text, unit, label);
+}
+
+static void add_figures(Text *page, const tn_progress *now) {
+    text_puts(page, "<div class='row'>");
+    add_figure(page, "validation accuracy", now->accuracy, number_fixed(100 * now->accuracy, 2), "%");
+    add_figure(page, "mean absolute error", now->absolute_error, number_rounded(now->absolute_error, 4), "");
+    add_figure(page, "validation loss", now->loss, number_rounded(now->loss, 4), "");
+    add_figure(page, "training accuracy", now->train_accuracy, number_fixed(100 * now->train_accuracy, 2), "%");
+    add_figure(page, "training loss", now->train_loss, number_rounded(now->train_loss, 4), "");
+    add_figure(page, "examples a second", now->examples_per_second, number_fixed(now->examples_per_second, 0), "");
+    text_puts(page, "</div>\n");
+}
+
+static void add_charts(Text *page, const Run *run) {
+    int64_t count = run->epoch, validated = run->validation ? count : 0, epochs = max64(run->options.epochs, count);
+    ChartPoint *points = ARENA_NEW(page->arena, ChartPoint, 4 * count + 1);
+    page->failed |= !points;
+    if (!points)
+        return;
+    for (int64_t i = 0; i < count; i++) {
+        EpochRecord record = run->history[i];
+        const double values[] = {record.train_loss, record.loss, record.train_accuracy, record.accuracy};
+        for (int kind = 0; kind < COUNT_OF(values); kind++)
+            points[kind * count + i] = (ChartPoint){(double)i + 1, values[kind]};
+    }
+    const Series losses[] = {{"steps", NULL, run->curve, run->curve_points},
+                             {"train", "training", points, count},
+                             {"validation", "validation", points + count, validated}};
+    const Series accuracies[] = {{"train", "training", points + 2 * count, count},
+                                 {"validation", "validation", points + 3 * count, validated}};
+    text_puts(page, "<div class='row'>");
+    html_chart(page, &(Chart){"Loss", epochs, .logarithmic = true, .series = losses, COUNT_OF(losses)});
+    if (run->model->target_kind == TN_TARGET_CLASS)
+        html_chart(page, &(Chart){"Accuracy", epochs, .percent = true, .series = accuracies, COUNT_OF(accuracies)});
+    text_puts(page, "</div>\n");
+}
+
+static void add_class_heading(Text *page, const Run *run, int64_t index, bool turned) {
+    text_puts(page, "<th title='");
+    html_text(page, tn_model_class_name(run->model, index));
+    text_puts(page, turned ? "'><span class='turned'>" : "'><span>");
+    html_text(page, tn_model_class_name(run->model, index));
+    text_puts(page, "</span></th>");
+}
+
+/* The root makes rare mistakes visible. */
+static void add_confusion_cell(Text *page, double count, double row_total, bool right) {
+    if (count == 0)
+        text_puts(page, "<td></td>");
+    else
+        text_printf(page, "<td style='background:rgba(%s,%s)'>%lld</td>", right ? "47,111,222" : "226,74,51",
+                    number_fixed(0.55 * pow(count / row_total, right ? 1 : 0.35), 2).text, (long long)count);
+}
+
+static void add_confusion(Text *page, const Run *run) {
+    const Scores *scores = &run->scores;
+    text_puts(page, "<section><h2>Confusion matrix</h2><p>A row for each true class, a column for each prediction</p>"
+                    "<table class='counts'><thead><tr><th></th>");
+    for (int64_t column = 0; column < scores->outputs; column++)
+        add_class_heading(page, run, column, run->model->classes.at != NULL);
+    text_puts(page, "</tr></thead><tbody>");
+    for (int64_t row = 0; row < scores->outputs; row++) {
+        text_puts(page, "\n<tr>");
+        add_class_heading(page, run, row, false);
+        for (int64_t column = 0; column < scores->outputs; column++)
+            add_confusion_cell(page, scores->confusion[row * scores->outputs + column], scores->classes[row].examples,
+                               row == column);
+        text_puts(page, "</tr>");
+    }
+    text_puts(page, "</tbody></table></section>\n");
+}
+
+static double missed(const Scores *scores, int64_t index) {
+    return scores->classes[index].examples - scores->classes[index].right;
+}
+
+/* The class that comes after `previous` when they are ordered by mistakes, or -1. */
+static int64_t next_worst_class(const Scores *scores, int64_t previous) {
+    int64_t next = -1;
+    for (int64_t i = 0; i < scores->outputs; i++) {
+        bool is_later = previous < 0 || missed(scores, i) < missed(scores, previous) ||
+                        (missed(scores, i) == missed(scores, previous) && i > previous);
+        if (is_later && missed(scores, i) > (next < 0 ? 0 : missed(scores, next)))
+            next = i;
+    }
+    return next;
+}
+
+/* In place of a matrix too large to read. */
+static void add_worst_classes(Text *page, const Run *run) {
+    text_puts(page, "<section><h2>Classes missed most</h2><table class='counts'><thead><tr><th></th><th>examples</th>"
+                    "<th>missed</th><th>wrongly predicted</th></tr></thead><tbody>");
+    for (int64_t shown = 0, index = -1; shown < WORST_CLASSES && (index = next_worst_class(&run->scores, index)) >= 0;
+         shown++) {
+        ClassTally tally = run->scores.classes[index];
+        text_puts(page, "\n<tr>");
+        add_class_heading(page, run, index, false);
+        text_printf(page, "<td>%lld</td><td>%lld</td><td>%lld</td></tr>", (long long)tally.examples,
+                    (long long)(tally.examples - tally.right), (long long)(tally.predicted - tally.right));
+    }
+    text_puts(page, "</tbody></table></section>\n");
+}
+
+static void add_answers(Text *page, const Run *run, const Mistake *mistake) {
+    bool classes = run->scores.has_classes;
+    text_puts(page, "<bdi>");
+    html_text(page, classes ? tn_model_class_name(run->model, (int64_t)mistake->target)
+                            : number_rounded(mistake->target, 5).text);
+    text_puts(page, "</bdi> &rarr; <bdi>");
+    html_text(page, classes ? tn_model_class_name(run->model, (int64_t)mistake->predicted)
+                            : number_rounded(mistake->predicted, 5).text);
+    text_puts(page, "</bdi>");
+    if (classes)
+        text_printf(page, " <small>%s%%</small>", number_fixed(100 * mistake->probability, 1).text);
+}
+
+/* With room for `pixels`, as a picture; else as a row. */
+static void add_mistake(Text *page, const Run *run, const Mistake *mistake, void *pixels) {
+    int64_t example = (int64_t)mistake->example;
+    text_puts(page, pixels ? "\n<figure title='" : "\n<tr><td>");
+    html_text(page, tn_data_example_name(run->validation, example));
+    text_puts(page, pixels ? "'>" : "</td><td>");
+    if (pixels && !tn_data_read(run->validation, &example, 1, pixels, NULL))
+        html_picture(page, pixels, tn_data_type(run->validation), tn_data_shape(run->validation));
+    add_answers(page, run, mistake);
+    text_puts(page, pixels ? "</figure>" : "</td></tr>");
+}
+
+static void add_mistakes(Text *page, const Run *run) {
+    const Mistake *worst = run->scores.mistakes;
+    bool has_pictures = tn_data_shape(run->validation).count == 3;
+    void *pixels = has_pictures ? arena_alloc(page->arena, 1, tn_data_input_bytes(run->validation)) : NULL;
+    text_printf(page, "<section><h2>Worst mistakes</h2><p>%s</p>%s",
+                worst->loss > 0 ? "Truth &rarr; prediction" : "None", pixels ? "<div class='mistakes'>" : "<table>");
+    for (int i = 0; i < MAX_MISTAKES && worst[i].loss > 0; i++)
+        add_mistake(page, run, &worst[i], pixels);
+    text_puts(page, pixels ? "</div></section>\n" : "</table></section>\n");
+}
+
+static void add_setting(Text *page, const char *label, const char *value) {
+    text_printf(page, "\n<div><span>%s</span>", label);
+    html_text(page, value);
+    text_puts(page, "</div>");
+}
+
+static void add_count(Text *page, const char *label, int64_t count) {
+    text_printf(page, "\n<div><span>%s</span>%lld</div>", label, (long long)count);
+}
+
+static void add_optimizer_settings(Text *page, const tn_train_options *options) {
+    static const char *const names[] = {"momentum",  "square decay", "epsilon",    "weight decay", "L1 decay",
+                                        "clip norm", "clip value",   "accumulate", "warm-up"};
+    add_setting(page, "optimiser", options->optimizer);
+    add_setting(page, "learning rate", number_rounded(options->rate, 6).text);
+    add_setting(page, "schedule", options->schedule);
+    for (const tn_setting_value *given = options->settings; given && given < options->settings + options->setting_count;
+         given++)
+        if ((int)given->setting < COUNT_OF(names))
+            add_setting(page, names[given->setting], number_rounded(given->value, 6).text);
+}
+
+static void add_settings(Text *page, const Run *run) {
+    static const char *const precisions[] = {"fp32", "tf32", "bf16", "fp16", "fp64"};
+    const tn_train_options *options = &run->options;
+    text_puts(page, "<div class='row'><section><h2>Settings</h2><div class='settings'>");
+    add_setting(page, "input", dims_text(run->model->shape).text);
+    add_count(page, "parameters", count_trainable(run->model->params));
+    add_count(page, "training set", tn_data_count(run->train));
+    add_count(page, "validation set", run->validation ? tn_data_count(run->validation) : 0);
+    add_count(page, "batch", options->batch);
+    add_optimizer_settings(page, options);
+    add_setting(page, "smoothing", number_rounded(options->smoothing, 6).text);
+    add_count(page, "shift", options->shift);
+    add_setting(page, "flip", options->flip ? "yes" : "no");
+    add_count(page, "seed", (int64_t)options->seed);
+    add_setting(page, "device", tn_device_name(run->context));
+    add_setting(page, "precision", precisions[tn_get_precision(run->context)]);
+    add_count(page, "ranks", tn_group_size(options->group));
+    add_setting(page, "model file", options->out ? options->out : "none");
+    text_puts(page, "</div></section></div>\n");
+}
+
+tn_status report_write(Run *run) {
+    Arena arena = {0};
+    Text page = {.arena = &arena};
+    add_heading(&page, run);
+    add_figures(&page, &run->progress);
+    add_charts(&page, run);
+    if (run->scores.totals.examples > 0) {
+        text_puts(&page, "<div class='row'>");
+        if (run->scores.confusion)
+            add_confusion(&page, run);
+        else if (run->scores.has_classes)
+            add_worst_classes(&page, run);
+        add_mistakes(&page, run);
+        text_puts(&page, "</div>\n");
+    }
+    add_settings(&page, run);
+    text_puts(&page, "</body></html>\n");
+    if (page.failed)
+        error_out_of_memory(run->error);
+    if (!run->error->status)
+        os_write_file(run->options.report, page.data, page.length, run->error);
+    arena_free(&arena);
+    return run->error->status;
+}

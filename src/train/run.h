@@ -1,0 +1,101 @@
+/* One call of tn_train: what its parts share. */
+#ifndef TENON_TRAIN_RUN_H
+#define TENON_TRAIN_RUN_H
+
+#include "train/exchange.h"
+#include "train/feed.h"
+#include "train/html.h"
+#include "train/scores.h"
+
+/* Doubles only: a checkpoint holds these as a tensor. */
+typedef struct EpochRecord {
+    double train_loss, train_accuracy, loss, accuracy;
+} EpochRecord;
+
+enum { MAX_CURVE_POINTS = 512 };
+
+/* The compiled steps, and the arrays that only they use. */
+typedef struct Steps {
+    size_t scope;
+    Feed feed;
+    tn_optimizer *optimizer;
+    tn_step *whole;
+    tn_step *padded;   /* for a net with batch statistics, which must leave the padding out; else NULL */
+    Exchange exchange; /* with several ranks, the two steps above only compute gradients */
+    tn_array *rate;
+    /* This epoch's sums, for each row of the batch: no launch is spent on adding rows up. */
+    tn_array *loss_sums, *right_sums;
+} Steps;
+
+typedef struct Run {
+    tn_context *context;
+    Error *error;
+    Arena arena;
+    tn_model *model;
+    tn_data *train, *validation;
+    tn_train_options options; /* with the defaults filled in */
+    tn_schedule schedule;
+    uint64_t fingerprint; /* of the training data */
+
+    Steps steps;
+    Inference validator;
+    Scores scores; /* of the kept epoch, or of the last */
+
+    int64_t epoch, step;  /* epochs done, and batches done in the next */
+    EpochRecord *history; /* of the epochs done */
+    int64_t best_epoch;   /* counted from 1; 0 if none is kept apart */
+    tn_params *best;
+
+    tn_progress progress;
+    ChartPoint curve[MAX_CURVE_POINTS]; /* the training loss between looks at the device */
+    int curve_points;
+} Run;
+
+static inline bool run_leads(const Run *run) {
+    return tn_group_rank(run->options.group) == 0;
+}
+
+/* ---- defaults.c ---- */
+
+/* Checks the options, and fills in what they leave open. */
+tn_status run_choose_defaults(Run *run);
+tn_optimizer *run_create_optimizer(const Run *run, int64_t batch);
+int64_t count_trainable(const tn_params *params);
+
+/* ---- steps.c ---- */
+
+/* Builds and compiles the steps. If memory lacks, the error says which batch size fits. */
+tn_status steps_open(Run *run);
+void steps_close(Run *run);
+tn_status steps_run(Run *run);
+/* The rows' sums over all ranks: `options.batch` losses, then as many counts of right answers. */
+tn_status steps_read_sums(Run *run, float *sums);
+/* The reverse; NULL stands for zeros. */
+tn_status steps_write_sums(Run *run, const float *sums);
+
+/* ---- checkpoint.c ---- */
+
+typedef struct Checkpoint {
+    TensorFile file; /* no header if there is nothing to resume */
+    void *received;  /* the bytes, on ranks other than the first */
+} Checkpoint;
+
+/* Opens `out` if the run is to resume from it, and restores the model and the position. */
+tn_status checkpoint_open(Run *run, Checkpoint *checkpoint);
+/* Restores the rest, once the steps exist. */
+tn_status checkpoint_restore_state(Run *run, const Checkpoint *checkpoint);
+void checkpoint_close(Checkpoint *checkpoint);
+tn_status checkpoint_save(Run *run);
+
+/* ---- ranks.c ---- */
+
+/* Fails on all ranks unless they have the same net, data and settings. */
+tn_status ranks_check_alike(Run *run);
+/* Gives all ranks the first one's weights and running statistics. */
+tn_status ranks_copy_weights(Run *run);
+
+/* ---- report.c ---- */
+
+tn_status report_write(Run *run);
+
+#endif

@@ -1,0 +1,166 @@
+/* The training step: batch, augmentation, net, loss, metrics and update, all on the device. */
+#include "tenon/nn.h"
+#include "train/run.h"
+
+#include <string.h>
+
+static bool has_batch_statistics(const tn_params *params) {
+    for (int i = 0; i < tn_params_count(params); i++)
+        if (tn_params_role(params, i) == TN_ROLE_BUFFER)
+            return true;
+    return false;
+}
+
+static tn_array *augment(const Run *run, tn_array *x) {
+    if (run->options.shift)
+        x = tn_random_shift(run->model->params, x, run->options.shift);
+    return run->options.flip ? tn_random_flip(run->model->params, x, -1) : x;
+}
+
+static tn_array *without_padding(tn_array *terms, const Batch *batch) {
+    return batch->mask ? tn_where(batch->mask, terms, tn_scalar_like(terms, 0)) : terms;
+}
+
+static void accumulate(tn_step *step, tn_array *sums, tn_array *terms, const Batch *batch) {
+    tn_step_assign(step, sums, tn_add(sums, without_padding(tn_cast(terms, TN_F32), batch)));
+}
+
+/* These give each row's loss, and add its metrics to the sums. */
+
+static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batch, tn_array *logits,
+                                      tn_array *members) {
+    tn_loss_options options = {.reduction = TN_REDUCE_NONE, .smoothing = run->options.smoothing};
+    /* Labels are in range already; the clamp shows that they need no check. */
+    tn_array *labels = tn_clamp(batch->targets, 0, (double)(tn_dim(logits, 1) - 1));
+    tn_array *terms =
+        members ? tn_ensemble_loss(members, labels, &options) : tn_cross_entropy(logits, labels, &options);
+    accumulate(step, run->steps.loss_sums, members ? tn_mul_scalar(terms, 1 / (double)tn_dim(members, 2)) : terms,
+               batch);
+    accumulate(step, run->steps.right_sums, tn_equal(tn_argmax(logits, TN_DIMS(1), false), labels), batch);
+    return terms;
+}
+
+/* The loss is reported in the targets' own units, and minimised in units of their deviations. */
+static tn_array *regression_terms(Run *run, tn_step *step, const Batch *batch, tn_array *values) {
+    tn_array *errors = tn_sub(values, batch->targets);
+    accumulate(step, run->steps.loss_sums, tn_mean(tn_square(errors), TN_DIMS(1), false), batch);
+    return tn_mean(tn_square(model_in_target_deviations(run->model, errors)), TN_DIMS(1), false);
+}
+
+static tn_step *build_step(Run *run, bool masks_statistics) {
+    tn_params *params = run->model->params;
+    tn_step *step = tn_step_create(run->context);
+    size_t scope = tn_scope_begin(run->context);
+    Batch batch = feed_batch(&run->steps.feed, step);
+    tn_params_begin(params, true);
+    tn_params_set_examples(params, batch.places, masks_statistics ? batch.mask : NULL);
+    ModelPass pass = {0};
+    tn_array *outputs = model_forward(run->model, augment(run, batch.inputs), &pass);
+    tn_array *terms = run->model->target_kind == TN_TARGET_CLASS
+                          ? classification_terms(run, step, &batch, outputs, pass.members)
+                          : regression_terms(run, step, &batch, outputs);
+    tn_array *loss = tn_div(tn_sum(without_padding(terms, &batch), TN_NO_DIMS, false), batch.count);
+    if (tn_group_size(run->options.group) == 1)
+        tn_minimize(run->steps.optimizer, step, loss);
+    else if (!exchange_add_gradients(&run->steps.exchange, step, loss))
+        tn_params_commit(params, step);
+    tn_params_begin(params, false);
+    tn_scope_end(run->context, scope);
+    if (!tn_error(run->context))
+        tn_step_compile(step);
+    return step;
+}
+
+static tn_status build_steps(Run *run, int64_t batch, bool resident) {
+    Steps *steps = &run->steps;
+    Feed *feed = &steps->feed;
+    steps->scope = tn_scope_begin(run->context);
+    if (feed_open(feed, run->context, run->train, batch, run->options.group, resident))
+        return run->error->status;
+    steps->optimizer = run_create_optimizer(run, batch);
+    steps->loss_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));
+    steps->right_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));
+    steps->exchange =
+        (Exchange){run->options.group, run->model->params, steps->optimizer, .as_bf16 = run->options.bf16_gradients};
+    if (!run->error->status)
+        steps->whole = build_step(run, false);
+    if (!run->error->status && has_batch_statistics(run->model->params) && feed_is_padded(feed, feed->steps - 1))
+        steps->padded = build_step(run, true);
+    steps->rate = tn_cast(tn_optimizer_rate(steps->optimizer), TN_F32);
+    return run->error->status;
+}
+
+void steps_close(Run *run) {
+    Steps *steps = &run->steps;
+    if (!steps->feed.context)
+        return;
+    feed_close(&steps->feed);
+    exchange_close(&steps->exchange);
+    tn_step_free(steps->whole);
+    tn_step_free(steps->padded);
+    tn_optimizer_free(steps->optimizer);
+    tn_scope_end(run->context, steps->scope);
+    *steps = (Steps){0};
+}
+
+static tn_status build_again(Run *run, int64_t batch) {
+    steps_close(run);
+    error_clear(run->error);
+    return build_steps(run, batch, false);
+}
+
+/* Tries smaller batches, so that the advice is known to work. */
+static tn_status advise_batch(Run *run) {
+    Error lack = *run->error;
+    int64_t batch = run->options.batch / 2;
+    while (batch >= 1 && build_again(run, batch) == TN_ERROR_MEMORY)
+        batch /= 2;
+    bool fits = !run->error->status;
+    error_clear(run->error);
+    if (!fits)
+        return error_set(run->error, lack.status, "%s. No batch size fits: use a smaller net, or another device",
+                         lack.message);
+    return error_set(run->error, lack.status, "%s. A batch size of %lld fits, in place of %lld", lack.message,
+                     (long long)batch, (long long)run->options.batch);
+}
+
+tn_status steps_open(Run *run) {
+    const tn_train_options *options = &run->options;
+    bool resident =
+        !options->stream && tn_group_size(options->group) == 1 && feed_can_be_resident(run->context, run->train);
+    tn_status status = build_steps(run, options->batch, resident);
+    if (status == TN_ERROR_MEMORY && resident)
+        status = build_again(run, options->batch);
+    return status == TN_ERROR_MEMORY ? advise_batch(run) : status;
+}
+
+tn_status steps_run(Run *run) {
+    Steps *steps = &run->steps;
+    tn_step *step = steps->padded && feed_is_padded(&steps->feed, run->step) ? steps->padded : steps->whole;
+    if (feed_next(&steps->feed))
+        return run->error->status;
+    return tn_group_size(run->options.group) == 1 ? tn_step_run(step) : exchange_run(&steps->exchange, step);
+}
+
+tn_status steps_read_sums(Run *run, float *sums) {
+    const Feed *feed = &run->steps.feed;
+    size_t bytes = (size_t)feed->share.count * sizeof *sums;
+    memset(sums, 0, 2 * (size_t)feed->batch * sizeof *sums);
+    if (bytes && (tn_read(run->steps.loss_sums, sums + feed->share.first, bytes) ||
+                  tn_read(run->steps.right_sums, sums + feed->batch + feed->share.first, bytes)))
+        return run->error->status;
+    return group_sum(run->options.group, sums, 2 * feed->batch, TN_F32, run->error);
+}
+
+tn_status steps_write_sums(Run *run, const float *sums) {
+    const Feed *feed = &run->steps.feed;
+    size_t bytes = (size_t)feed->share.count * sizeof *sums;
+    if (!sums || !bytes) {
+        tn_fill(run->steps.loss_sums, 0);
+        tn_fill(run->steps.right_sums, 0);
+    } else {
+        tn_write(run->steps.loss_sums, sums + feed->share.first, bytes);
+        tn_write(run->steps.right_sums, sums + feed->batch + feed->share.first, bytes);
+    }
+    return run->error->status;
+}
