@@ -53,3 +53,14 @@ foreach(source ${python_tests})
   # pytest's status when the whole file skips itself
   set_tests_properties(${source} PROPERTIES SKIP_RETURN_CODE 5)
 endforeach()
+
+# The faulty driver, and a program that meets it through the C API.
+find_path(OPENCL_LAYER_INCLUDE_DIR CL/cl_layer.h)
+if(OPENCL_LAYER_INCLUDE_DIR AND CMAKE_SYSTEM_NAME STREQUAL Linux)
+  file(GLOB layer_sources CONFIGURE_DEPENDS tests/faults/layer/*.c)
+  add_library(fault_layer MODULE ${layer_sources})
+  target_include_directories(fault_layer SYSTEM PRIVATE ${OPENCL_LAYER_INCLUDE_DIR})
+  add_executable(fault_client tests/faults/client.c)
+  target_link_libraries(fault_client PRIVATE tenon_shared -pthread)
+  set_target_properties(fault_layer fault_client PROPERTIES LIBRARY_OUTPUT_DIRECTORY tests RUNTIME_OUTPUT_DIRECTORY tests)
+endif()
