@@ -1,5 +1,7 @@
 /* The command table. The includer defines COMMAND, for `tenon NAME`, and PROGRAM, for a link to tenon called NAME. */
 /* clang-format off */
+COMMAND("run", command_run, "Compute a model's outputs for inputs in .npy files")
+COMMAND("export", command_export, "Write a model as ONNX")
 COMMAND("devices", command_devices, "List the devices")
 COMMAND("doctor", command_doctor, "Check the OpenCL drivers and devices, and say what to do about faults")
 COMMAND("train", command_train, "Train a net on a data set")

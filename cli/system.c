@@ -2,6 +2,7 @@
 #define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 #include "cli.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -22,6 +23,22 @@ bool stderr_is_terminal(void) {
 bool path_exists(const char *path) {
     struct stat information;
     return stat(path, &information) == 0;
+}
+
+static bool make_folder(const char *path) {
+#ifdef _WIN32
+    return mkdir(path) == 0 || errno == EEXIST;
+#else
+    return mkdir(path, 0777) == 0 || errno == EEXIST;
+#endif
+}
+
+bool make_folders(const char *path) {
+    char parent[4096];
+    for (size_t end = 1; end < sizeof parent && path[end - 1] && path[end]; end++)
+        if (path[end] == '/' && snprintf(parent, end + 1, "%s", path) > 0)
+            make_folder(parent);
+    return !*path || make_folder(path);
 }
 
 static void note_stop(int number) {

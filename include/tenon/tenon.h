@@ -11,6 +11,7 @@
 #include "tenon/model.h"
 #include "tenon/net.h"
 #include "tenon/nn.h"
+#include "tenon/onnx.h"
 #include "tenon/optimizer.h"
 #include "tenon/params.h"
 #include "tenon/qlearning.h"

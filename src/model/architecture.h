@@ -38,6 +38,7 @@ typedef struct Architecture {
     void (*release)(void *state);
 } Architecture;
 
+extern const Architecture onnx_architecture;
 /* The formats that files are tried against, in order, then NULL. */
 extern const Architecture *const file_architectures[];
 

@@ -2,5 +2,6 @@
 #include "model/architecture.h"
 
 const Architecture *const file_architectures[] = {
+    &onnx_architecture,
     NULL,
 };

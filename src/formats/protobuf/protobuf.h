@@ -147,6 +147,8 @@ void pb_end(PbWriter *writer);
 void pb_put_message(PbWriter *writer, const char *name, PbMessage message);
 /* Likewise, but into the current message, and without the field `except`, which may be NULL. */
 void pb_put_fields(PbWriter *writer, PbMessage message, const char *except);
+/* Likewise, but only the field `name`. */
+void pb_put_field(PbWriter *writer, PbMessage message, const char *name);
 void pb_writer_free(PbWriter *writer);
 
 #endif

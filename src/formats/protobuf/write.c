@@ -125,17 +125,20 @@ static void put_value(PbWriter *writer, PbMessage message, const PbField *field,
     }
 }
 
+void pb_put_field(PbWriter *writer, PbMessage message, const char *name) {
+    const PbField *field = pb_field_named(message.schema, name);
+    size_t count = pb_count(message, name);
+    if (count && field->repeated && (field->type == PB_FLOAT || field->type == PB_DOUBLE))
+        pb_put_bytes(writer, name, pb_packed(message, name).data, pb_packed(message, name).size);
+    else
+        for (size_t i = 0; i < count; i++)
+            put_value(writer, message, field, i);
+}
+
 void pb_put_fields(PbWriter *writer, PbMessage message, const char *except) {
-    for (const PbSlot *slot = message.slots; slot; slot = slot->next) {
-        const PbField *field = slot->field;
-        if (except && strcmp(field->name, except) == 0)
-            continue;
-        if (field->repeated && (field->type == PB_FLOAT || field->type == PB_DOUBLE))
-            pb_put_bytes(writer, field->name, slot->values, slot->count * pb_value_size(field->type));
-        else
-            for (size_t i = 0; i < slot->count; i++)
-                put_value(writer, message, field, i);
-    }
+    for (const PbSlot *slot = message.slots; slot; slot = slot->next)
+        if (!except || strcmp(slot->field->name, except) != 0)
+            pb_put_field(writer, message, slot->field->name);
 }
 
 void pb_put_message(PbWriter *writer, const char *name, PbMessage message) {

@@ -1,0 +1,123 @@
+#include "formats/onnx/tensor.h"
+
+#include "base/half.h"
+
+int64_t shape_count(tn_dims shape) {
+    int64_t count = 1;
+    bool empty = false;
+    for (int axis = 0; axis < shape.count; axis++) {
+        int64_t length = shape.at[axis];
+        if (length < 0 || length > MAX_ELEMENTS / count)
+            return -1;
+        empty |= length == 0;
+        count *= length ? length : 1;
+    }
+    return empty ? 0 : count;
+}
+
+OnnxTensor tensor_describe(Job job, PbMessage proto) {
+    OnnxTensor tensor = {.name = pb_string(proto, "name"), .proto = proto};
+    int64_t type = pb_int(proto, "data_type");
+    if (!onnx_type_info(type).bits)
+        JOB_UNSUPPORTED(job, "tensor '%s' has the type %s, which is not supported", tensor.name,
+                        onnx_type_info(type).name);
+    tensor.type = (OnnxType)type;
+    if (pb_count(proto, "dims") > TN_MAX_RANK)
+        JOB_UNSUPPORTED(job, "tensor '%s' has more than %d axes", tensor.name, TN_MAX_RANK);
+    for (; (size_t)tensor.shape.count < pb_count(proto, "dims"); tensor.shape.count++)
+        tensor.shape.at[tensor.shape.count] = pb_int_at(proto, "dims", (size_t)tensor.shape.count);
+    tensor.count = shape_count(tensor.shape);
+    if (tensor.count < 0)
+        JOB_MALFORMED(job, "tensor '%s' has the impossible shape %s", tensor.name, dims_text(tensor.shape).text);
+    return tensor;
+}
+
+/* Integer lists hold one element in each entry, or two of four bits. This gives the layout of `raw_data`. */
+static PbBytes narrow_list(Job job, PbBytes list, int bits) {
+    size_t count = list.size / sizeof(int64_t), size = (size_t)(bits + 7) / 8;
+    if (size == sizeof(int64_t))
+        return list;
+    unsigned char *data = arena_alloc(job.arena, count, size);
+    for (size_t i = 0; i < count; i++)
+        memcpy(data + i * size, list.data + i * sizeof(int64_t), size);
+    return (PbBytes){data, count * size};
+}
+
+static PbBytes stored_bytes(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
+    PbMessage proto = tensor->proto;
+    int bits = onnx_type_info(tensor->type).bits;
+    if (pb_int(proto, "data_location") == 1)
+        return external_data(job, files, proto);
+    if (pb_bytes(proto, "raw_data").size)
+        return pb_bytes(proto, "raw_data");
+    switch (tensor->type) {
+    case ONNX_FLOAT: return pb_packed(proto, "float_data");
+    case ONNX_DOUBLE: return pb_packed(proto, "double_data");
+    case ONNX_INT64: return pb_packed(proto, "int64_data");
+    case ONNX_UINT32:
+    case ONNX_UINT64: return narrow_list(job, pb_packed(proto, "uint64_data"), bits);
+    default: return narrow_list(job, pb_packed(proto, "int32_data"), bits);
+    }
+}
+
+static const void *widen(Job job, const unsigned char *data, int64_t count, TypeInfo info) {
+    size_t size = tn_dtype_size(info.carrier);
+    unsigned char *wide = arena_alloc(job.arena, (size_t)count, size);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t value = 0;
+        memcpy(&value, data + i * info.bits / 8, (size_t)(info.bits + 7) / 8);
+        if (info.bits == 4)
+            value = value >> (i % 2 * 4) & 15;
+        if (info.is_signed && value >> (info.bits - 1))
+            value -= (int64_t)1 << info.bits;
+        if (info.carrier == TN_BOOL)
+            value = value != 0;
+        memcpy(wide + (size_t)i * size, &value, size);
+    }
+    return wide;
+}
+
+const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
+    TypeInfo info = onnx_type_info(tensor->type);
+    PbBytes bytes = stored_bytes(job, files, tensor);
+    uint64_t needed = (uint64_t)(tensor->count * info.bits + 7) / 8;
+    if (bytes.size != needed)
+        JOB_MALFORMED(job, "tensor '%s' is %s %s, which takes %llu bytes, but it has %zu", tensor->name, info.name,
+                      dims_text(tensor->shape).text, (unsigned long long)needed, bytes.size);
+    for (int64_t i = 0; tensor->type == ONNX_UINT64 && i < tensor->count; i++)
+        if (element_as_int(bytes.data, TN_I64, i) < 0)
+            JOB_UNSUPPORTED(job, "tensor '%s': uint64 values from 2^63 up are not supported", tensor->name);
+    bool as_is = (size_t)info.bits == 8 * tn_dtype_size(info.carrier) && tensor->type != ONNX_BOOL;
+    return as_is ? bytes.data : widen(job, bytes.data, tensor->count, info);
+}
+
+double element_as_real(const void *data, tn_dtype dtype, int64_t index) {
+    union {
+        float f32;
+        double f64;
+        uint16_t half;
+        int32_t i32;
+        int64_t i64;
+        uint8_t byte;
+    } element = {.i64 = 0};
+    memcpy(&element, (const char *)data + (size_t)index * tn_dtype_size(dtype), tn_dtype_size(dtype));
+    switch (dtype) {
+    case TN_F32: return element.f32;
+    case TN_F64: return element.f64;
+    case TN_F16: return f16_to_float(element.half);
+    case TN_BF16: return bf16_to_float(element.half);
+    case TN_I32: return element.i32;
+    case TN_I64: return (double)element.i64;
+    default: return element.byte;
+    }
+}
+
+int64_t element_as_int(const void *data, tn_dtype dtype, int64_t index) {
+    if (dtype == TN_I64) {
+        int64_t value;
+        memcpy(&value, (const char *)data + (size_t)index * sizeof value, sizeof value);
+        return value;
+    }
+    double real = element_as_real(data, dtype, index);
+    return fabs(real) < 0x1p63 ? (int64_t)real : real > 0 ? INT64_MAX : INT64_MIN;
+}

@@ -1,0 +1,85 @@
+#include "formats/onnx/build.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MAX_CHEAP_COUNT = 1 << 14, MAX_FOLDED_BYTES = 32 << 20 };
+
+Value *value_of_contents(Build *build, const void *contents, OnnxType type, tn_dims shape) {
+    Value *value = ARENA_NEW(build->job.arena, Value, 1);
+    *value =
+        (Value){.type = type, .shape = shape, .contents = contents, .costly = shape_count(shape) > MAX_CHEAP_COUNT};
+    return value;
+}
+
+Value *value_of_array(Build *build, tn_array *array, OnnxType type, Origin origin) {
+    job_check(build->job);
+    Value *value = value_of_contents(build, NULL, type, tn_shape(array));
+    value->array = array;
+    value->origin = origin;
+    return value;
+}
+
+Value *value_of_tensor(Build *build, PbMessage proto) {
+    OnnxTensor tensor = tensor_describe(build->job, proto);
+    build_spend(build, tensor.count / MAX_CHEAP_COUNT);
+    return value_of_contents(build, tensor_contents(build->job, &build->net->external, &tensor), tensor.type,
+                             tensor.shape);
+}
+
+static void require_tensor(Build *build, const Value *value) {
+    if (value->type == ONNX_UNDEFINED)
+        JOB_UNSUPPORTED(build->job, "a sequence is used where only a tensor is supported");
+}
+
+/* A constant with one value throughout becomes part of the kernels, and takes no buffer. */
+static tn_array *constant_array(Build *build, const Value *value) {
+    tn_dtype dtype = onnx_type_info(value->type).carrier;
+    size_t size = tn_dtype_size(dtype), bytes = (size_t)shape_count(value->shape) * size;
+    if (bytes && memcmp(value->contents, (const char *)value->contents + size, bytes - size) == 0) {
+        double first = element_as_real(value->contents, dtype, 0);
+        if (dtype != TN_I64 || fabs(first) < 0x1p53)
+            return tn_full(build->job.context, dtype, value->shape, first);
+    }
+    return tn_from_data(build->job.context, dtype, value->shape, value->contents, bytes);
+}
+
+tn_array *value_array(Build *build, Value *value) {
+    require_tensor(build, value);
+    if (!value->array)
+        value->array = constant_array(build, value);
+    job_check(build->job);
+    return value->array;
+}
+
+const void *value_contents(Build *build, Value *value) {
+    require_tensor(build, value);
+    if (value->contents)
+        return value->contents;
+    if (value->origin == FROM_INPUTS && !build->pass->once)
+        JOB_UNSUPPORTED(build->job, "a shape or choice here depends on the contents of the model's inputs; that works "
+                                    "for a single run (tenon run), but not in a step that is compiled once");
+    int64_t count = shape_count(value->shape);
+    if (count > MAX_HOST_COUNT)
+        JOB_UNSUPPORTED(build->job, "an input has more than %d elements", MAX_HOST_COUNT);
+    size_t bytes = (size_t)count * tn_dtype_size(tn_type(value->array));
+    void *contents = arena_alloc(build->job.arena, bytes + 1, 1);
+    if (value->costly && build->pass->once)
+        value->array = tn_store(value->array); /* so that later nodes don't compute it again */
+    if (value->costly)
+        tn_read(value->array, contents, bytes);
+    else
+        context_read_on_host(value->array, contents, bytes);
+    job_check(build->job);
+    value->contents = contents;
+    return contents;
+}
+
+void value_fold(Build *build, Value *value) {
+    if (value->origin != FROM_CONSTANTS || value->costly || !value->array || value->contents ||
+        build->folded_bytes > MAX_FOLDED_BYTES)
+        return;
+    value_contents(build, value);
+    build->folded_bytes += (size_t)shape_count(value->shape) * tn_dtype_size(tn_type(value->array));
+    value->array = NULL;
+}

@@ -1,0 +1,132 @@
+/* ONNX doesn't say which initialisers are trained. This tells them from constants by how they are used. */
+#include "formats/onnx/net.h"
+#include "formats/onnx/operator.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MAX_SHAPE_LIKE = 8,        /* a list this short may be part of shape arithmetic */
+    MAX_CONSTANT_COUNT = 1024, /* anything larger is uploaded once, as a buffer */
+    MAX_COPIED_FACTOR = 4      /* bounds what Identity nodes may add, against the initialisers' own size */
+};
+
+static Weight *add_weight(Job job, OnnxNet *net, OnnxTensor tensor) {
+    if (!*tensor.name || name_map_get(&net->weights_by_name, tensor.name))
+        JOB_MALFORMED(job, "the name of initialiser '%s' is empty or used twice", tensor.name);
+    Weight *weight = ARENA_NEW(job.arena, Weight, 1);
+    weight->tensor = tensor;
+    LIST_PUSH(job.arena, net->weights, weight);
+    name_map_set(job.arena, &net->weights_by_name, tensor.name, weight);
+    return weight;
+}
+
+/* PyTorch stores equal parameters once, and copies them with Identity. They must be free to part in training. */
+static void read_nodes(Job job, OnnxNet *net, tn_params *params, PbMessage graph) {
+    double spare = 1 << 20;
+    for (int i = 0; i < net->weights.count; i++)
+        spare += MAX_COPIED_FACTOR * (double)net->weights.at[i]->tensor.count;
+    for (size_t i = 0; i < pb_count(graph, "node"); i++) {
+        PbMessage node = pb_message_at(graph, "node", i);
+        const Weight *source = name_map_get(&net->weights_by_name, pb_string(node, "input"));
+        if (source && onnx_node_is(node, "Identity") && (double)source->tensor.count <= spare &&
+            tn_params_find(params, source->tensor.name) < 0) {
+            OnnxTensor copy = source->tensor;
+            copy.name = pb_string(node, "output");
+            add_weight(job, net, copy);
+            spare -= (double)copy.count;
+        } else {
+            LIST_PUSH(job.arena, net->nodes, node);
+        }
+    }
+}
+
+/* `data` holds the names of the values that come from the inputs or from large weights. */
+static void note_uses(Job job, OnnxNet *net, PbMessage node, NameMap *data) {
+    const Operator *known = operator_for(node);
+    int flags = known ? known->flags : 0;
+    bool has_data = false;
+    for (size_t i = 0; i < pb_count(node, "input"); i++)
+        has_data |= name_map_get(data, pb_string_at(node, "input", i)) != NULL;
+    for (size_t i = 0; i < pb_count(node, "input"); i++) {
+        Weight *weight = name_map_get(&net->weights_by_name, pb_string_at(node, "input", i));
+        if (!weight)
+            continue;
+        weight->uses++;
+        weight->meets_data |= has_data;
+        weight->is_setting |= i > 0 && (flags & TAKES_SETTINGS);
+        weight->is_statistic |= i >= 3 && onnx_node_is(node, "BatchNormalization");
+    }
+    for (size_t i = 0; has_data && !(flags & READS_SHAPE_ONLY) && i < pb_count(node, "output"); i++)
+        if (*pb_string_at(node, "output", i))
+            name_map_set(job.arena, data, pb_string_at(node, "output", i), net);
+}
+
+static void find_uses(Job job, OnnxNet *net) {
+    NameMap data = {0};
+    for (int i = 0; i < net->inputs.count; i++)
+        name_map_set(job.arena, &data, net->inputs.at[i].name, net);
+    for (int i = 0; i < net->weights.count; i++) {
+        const OnnxTensor *tensor = &net->weights.at[i]->tensor;
+        if (tensor->count > MAX_SHAPE_LIKE && onnx_type_info(tensor->type).is_real)
+            name_map_set(job.arena, &data, tensor->name, net);
+    }
+    for (int i = 0; i < net->nodes.count; i++)
+        note_uses(job, net, net->nodes.at[i], &data);
+}
+
+/* Attention masks hold -inf, or the lowest float in its place. */
+static bool is_mask(const OnnxTensor *tensor, const void *contents) {
+    for (int64_t i = 0; tensor->type == ONNX_FLOAT && i < tensor->count; i++) {
+        float value;
+        memcpy(&value, (const char *)contents + (size_t)i * sizeof value, sizeof value);
+        if (fabsf(value) > 1e30f)
+            return true;
+    }
+    return false;
+}
+
+static bool is_trainable(const Weight *weight, const void *contents) {
+    const OnnxTensor *tensor = &weight->tensor;
+    return (tensor->type == ONNX_FLOAT || tensor->type == ONNX_DOUBLE) && tensor->shape.count > 0 &&
+           tensor->count > 0 && !weight->is_setting && !weight->is_statistic &&
+           (weight->meets_data || tensor->count > MAX_SHAPE_LIKE) && !is_mask(tensor, contents);
+}
+
+static void check_saved(Job job, const OnnxTensor *tensor, const tn_array *saved) {
+    tn_dims shape = tn_shape(saved);
+    if (tn_type(saved) != onnx_type_info(tensor->type).carrier || !dims_equal(shape, tensor->shape))
+        JOB_MALFORMED(job, "the saved '%s' is %s %s, but the net needs %s %s", tensor->name,
+                      tn_dtype_name(tn_type(saved)), dims_text(shape).text, onnx_type_info(tensor->type).name,
+                      dims_text(tensor->shape).text);
+}
+
+static void place_weight(Job job, OnnxNet *net, tn_params *params, Weight *weight) {
+    const OnnxTensor *tensor = &weight->tensor;
+    int saved = tn_params_find(params, tensor->name);
+    if (saved >= 0) {
+        check_saved(job, tensor, tn_params_array(params, saved));
+        return;
+    }
+    const void *contents = tensor_contents(job, &net->external, tensor);
+    bool trainable = is_trainable(weight, contents);
+    if (!trainable && !weight->is_statistic && tensor->count <= MAX_CONSTANT_COUNT) {
+        weight->contents = contents;
+        return;
+    }
+    tn_dtype dtype = onnx_type_info(tensor->type).carrier;
+    tn_array *stored =
+        tn_from_data(job.context, dtype, tensor->shape, contents, (size_t)tensor->count * tn_dtype_size(dtype));
+    tn_params_add(params, tensor->name, stored, trainable ? TN_ROLE_TRAINABLE : TN_ROLE_BUFFER);
+    job_check(job);
+}
+
+void onnx_read_weights(Job job, OnnxNet *net, tn_params *params) {
+    PbMessage graph = pb_message(net->model, "graph");
+    for (size_t i = 0; i < pb_count(graph, "initializer"); i++)
+        add_weight(job, net, tensor_describe(job, pb_message_at(graph, "initializer", i)));
+    read_nodes(job, net, params, graph);
+    find_uses(job, net);
+    for (int i = 0; i < net->weights.count; i++)
+        place_weight(job, net, params, net->weights.at[i]);
+}

@@ -1,0 +1,115 @@
+"""ONNX's own test cases: each passes, or is refused with the name of an operator. None may give a wrong number."""
+
+import os
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+onnx = pytest.importorskip("onnx")
+
+from harness import DEVICE, RefusedError, assert_same, run, save  # noqa: E402
+
+DATA = Path("/usr/share/libonnx-testdata/data")
+RANDOM = {"Bernoulli", "RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-testdata is not installed")
+
+# One case for each kind of kernel and element type.
+DEVICE_SAMPLE = """
+    add_bcast argmax_keepdims_random_select_last_index averagepool_2d_ceil bitshift_right_uint32 cast_FLOAT_to_FLOAT16
+    concat_2d_axis_1 conv_with_strides_and_asymmetric_padding convtranspose_pads cumsum_2d_axis_1 edge_pad gather_1
+    gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads maxpool_with_argmax_2d_precomputed_pads
+    mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random reshape_negative_dim
+    resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1 top_k where_example
+""".split()
+
+
+def operators(graph):
+    names = set()
+    for node in graph.node:
+        names |= {node.op_type}.union(*(operators(attribute.g) for attribute in node.attribute))
+    return names
+
+
+def passes(model, inputs, outputs, folder, device="host", **tolerance):
+    """Whether the case passed. `inputs` and `outputs` are lists, and may hold what .npy files can't."""
+    initialised = {tensor.name for tensor in model.graph.initializer}
+    names = [port.name for port in model.graph.input if port.name not in initialised]
+    given = {
+        name: value
+        for name, value in zip(names, inputs, strict=False)
+        if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiub"
+    }
+    try:
+        actual = run(save(model, folder / "model.onnx"), given, folder, device)
+    except RefusedError as refusal:
+        assert any(name in str(refusal) for name in operators(model.graph)), refusal
+        assert "not supported" in str(refusal) or "random" in str(refusal), refusal
+        return False
+    if not operators(model.graph) & RANDOM:
+        expected = {port.name: np.asarray(value) for port, value in zip(model.graph.output, outputs, strict=True)}
+        # The expected values of 16-bit cases were rounded at other places than ours.
+        half = any(value.dtype == np.float16 for value in expected.values())
+        assert_same(actual, expected, **({"rtol": 4e-3, "atol": 2e-3} if half else tolerance))
+    return True
+
+
+def stored_case_passes(case, folder, device="host"):
+    model = onnx.load(case / "model.onnx")
+    ports = [*model.graph.input, *model.graph.output]
+    values = {"input": [], "output": []}
+    if all(port.type.HasField("tensor_type") for port in ports):
+        for side, found in values.items():
+            paths = sorted((case / "test_data_set_0").glob(f"{side}_*.pb"), key=lambda p: int(p.stem.split("_")[1]))
+            found += [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+    return passes(model, values["input"], values["output"], folder, device, rtol=1e-3, atol=1e-6)
+
+
+def count_passes(cases, check):
+    """Runs all the cases, so that one report names every failure."""
+    passed, failures = 0, []
+    for name, case in cases.items():
+        try:
+            passed += check(case)
+        except AssertionError as failure:
+            failures.append(f"{name}: {' '.join(str(failure).split())[:300]}")
+    print(f"{passed} of {len(cases)} pass")
+    assert not failures, "\n".join(failures)
+    return passed
+
+
+@needs_data
+@pytest.mark.parametrize(
+    ("suite", "least"), [("node", 800), ("pytorch-converted", 70), ("pytorch-operator", 25), ("simple", 10)]
+)
+def test_stored_cases_on_the_host(suite, least, tmp_path):
+    cases = {case.name: case for case in sorted((DATA / suite).iterdir())}
+    assert count_passes(cases, lambda case: stored_case_passes(case, tmp_path)) >= least
+
+
+@needs_data
+def test_a_sample_on_the_device(tmp_path):
+    names = DEVICE_SAMPLE[:4] if os.environ.get("TENON_TEST_SMALL") else DEVICE_SAMPLE
+    cases = {name: DATA / "node" / f"test_{name}" for name in names}
+    if os.environ.get("TENON_TEST_LONG"):
+        cases = {case.name: case for case in sorted((DATA / "node").iterdir())}
+    passed = count_passes(cases, lambda case: stored_case_passes(case, tmp_path, DEVICE))
+    assert passed >= min(len(cases), 800)
+
+
+@pytest.mark.skipif(not os.environ.get("TENON_TEST_LONG"), reason="set TENON_TEST_LONG to generate the latest cases")
+def test_the_cases_of_the_installed_onnx_package(tmp_path):
+    from onnx.backend.test.case.node import collect_testcases
+
+    def check(case):
+        inputs, outputs = (
+            [onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value for value in side]
+            for side in case.data_sets[0]
+        )
+        return passes(case.model, inputs, outputs, tmp_path, rtol=case.rtol, atol=max(case.atol, 1e-5))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = {case.name: case for case in collect_testcases(None)}
+    assert count_passes(cases, check) > len(cases) / 2
