@@ -176,12 +176,29 @@ Outcome worker_list(const char *library, DeviceRecord *records, int *count, Erro
     return outcome;
 }
 
+/* A helper that is killed together with its parent leaves its folder behind. */
+static void remove_abandoned_scratch(const char *folder, Arena *arena) {
+    enum { DAY = 24 * 60 * 60 };
+    char **names;
+    size_t count = 0;
+    Error ignored = {0};
+    os_list_folder(folder, arena, &names, &count, &ignored);
+    for (size_t i = 0; i < count; i++) {
+        const char *path = arena_printf(arena, "%s/%s", folder, names[i]);
+        if (path && os_path_info(path).age > DAY)
+            os_remove_tree(path);
+    }
+}
+
 /* PoCL loads code from this folder, so it goes where PoCL's own is, rather than on a disk that may forbid that. */
 static char *make_scratch(const Worker *worker, Arena *arena) {
     const char *base = os_cache_folder(arena);
     base = base && folder_is_writable(base) ? base : os_private_temporary_folder(arena);
-    uint64_t unique = os_unique_number(worker);
-    const char *path = base ? arena_printf(arena, "%s/work/%016llx", base, (unsigned long long)unique) : NULL;
+    const char *folder = base ? arena_printf(arena, "%s/work", base) : NULL;
+    if (!folder)
+        return NULL;
+    remove_abandoned_scratch(folder, arena);
+    const char *path = arena_printf(arena, "%s/%016llx", folder, (unsigned long long)os_unique_number(worker));
     return path ? strdup(path) : NULL;
 }
 
