@@ -181,7 +181,7 @@ tn_array *tn_not(tn_array *x) {
 static Node *able_to_hold(Node *x, double number) {
     if (x && x->type == TN_BOOL)
         x = node_cast(x, TN_I32);
-    return !x || type_is_real(x->type) || node_is_const(node_like(x, number), number) ? x : node_cast(x, TN_F32);
+    return !x || type_is_real(x->type) || node_is_const(tn_scalar_like(x, number), number) ? x : node_cast(x, TN_F32);
 }
 
 /* A number keeps its precision beside a 16-bit array, as only the result is rounded. */

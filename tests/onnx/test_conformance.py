@@ -13,6 +13,8 @@ from harness import DEVICE, RefusedError, assert_same, run, save  # noqa: E402
 
 DATA = Path("/usr/share/libonnx-testdata/data")
 RANDOM = {"Bernoulli", "RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}
+# Its averages count the part of a window that lies past the padding. ONNX Runtime's and PyTorch's don't, nor do ours.
+DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-testdata is not installed")
 
 # One case for each kind of kernel and element type.
@@ -111,5 +113,5 @@ def test_the_cases_of_the_installed_onnx_package(tmp_path):
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = {case.name: case for case in collect_testcases(None)}
+        cases = {case.name: case for case in collect_testcases(None) if case.name not in DISPUTED}
     assert count_passes(cases, check) > len(cases) / 2

@@ -186,7 +186,8 @@ static tn_array *global_pool(Call *call) {
 
 /* Windows that overlap name the same element with the same value, so the mean of those is taken. */
 static tn_array *max_unpool(Call *call) {
-    tn_array *x = images(call), *positions = tn_reshape(call_input(call, 1), TN_DIMS(tn_size(x)));
+    tn_array *x = call_ranked(call, 0, 3, 2 + TN_MAX_RANK / 2),
+             *positions = tn_reshape(call_input(call, 1), TN_DIMS(tn_size(x)));
     Window window = read_window(call, x, NULL);
     tn_dims shape = tn_shape(x);
     for (int i = 0; i < window.size.count; i++)

@@ -12,8 +12,8 @@ static tn_array *scaled(tn_array *x, double factor) {
 }
 
 static tn_array *gemm(Call *call) {
-    tn_array *a = call_ranked(call, 0, 2, 2), *b = call_ranked(call, 1, 2, 2);
-    a = call_int(call, "transA", 0) ? tn_transpose(a, 0, 1) : a;
+    tn_array *a = call_ranked(call, 0, 1, TN_MAX_RANK), *b = call_ranked(call, 1, 2, 2);
+    a = call_int(call, "transA", 0) && tn_rank(a) > 1 ? tn_transpose(a, -2, -1) : a;
     b = call_int(call, "transB", 0) ? tn_transpose(b, 0, 1) : b;
     tn_array *product = scaled(tn_matmul(a, b), call_real(call, "alpha", 1));
     double beta = call_real(call, "beta", 1);

@@ -53,7 +53,7 @@ static double source_of(const Method *method, const AxisPlan *plan, int64_t posi
     switch (method->mapping) {
     case HALF_PIXEL_SYMMETRIC: return centred + old_length / 2 * (1 - (double)plan->new_length / exact_length);
     case PYTORCH_HALF_PIXEL: return plan->new_length > 1 ? centred : 0;
-    case ALIGN_CORNERS: return exact_length > 1 ? x * last / (exact_length - 1) : 0;
+    case ALIGN_CORNERS: return plan->new_length > 1 ? x * last / (double)(plan->new_length - 1) : 0;
     case ASYMMETRIC: return x / plan->scale;
     case TF_HALF_PIXEL: return centred + 0.5;
     case CROP_AND_RESIZE:
@@ -153,6 +153,16 @@ static double common_scale(Call *call, tn_array *x, tn_dims axes, Reals sizes) {
     return common;
 }
 
+/* The examples of opset 13 align the corners with the new length before it is rounded; runtimes do so after. */
+static void check_corners(Call *call, const Method *method, const AxisPlan *plan) {
+    double fraction = (double)plan->old_length * plan->scale - (double)plan->new_length;
+    if (call->opset <= 13 && method->mapping == ALIGN_CORNERS && plan->scale < 1 && fraction > 1e-3)
+        CALL_UNSUPPORTED(call,
+                         "in opset %d, align_corners is not supported for shrinking to a length that isn't whole, "
+                         "as runtimes disagree on it; use sizes or a later opset",
+                         call->opset);
+}
+
 static int plan_axes(Call *call, tn_array *x, const Method *method, AxisPlan *plans) {
     Ints given = call_ints(call, "axes");
     tn_dims axes = given.count ? call_axes(call, given, tn_rank(x)) : axis_range(0, tn_rank(x));
@@ -177,6 +187,7 @@ static int plan_axes(Call *call, tn_array *x, const Method *method, AxisPlan *pl
         else if (!(plan.scale > 0 && length <= MAX_HOST_COUNT))
             CALL_MALFORMED(call, "the scale or size of axis %d is out of range", plan.axis);
         plan.new_length = (int64_t)length;
+        check_corners(call, method, &plan);
         plans[i] = plan;
     }
     return axes.count;
