@@ -1,6 +1,7 @@
 /* Matches a set's classes to a model's. */
 #include "api/context.h"
 #include "data/set.h"
+#include "data/spelling.h"
 #include "data/strings.h"
 
 #include <stdlib.h>
@@ -31,12 +32,6 @@ static bool are_counting_numbers(const char *const *names, int64_t count) {
         if (!parse_whole_number(names[i], &number) || number != i)
             return false;
     return true;
-}
-
-/* "07" and "7" are one class. */
-static const char *plain_spelling(Arena *arena, const char *name) {
-    int64_t number;
-    return parse_whole_number(name, &number) ? arena_printf(arena, "%lld", (long long)number) : name;
 }
 
 /* Gives each of the source's classes the first of the model's with its name, or -1. Returns how many have one. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { RAW_BYTES = 1 << 16, END = -1, DOS_END_OF_FILE = 0x1a };
+enum { RAW_BYTES = 1 << 16, END = -1, DOS_END_OF_FILE = 0x1a, ESCAPE = 0x1b, MOST_CONTROLS = 2 };
 
 typedef struct Encoding {
     int unit; /* bytes: 1, or 2 and 4 for UTF-16 and UTF-32 */
@@ -44,11 +44,14 @@ static uint32_t unit_at(Encoding encoding, const unsigned char *bytes) {
     return (uint32_t)(encoding.big_endian ? big_endian(bytes, encoding.unit) : little_endian(bytes, encoding.unit));
 }
 
+/* A few stray control characters leave a file text, so that its reader can say where they are. */
 bool is_text(const FileHead *head) {
     Encoding encoding = guess_encoding(head->bytes);
+    size_t controls = 0;
     for (size_t i = 0; i + (size_t)encoding.unit <= head->length; i += (size_t)encoding.unit) {
         uint32_t unit = unit_at(encoding, head->bytes + i);
-        if (unit < '\t' || (unit > '\r' && unit < ' ' && unit != DOS_END_OF_FILE))
+        bool is_control = unit < '\t' || (unit > '\r' && unit < ' ' && unit != DOS_END_OF_FILE && unit != ESCAPE);
+        if (is_control && (i == 0 || ++controls > MOST_CONTROLS))
             return false;
     }
     return true;

@@ -83,7 +83,12 @@ static void survey_cell(Column *column, const char *text) {
     }
 }
 
+static bool is_total(Row row) {
+    return is_one_of(row.cells[0], "total totals total: sum") || same_ignoring_case(row.cells[0], "grand total");
+}
+
 static tn_status survey(Table *table) {
+    int64_t totals = 0, total_line = 0; /* of the last row, if that is a total */
     rows_restart(table->rows, table->separator);
     for (;;) {
         Row row;
@@ -91,9 +96,16 @@ static tn_status survey(Table *table) {
         if (row.count == 0)
             break;
         table->row_count++;
+        total_line = is_total(row) ? row.line : 0;
+        totals += total_line > 0;
         for (int i = 0; i < row.count && i < table->width; i++)
             if (table->columns[i].role == COLUMN_NUMBER || table->columns[i].role == COLUMN_TARGET)
                 survey_cell(&table->columns[i], row.cells[i]);
+    }
+    if (total_line && totals == 1 && table->row_count > 1) {
+        context_notice(table->opening->context, "%s, line %lld: passing over the total", table->path,
+                       (long long)total_line);
+        table->row_count--;
     }
     for (int i = 0; i < table->width; i++)
         table->marks |= table->columns[i].marks;

@@ -1,6 +1,7 @@
 /* Decides what each column of a table is for. */
 #include "api/context.h"
 #include "data/readers.h"
+#include "data/spelling.h"
 #include "data/table.h"
 
 #include <string.h>
@@ -144,6 +145,7 @@ static tn_status make_category(Table *table, Column *column) {
                          "with --ignore",
                          table->path, (int)(column - table->columns) + 1, column->name,
                          quote_names(&table->opening->scratch, column->categories.names.at, FEW_CATEGORIES / 2));
+    warn_of_similar_names(table->opening, table->path, column->categories.names.at, count);
     column->role = COLUMN_CATEGORY;
     for (int i = 0; i < count; i++)
         LIST_PUSH(&table->opening->scratch, column->positions, table->value_count++);

@@ -1,6 +1,7 @@
 #include "data/targets.h"
 
 #include "api/context.h"
+#include "data/spelling.h"
 #include "data/strings.h"
 
 #include <float.h>
@@ -179,6 +180,7 @@ tn_status targets_from_names(Opening *opening, const char *place, const char *co
     for (int i = 0; i < found.names.count; i++)
         name_set_add(&sorted, found.names.at[i]);
     source->class_names = sorted.names.at;
+    warn_of_similar_names(opening, place, source->class_names, sorted.names.count);
     for (int64_t i = 0; i < source->count; i++)
         source->labels[i] = name_set_find(&sorted, names[i]);
     return TN_OK;

@@ -189,3 +189,18 @@ def kgs_bytes(x, y):
     header = f"mlv2-n={count}-numplanes={planes}-imagewidth={width}-imageheight={height}-datatype=int-bpp=1\n"
     records = (b"GO" + struct.pack("<i", label) + np.packbits(one > 0).tobytes() for one, label in zip(x, y))
     return header.encode().ljust(1024, b"\0") + b"".join(records) + b"END"
+
+
+def stream(path, batch=64, threads=0, **options):
+    """Reads a set once through the loader, in a shuffled order, and returns its number of examples."""
+    with host_context() as context:
+        data = tn.data_open(context, os.fsencode(path), make_options(**options))
+        order = np.random.default_rng(0).permutation(tn.data_count(data))
+        loader = tn.loader_start(data, order.ctypes.data, len(order), batch, threads)
+        total = 0
+        while (count := tn.loader_next(loader, None, None)) > 0:
+            total += count
+        tn.loader_free(loader)
+        tn.data_free(data)
+        check(context)
+        return total

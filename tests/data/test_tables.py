@@ -25,6 +25,7 @@ SAME_TABLE = {
     "trailing separators": PLAIN.replace("\n", ",,\n"),
     "comments": "# made by hand\n# " + PLAIN.replace("7,", "# a remark, with commas, in it\n7,"),
     "footnote": PLAIN + "\nSource: the shop,,\n",
+    "total": "id,width,height,label\n1,1.5,-20,café\n2,0.25,3000,tea\n3,7,4.125,café\nTotal,8.75,2984.125,3\n",
     "repeated header": PLAIN.replace("7,", "\ufeffwidth,height,label\n7,"),
     "capitals": PLAIN.replace("label", "Label"),
     "row numbers": ",width,height,label\n0,1.5,-20,café\n1,0.25,3000,tea\n2,7,4.125,café\n",
@@ -114,6 +115,15 @@ def test_words_become_one_input_each(tmp_path):
         table(tmp_path, "colour,size\nred,1\n", use=PREDICT, columns=loaded.columns)
 
 
+@pytest.mark.parametrize("other", ["CAFÉ", "café.", "cafe\u0301", "\uff43afé"])
+def test_other_spellings_of_a_class(tmp_path, other):
+    respelled = write(tmp_path / "other.csv", PLAIN.replace("café", other))
+    assert_holds(table(tmp_path, PLAIN, validation=respelled).second, X, [0, 1, 0])
+    mixed = table(tmp_path, PLAIN.replace("café", other, 1))
+    assert len(mixed.classes) == 3
+    assert "spelled differently" in mixed.notices[0]
+
+
 def test_names_are_not_categories(tmp_path):
     text = "name,day,size,label\n" + "".join(f"item {n},2024-01-{n},{n},{n % 2}\n" for n in range(10, 30))
     with pytest.raises(Refused, match=r'column 1: "name" has too many .*--ignore'):
@@ -142,7 +152,7 @@ def test_ambiguous_marks_are_not_guessed(tmp_path, text):
         ("1,2\n3,4\n", "no header.*from 1 to 2 with --target"),
         ("label,a,label\n1,2,3\n", "columns 1 and 3 are both"),
         ('a,label\n1,x\n2,"y\n3,z\n', "line 3, column 2: the quote is never closed"),
-        ("a,label\n" + "1,x\n" * 200 + "2\0,y\n", "line 202: a zero byte"),
+        ("a,label\n1,x\n2\0,y\n", "line 3: a zero byte"),
         ("a,label\n1,1.5\n2,2.5\n3,oops\n", 'line 4, column 2 .* "oops" is not a number'),
     ],
     ids=lambda value: value[:20],
