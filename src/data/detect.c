@@ -152,6 +152,8 @@ static bool holds_inputs(Opening *opening, const char *path, const FileHead *hea
 typedef struct Listing {
     const char *path;
     Paths folders;
+    int images;        /* directly in it */
+    int other_folders; /* not named as splits are */
     const char *split_folders[SPLIT_COUNT];
     Format format; /* the best of its files */
     Paths files[SPLIT_COUNT];
@@ -191,6 +193,7 @@ static tn_status list_folder(Opening *opening, const char *path, Listing *listin
     *listing = (Listing){.path = path, .format = FORMAT_UNKNOWN};
     RETURN_IF_FAILED(os_list_folder(path, &opening->scratch, &names, &count, &opening->error));
     for (size_t i = 0; i < count; i++) {
+        listing->images += !is_stray_name(names[i]) && has_image_name(names[i]);
         if (is_stray_name(names[i]) || has_image_name(names[i]))
             continue;
         const char *entry = path_in(&opening->scratch, path, names[i]);
@@ -201,6 +204,7 @@ static tn_status list_folder(Opening *opening, const char *path, Listing *listin
         if (is_folder && !file) {
             LIST_PUSH(&opening->scratch, listing->folders, entry);
             listing->split_folders[split_of_folder(names[i])] = entry;
+            listing->other_folders += split_of_folder(names[i]) == SPLIT_UNNAMED;
         }
     }
     return TN_OK;
@@ -220,7 +224,10 @@ static bool is_split_folder(Opening *opening, const char *path) {
         error_clear(&opening->error);
         return false;
     }
-    return listing.format != FORMAT_UNKNOWN || count_class_folders(opening, &listing) > 0;
+    if (listing.format <= FORMAT_MANIFEST)
+        return true;
+    int classes = count_class_folders(opening, &listing);
+    return classes > 1 || (listing.images == 0 && (classes == 1 || listing.format != FORMAT_UNKNOWN));
 }
 
 /* Competitions give their test files without targets. */
@@ -251,7 +258,9 @@ static tn_status read_files(Opening *opening, const Listing *listing) {
 /* The folder of the split that the options ask for, or NULL if the listing has no splits. */
 static const char *choose_split_folder(Opening *opening, const Listing *listing) {
     const char *const *folders = listing->split_folders;
-    const char *first = is_split_folder(opening, folders[SPLIT_TRAIN]) ? folders[SPLIT_TRAIN] : NULL;
+    bool has_train = is_split_folder(opening, folders[SPLIT_TRAIN]) ||
+                     (listing->other_folders == 0 && listing->format == FORMAT_UNKNOWN);
+    const char *first = has_train ? folders[SPLIT_TRAIN] : NULL;
     const char *second = is_split_folder(opening, folders[SPLIT_VALIDATION]) ? folders[SPLIT_VALIDATION]
                          : is_split_folder(opening, folders[SPLIT_TEST])     ? folders[SPLIT_TEST]
                                                                              : NULL;

@@ -1,11 +1,12 @@
 /* DeepCL's kgsv2 files of Go positions: a text header, then records of "GO", a label and one bit for each pixel. */
+#include "base/integer.h"
 #include "data/readers.h"
 #include "data/strings.h"
 #include "data/targets.h"
 
 #include <string.h>
 
-enum { HEADER_BYTES = 1024, RECORD_START = 6 };
+enum { HEADER_BYTES = 1024, RECORD_START = 6, BLOCK_BYTES = 1 << 20 };
 
 typedef struct Positions {
     Span span;
@@ -36,9 +37,13 @@ static tn_status read_position(const Source *source, int64_t index, void *input,
 
 static tn_status read_labels(Opening *opening, const char *path, const Positions *positions) {
     double *labels = ARENA_NEW(&opening->scratch, double, opening->source->count);
-    for (int64_t i = 0; i < opening->source->count; i++) {
-        unsigned char start[RECORD_START];
-        RETURN_IF_FAILED(span_read(positions->span, i * positions->record_bytes, start, sizeof start, &opening->error));
+    int64_t count = opening->source->count, size = positions->record_bytes, block = ceil_div(BLOCK_BYTES, size);
+    unsigned char *records = arena_alloc(&opening->scratch, (size_t)block, (size_t)size);
+    for (int64_t i = 0; i < count; i++) {
+        if (i % block == 0)
+            RETURN_IF_FAILED(span_read(positions->span, i * size, records, (size_t)(min64(block, count - i) * size),
+                                       &opening->error));
+        const unsigned char *start = records + i % block * size;
         if (memcmp(start, "GO", 2) != 0)
             return MALFORMED(opening, "%s is corrupt: record %lld doesn't start with GO", path, (long long)i);
         labels[i] = (double)little_endian(start + 2, 4);
@@ -67,6 +72,7 @@ tn_status read_kgs(Opening *opening, const char *path) {
     positions->record_bytes = RECORD_START + (positions->values + 7) / 8;
     /* The files end with a mark, so what follows the records is allowed. */
     RETURN_IF_FAILED(stream_keep(stream, count * positions->record_bytes, &positions->span));
+    RETURN_IF_FAILED(stream_skip_rest(stream));
     source->format = "kgsv2";
     source->dtype = TN_U8;
     source->state = positions;

@@ -4,7 +4,7 @@
 
 #include "data/source.h"
 
-enum { ROWS_MAX_BYTES = 16 << 20, ROWS_MAX_CELLS = 1 << 20 };
+enum { ROWS_MAX_BYTES = 8 << 20, ROWS_MAX_CELLS = 1 << 18 };
 
 /* Cells are unquoted and trimmed, and last until the next row. Empty cells at the end are left out. */
 typedef struct Row {

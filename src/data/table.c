@@ -11,7 +11,8 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MOST_NOTICES = 10 };
+/* Each row costs as much as the header is wide, so a large table must not be nearly all missing cells. */
+enum { MOST_NOTICES = 10, SMALL_TABLE_CELLS = 1 << 22, MOST_CELLS_FOR_ONE_FILLED = 16 };
 
 typedef struct Conversion {
     Table *table;
@@ -88,7 +89,8 @@ static bool is_total(Row row) {
 }
 
 static tn_status survey(Table *table) {
-    int64_t totals = 0, total_line = 0; /* of the last row, if that is a total */
+    int64_t cells = 0, totals = 0;
+    int64_t total_line = 0; /* of the last row, if that is a total */
     rows_restart(table->rows, table->separator);
     for (;;) {
         Row row;
@@ -96,6 +98,10 @@ static tn_status survey(Table *table) {
         if (row.count == 0)
             break;
         table->row_count++;
+        cells += row.count;
+        if (table->row_count * table->width > SMALL_TABLE_CELLS + MOST_CELLS_FOR_ONE_FILLED * cells)
+            return MALFORMED(table->opening, "%s, line %lld: the rows have far fewer cells than the header's %d",
+                             table->path, (long long)row.line, table->width);
         total_line = is_total(row) ? row.line : 0;
         totals += total_line > 0;
         for (int i = 0; i < row.count && i < table->width; i++)

@@ -5,38 +5,44 @@
 
 #include <string.h>
 
-enum { SAMPLE_ROWS = 128, SAMPLE_BYTES = 1 << 20, LEAST_SAMPLE_ROWS = 3 };
+enum { SAMPLE_ROWS = 128, SAMPLE_BYTES = 1 << 20, LEAST_SAMPLE_ROWS = 3, SAMPLE_CAPACITY = 4 * ROWS_MAX_BYTES };
 
 typedef struct Sample {
     Row rows[SAMPLE_ROWS];
     int count;
+    char *memory; /* used again for each separator */
+    size_t used;
 } Sample;
 
-static int64_t copy_row(Arena *arena, Row row, Row *copy) {
-    int64_t bytes = 0;
-    *copy = (Row){ARENA_NEW(arena, char *, row.count), row.count, row.line};
+/* Whether the row fits in what is left of the sample's memory. */
+static bool add_row(Sample *sample, Row row) {
+    size_t bytes = (size_t)row.count * sizeof(char *);
     for (int i = 0; i < row.count; i++)
-        bytes += (int64_t)strlen(row.cells[i]) + 1;
-    char *text = arena_alloc(arena, (size_t)bytes, 1);
+        bytes += strlen(row.cells[i]) + 1;
+    if (sample->used + bytes > SAMPLE_CAPACITY)
+        return false;
+    char **cells = (char **)(sample->memory + sample->used), *text = (char *)(cells + row.count);
     for (int i = 0; i < row.count; i++) {
-        copy->cells[i] = memcpy(text, row.cells[i], strlen(row.cells[i]) + 1);
+        cells[i] = memcpy(text, row.cells[i], strlen(row.cells[i]) + 1);
         text += strlen(text) + 1;
     }
     /* NumPy writes its header as a comment. */
-    if (strncmp(copy->cells[0], "# ", 2) == 0)
-        copy->cells[0] += 2;
-    return bytes + row.count * (int64_t)sizeof(char *);
+    if (strncmp(cells[0], "# ", 2) == 0)
+        cells[0] += 2;
+    sample->used += (size_t)round_up((int64_t)bytes, sizeof(char *));
+    sample->rows[sample->count++] = (Row){cells, row.count, row.line};
+    return true;
 }
 
 /* A wrong separator can make a good file look malformed, so a failure only ends the sample. */
 static void take_sample(Table *table, char separator, Sample *sample) {
     Row row;
-    int64_t bytes = 0;
     sample->count = 0;
+    sample->used = 0;
     rows_restart(table->rows, separator);
-    while (sample->count < SAMPLE_ROWS && (bytes < SAMPLE_BYTES || sample->count < LEAST_SAMPLE_ROWS) &&
-           rows_next(table->rows, &row) == TN_OK && row.count > 0)
-        bytes += copy_row(&table->opening->scratch, row, &sample->rows[sample->count++]);
+    while (sample->count < SAMPLE_ROWS && (sample->used < SAMPLE_BYTES || sample->count < LEAST_SAMPLE_ROWS))
+        if (rows_next(table->rows, &row) != TN_OK || row.count == 0 || !add_row(sample, row))
+            break;
     error_clear(&table->opening->error);
 }
 
@@ -158,6 +164,7 @@ static void name_columns(Table *table) {
 
 tn_status table_find_layout(Table *table) {
     Sample *sample = ARENA_NEW(&table->opening->scratch, Sample, 1);
+    sample->memory = arena_alloc(&table->opening->scratch, SAMPLE_CAPACITY, 1);
     table->separator = choose_separator(table, sample);
     if (sample->count == 0) {
         Row row;

@@ -1,9 +1,7 @@
-"""The data set API of the built library, through ctypes, and writers for the binary formats."""
+"""The data set API of the built library, through ctypes."""
 
 import ctypes as c
-import gzip
 import os
-import struct
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -150,45 +148,6 @@ def assert_holds(loaded, x, y):
     assert loaded.x.shape == x.shape
     np.testing.assert_array_equal(loaded.x, x)
     np.testing.assert_array_equal(loaded.y, y)
-
-
-def random_images(count, shape=(1, 5, 7), classes=3, seed=0):
-    generator = np.random.default_rng(seed)
-    return generator.integers(0, 256, (count, *shape), np.uint8), np.arange(count, dtype=np.uint8) % classes
-
-
-def write(path, data):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    data = data.encode() if isinstance(data, str) else data
-    path.write_bytes(gzip.compress(data, 1) if path.suffix == ".gz" else data)
-    return path
-
-
-def idx_bytes(array):
-    code = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}[array.dtype.str[1:]]
-    header = struct.pack(f">HBB{array.ndim}I", 0, code, array.ndim, *array.shape)
-    return header + array.astype(array.dtype.newbyteorder(">")).tobytes()
-
-
-def write_idx(folder, x, y, split="train", dash="-", suffix=""):
-    write(folder / f"{split}-labels{dash}idx1-ubyte{suffix}", idx_bytes(y))
-    return write(folder / f"{split}-images{dash}idx3-ubyte{suffix}", idx_bytes(x[:, 0]))
-
-
-def write_norb(folder, x, y, split="training"):
-    write(folder / f"{split}-cat.mat", struct.pack("<5I", 0x1E3D4C54, 1, len(y), 1, 1) + y.astype("<i4").tobytes())
-    return write(folder / f"{split}-dat.mat", struct.pack("<6I", 0x1E3D4C55, 4, *x.shape) + x.tobytes())
-
-
-def cifar_bytes(x, *labels):
-    return np.column_stack([*labels, x.reshape(len(x), -1)]).astype(np.uint8).tobytes()
-
-
-def kgs_bytes(x, y):
-    count, planes, height, width = x.shape
-    header = f"mlv2-n={count}-numplanes={planes}-imagewidth={width}-imageheight={height}-datatype=int-bpp=1\n"
-    records = (b"GO" + struct.pack("<i", label) + np.packbits(one > 0).tobytes() for one, label in zip(x, y))
-    return header.encode().ljust(1024, b"\0") + b"".join(records) + b"END"
 
 
 def stream(path, batch=64, threads=0, **options):

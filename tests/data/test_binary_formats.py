@@ -7,21 +7,8 @@ import tarfile
 
 import numpy as np
 import pytest
-from readers import (
-    EVAL,
-    PREDICT,
-    SHARED,
-    Refused,
-    assert_holds,
-    cifar_bytes,
-    idx_bytes,
-    kgs_bytes,
-    load,
-    random_images,
-    write,
-    write_idx,
-    write_norb,
-)
+from readers import EVAL, PREDICT, SHARED, Refused, assert_holds, load
+from writers import cifar_bytes, idx_bytes, kgs_bytes, random_images, write, write_idx, write_norb
 
 X, Y = random_images(12)
 TEST_X, TEST_Y = random_images(5, seed=1)

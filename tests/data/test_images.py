@@ -8,7 +8,8 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
-from readers import EVAL, PREDICT, Refused, assert_holds, load, write
+from readers import EVAL, PREDICT, Refused, assert_holds, load
+from writers import write
 
 
 def picture(height=37, width=53, seed=0):
@@ -179,6 +180,14 @@ def test_unsorted_test_images_are_no_split(tmp_path):
     assert (loaded.classes, loaded.second) == (["ant", "bee"], None)
     with pytest.raises(Refused, match="have no classes"):
         load(tmp_path / "test")
+    with pytest.raises(Refused, match="train have no classes"):
+        load(write_classes(tmp_path / "flat", ["train", "test"]))
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    write_classes(tmp_path, ["car", "train", "train/steam"])
+    write(tmp_path / "train/notes.csv", "a,label\n1,2\n")
+    assert list(load(tmp_path).y) == [0, 0, 1, 1, 1, 1]
 
 
 def test_mixed_sizes_get_one(tmp_path):

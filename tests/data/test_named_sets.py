@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from readers import Refused, assert_holds, load, random_images, write, write_idx
+from readers import Refused, assert_holds, load
+from writers import random_images, write, write_idx
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 LABELS = "train-labels-idx1-ubyte.gz"

@@ -6,7 +6,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from readers import EVAL, PREDICT, VALUES, Refused, assert_holds, check, host_context, load, random_images, tn, write
+from readers import EVAL, PREDICT, VALUES, Refused, assert_holds, check, host_context, load, tn
+from writers import random_images, write
 
 X, Y = random_images(12, (2, 5, 7))
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]

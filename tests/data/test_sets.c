@@ -4,6 +4,7 @@
 #include "support/support.h"
 #include "tenon/data.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum { COUNT = 200, VALUES = 12 };
@@ -172,7 +173,9 @@ static void the_loader_fails_at_the_batch_of_a_lost_example(void **state) {
     tn_data *data = open_resized(f->context);
     size_t bytes;
     const char *whole = test_read(test_path("images"), &bytes);
-    test_write("images", whole, bytes - COUNT / 2);
+    FILE *file = fopen(test_path("images"), "wb"); /* in place, unlike test_write */
+    assert_int_equal(fwrite(whole, bytes - COUNT / 2, 1, file), 1);
+    fclose(file);
     for (int threads = 1; threads <= 8; threads++) {
         tn_loader *loader = tn_loader_start(data, NULL, COUNT, 7, threads);
         for (int batch = 0; batch < COUNT / 2 / 7; batch++)

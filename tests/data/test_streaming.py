@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from readers import idx_bytes, write
+from writers import idx_bytes, write
 
 SIDE = 512
 MEASURE = """

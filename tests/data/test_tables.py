@@ -5,7 +5,8 @@ import io
 
 import numpy as np
 import pytest
-from readers import CLASSES, PREDICT, VALUES, Refused, assert_holds, load, random_images, write
+from readers import CLASSES, PREDICT, VALUES, Refused, assert_holds, load
+from writers import random_images, write
 
 PLAIN = "width,height,label\n1.5,-20,café\n0.25,3000,tea\n7,4.125,café\n"
 X = np.array([[1.5, -20], [0.25, 3000], [7, 4.125]])
@@ -147,6 +148,8 @@ def test_ambiguous_marks_are_not_guessed(tmp_path, text):
         ("", "is empty"),
         ("\n \n", "is empty"),
         ("a,label\n", "no rows"),
+        ("a," * 300000 + "label\n", "line 1: a row has at most"),
+        ("a," * 100000 + "label\n" + "1,2\n" * 10000, "far fewer cells"),
         ("label\n1\n", "no columns of inputs"),
         ("a,b\n1,2\n", 'line 1: no column is called "label"; with --target, choose from "a", "b"'),
         ("1,2\n3,4\n", "no header.*from 1 to 2 with --target"),
