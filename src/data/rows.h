@@ -17,7 +17,7 @@ typedef struct Row {
 typedef struct Rows Rows;
 
 /* At first there is no separator: each line is one cell, and quotes mean nothing. */
-tn_status rows_open(Opening *opening, const char *path, Rows **rows);
+tn_status rows_open(Opening *opening, const char *path, Rows **result);
 /* Starts again from the top. A space as the separator stands for any run of spaces and tabs. */
 void rows_restart(Rows *rows, char separator);
 /* Reads the next row that isn't empty. At the end, the row has no cells. */

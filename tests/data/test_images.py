@@ -40,7 +40,9 @@ def assert_near(actual, image, tolerance):
 def png_file(width, height, depth, colour, rows, interlace=0):
     chunks = [(b"IHDR", struct.pack(">2I5B", width, height, depth, colour, 0, 0, interlace))]
     chunks += [(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows))), (b"IEND", b"")]
-    body = (struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data)) for kind, data in chunks)
+    body = (
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data)) for kind, data in chunks
+    )
     return b"\x89PNG\r\n\x1a\n" + b"".join(body)
 
 
@@ -106,7 +108,9 @@ def test_exif_rotation(tmp_path, form, orientation):
 def test_resizing_noise(tmp_path, seed):
     generator = np.random.default_rng(seed)
     height, width, new_height, new_width = (int(2 ** generator.uniform(0, 7.5)) for _ in range(4))
-    image = Image.fromarray(generator.integers(0, 256, (height, width, 3), np.uint8)).convert("L" if seed % 2 else "RGB")
+    image = Image.fromarray(generator.integers(0, 256, (height, width, 3), np.uint8)).convert(
+        "L" if seed % 2 else "RGB"
+    )
     size, shape = (new_width, new_height), (0, new_height, new_width)
     assert_near(decode(tmp_path, encoded(image), shape), image.resize(size, Image.BILINEAR), 1)
     assert_near(decode(tmp_path, encoded(image), shape, crop=True), ImageOps.fit(image, size, Image.BILINEAR), 1)
@@ -142,7 +146,15 @@ def test_absurd_sizes(tmp_path, side):
 def test_class_folders_with_strays(tmp_path):
     names = ['"q"', "<script>", "=1+1", "train", "猫"]
     write_classes(tmp_path, names)
-    for stray in ".DS_Store", "猫/Thumbs.db", "猫/._0.png", "猫/notes.txt", "__MACOSX/a.png", "labels.csv", ".git/a.png":
+    for stray in (
+        ".DS_Store",
+        "猫/Thumbs.db",
+        "猫/._0.png",
+        "猫/notes.txt",
+        "__MACOSX/a.png",
+        "labels.csv",
+        ".git/a.png",
+    ):
         write(tmp_path / stray, "label,b\n1,2\n")
     write(tmp_path / "猫/a.gif", encoded(picture(), "GIF"))
     (tmp_path / "猫/0.png").rename(tmp_path / "猫/0")
@@ -199,7 +211,9 @@ def test_mixed_sizes_get_one(tmp_path):
     assert "height of 96 and a width of 128" in loaded.notices[0]
 
 
-@pytest.mark.parametrize("data", [b"", b"<html>", encoded(picture(), "JPEG")[:-200], encoded(picture(), "BMP")], ids=len)
+@pytest.mark.parametrize(
+    "data", [b"", b"<html>", encoded(picture(), "JPEG")[:-200], encoded(picture(), "BMP")], ids=len
+)
 def test_corrupt_image_is_named_or_skipped(tmp_path, data):
     whole = load(write_classes(tmp_path, ["a", "b"]))
     write(tmp_path / "a/bad.jpg", data)

@@ -154,7 +154,8 @@ static void the_loader_keeps_the_order(void **state) {
     tn_data *resized = open_resized(f->context);
     uint64_t seed = 1;
     for (int round = 0; round < 60; round++) {
-        int64_t order[COUNT], count = test_random_between(&seed, 1, COUNT), batch = test_random_between(&seed, 1, 40);
+        int64_t order[COUNT] = {0}, count = test_random_between(&seed, 1, COUNT),
+                batch = test_random_between(&seed, 1, 40);
         for (int i = 0; i < count; i++)
             order[i] = test_random_between(&seed, 0, COUNT - 1);
         tn_loader *loader = tn_loader_start(round % 2 ? resized : f->data, order, count, batch, round % 7);

@@ -65,7 +65,7 @@ def test_encodings(tmp_path, encoding, name):
 @pytest.mark.parametrize("seed", range(12))
 def test_what_the_csv_module_writes(tmp_path, seed):
     generator = np.random.default_rng(seed)
-    names = sorted(['a,b;c\td', 'say "hi"', "two\nlines", "=1+1", "<script>", "猫🐈", "#1", "None"])
+    names = sorted(["a,b;c\td", 'say "hi"', "two\nlines", "=1+1", "<script>", "猫🐈", "#1", "None"])
     x = (generator.normal(size=(3000, 3)) * 10.0 ** generator.integers(-9, 9, 3)).astype(np.float32)
     y = generator.permutation(3000) % len(names)
     stream = io.StringIO()
@@ -134,7 +134,9 @@ def test_names_are_not_categories(tmp_path):
     assert table(tmp_path, text, ignore="name, Day").columns == ["size"]
 
 
-@pytest.mark.parametrize("text", ["a;label\n12;x\n1.234;y\n", 'a,label\n12,x\n"1,234",y\n', "a\tlabel\n12\tx\n1,234\ty\n"])
+@pytest.mark.parametrize(
+    "text", ["a;label\n12;x\n1.234;y\n", 'a,label\n12,x\n"1,234",y\n', "a\tlabel\n12\tx\n1,234\ty\n"]
+)
 def test_ambiguous_marks_are_not_guessed(tmp_path, text):
     with pytest.raises(Refused, match=r"line 3, column 1 \(a\): .1.234. may have .*--decimal"):
         table(tmp_path, text, skip_corrupt=True)
