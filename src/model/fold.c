@@ -4,7 +4,6 @@
 #include "nn/params.h"
 #include "tenon/nn.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,20 +54,10 @@ static void fold_layer(const tn_layer_info *layer, void *user) {
     snprintf(folding->linear, sizeof folding->linear, "%s", is_linear ? layer->name : "");
 }
 
-/* In such a residual group, the shortcut also reads the layer before the batch norm. */
-static bool has_group_starting_with_norm(const char *net) {
-    for (const char *open = strchr(net, '('); open; open = strchr(open + 1, '(')) {
-        const char *token = open + 1 + strspn(open + 1, "0123456789* ");
-        if (tolower((unsigned char)token[0]) == 'b')
-            return true;
-    }
-    return false;
-}
-
 tn_status tn_model_fold(tn_model *model) {
     if (!model_is_usable(model))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
-    if (model->architecture != &netdef_architecture || has_group_starting_with_norm(model->net) ||
+    if (model->architecture != &netdef_architecture || net_has_norm_first_in_group(model->net) ||
         !tn_model_build(model))
         return tn_error(model->context);
     size_t scope = tn_scope_begin(model->context);

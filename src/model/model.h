@@ -80,6 +80,13 @@ tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mea
 /* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
 tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
 
+/* ---- netdef_model.c ---- */
+
+/* Whether a built-in net or netdef has a spatial layer before its first dense one. */
+bool net_takes_images(const char *net);
+/* Whether a residual group starts with a batch norm, whose input the shortcut then reads too. */
+bool net_has_norm_first_in_group(const char *net);
+
 /* ---- forward.c ---- */
 
 /* tn_model_forward. `pass` brings the layer handler, and receives `members`. */

@@ -1,10 +1,39 @@
 /* The architectures that need no file: netdefs, built-in nets, and nets written in C. */
 #include "api/context.h"
 #include "model/model.h"
+#include "nn/netdef.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+
+/* A built-in name has no layers. */
+static Netdef parse_quietly(const char *net) {
+    Netdef netdef = {0};
+    if (netdef_parse(net, &netdef, &(Error){0}))
+        netdef.count = 0;
+    return netdef;
+}
+
+bool net_takes_images(const char *net) {
+    Netdef netdef = parse_quietly(net);
+    bool spatial = tn_builtin_find(net) != NULL;
+    for (int i = 0; i < netdef.count && netdef.layers[i].kind != LAYER_DENSE; i++) {
+        LayerKind kind = netdef.layers[i].kind;
+        spatial |= kind == LAYER_CONV || kind == LAYER_MAX_POOL || kind == LAYER_AVG_POOL || kind == LAYER_CROP ||
+                   kind == LAYER_SHIFT || kind == LAYER_FLIP;
+    }
+    netdef_free(&netdef);
+    return spatial;
+}
+
+bool net_has_norm_first_in_group(const char *net) {
+    Netdef netdef = parse_quietly(net);
+    bool found = false;
+    for (int i = 1; i < netdef.count; i++)
+        found |= netdef.layers[i - 1].kind == LAYER_RESIDUAL_START && netdef.layers[i].kind == LAYER_BATCH_NORM;
+    netdef_free(&netdef);
+    return found;
+}
 
 /* Outputs beyond a list of named classes are cut off, so that no prediction is nameless. */
 static tn_array *fit_to_classes(tn_model *model, tn_array *y) {
@@ -69,17 +98,15 @@ static void drop_layer(tn_model *model, const char *layer) {
     }
 }
 
-/* Changes the number in the last token of the form "10n". */
+/* Changes the number at the start of the last dense token. */
 static const char *resize_last_dense(tn_model *model, int64_t outputs) {
-    const char *net = model->net;
-    for (size_t end = strlen(net); end-- > 1;)
-        if (tolower((unsigned char)net[end]) == 'n' && isdigit((unsigned char)net[end - 1])) {
-            size_t start = end;
-            while (start > 0 && isdigit((unsigned char)net[start - 1]))
-                start--;
-            return arena_printf(&model->arena, "%.*s%lld%s", (int)start, net, (long long)outputs, net + end);
-        }
-    return net;
+    Netdef netdef = parse_quietly(model->net);
+    size_t start = 0;
+    for (int i = 0; i < netdef.count; i++)
+        start = netdef.layers[i].kind == LAYER_DENSE ? netdef.layers[i].token.start : start;
+    netdef_free(&netdef);
+    const char *rest = model->net + start + strspn(model->net + start, "0123456789");
+    return arena_printf(&model->arena, "%.*s%lld%s", (int)start, model->net, (long long)outputs, rest);
 }
 
 static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {

@@ -76,19 +76,13 @@ tn_data *tn_model_open_data(tn_model *model, const char *source, const tn_data_o
     return NULL;
 }
 
-/* Rows become square images if the net can't take them as they are. */
+/* Rows become square images for a net that wants images. */
 static void shape_from_data(tn_model *model, tn_data *data) {
-    if (tn_model_set_shape(model, tn_data_shape(data)) || model->shape.count != 1 || model_count_outputs(model))
-        return;
-    Error as_rows = *model_error(model);
-    bool untouched = model->architecture->import || tn_params_count(model->params) == 0;
-    if (as_rows.status != TN_ERROR_ARGUMENT || !untouched)
-        return;
-    tn_clear_error(model->context);
-    if (tn_data_reshape(data, TN_DIMS(0, 0, 0)))
-        *model_error(model) = as_rows;
-    else
+    bool reshapes = tn_data_shape(data).count == 1 && model->architecture == &netdef_architecture && net_takes_images(model->net);
+    if (!reshapes || !tn_data_reshape(data, TN_DIMS(0, 0, 0)))
         tn_model_set_shape(model, tn_data_shape(data));
+    else
+        error_prefix(model_error(model), "the net takes images");
 }
 
 static tn_status agree_on_shape(tn_model *model, tn_data *data, bool data_decides) {
