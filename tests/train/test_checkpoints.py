@@ -5,9 +5,11 @@ import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
-from train_support import DEVICE, command_line, failure, lines, metadata, run, wait_for_checkpoint, write_npz
+from train_support import DEVICE, command_line, failure, lines, metadata, run, tensors, wait_for_checkpoint, write_npz
 
 NET = "rt1-4c3z-bn-relu-mp2-drop0.2-3n"
 
@@ -89,3 +91,14 @@ def test_another_run_is_not_resumed(data, out, tmp_path):
         assert out.read_bytes() == before
     out.write_bytes(before[:-1])
     assert "truncated" in failure(*words)
+
+
+def test_a_checkpoint_of_format_version_1_resumes(out, tmp_path):
+    """The file is the first of two epochs of this very command."""
+    x, y = (np.arange(12 * 64) * 37 % 251).astype(np.uint8).reshape(12, 1, 8, 8), np.arange(12) % 3
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_test=x, y_test=y)
+    words = ("train", "--net", "2c3-bn-relu-mp2-drop0.1-3n", "--data", tmp_path / "data.npz", "--batch", 4)
+    out.write_bytes((Path(__file__).parent / "files/version-1.safetensors").read_bytes())
+    resumed = lines(*words, "--schedule", "constant", "--epochs", 2, "--out", out, "--resume")
+    assert [line["epoch"] for line in resumed] == [2, 2]
+    assert tensors(out)["__tenon__.optimizer.updates"] == 6

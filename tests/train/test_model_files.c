@@ -70,7 +70,8 @@ static void folding_changes_no_prediction(void **state) {
         assert_int_equal(tn_model_fold(model), TN_OK);
         assert_floats_close(outputs_of(context, model).at, before.at, BATCH * CLASSES, 1e-5);
         const tn_params *params = tn_model_params(model);
-        double mean = tn_item(tn_sum(tn_params_array(params, tn_params_find(params, "bn1.running_mean")), TN_NO_DIMS, false));
+        double mean =
+            tn_item(tn_sum(tn_params_array(params, tn_params_find(params, "bn1.running_mean")), TN_NO_DIMS, false));
         assert_int_equal(mean == 0, i == 0);
         tn_model_save(model, test_path("folded"));
         tn_model *again = tn_model_open(context, test_path("folded"), NULL);
@@ -82,7 +83,7 @@ static void folding_changes_no_prediction(void **state) {
 
 /* Each release must open this checkpoint. The figures are PyTorch's, from the file's weights and normalisation. */
 static void format_version_1_opens(void **state) {
-    static const float expected[] = {@EXPECTED@};
+    static const float expected[] = {-0.2308874f, -0.1700811f, -0.3858465f};
     tn_context *context = *state;
     tn_model *model = tn_model_open(context, "tests/train/files/version-1.safetensors", NULL);
     assert_ok(context);
@@ -166,7 +167,8 @@ static void a_net_written_in_c_learns_and_loads_its_weights(void **state) {
 
     assert_null(tn_model_open(context, options.out, NULL));
     assert_error(context, TN_ERROR_UNSUPPORTED, "written as a function");
-    model = tn_model_create(context, two_layers, &width, &(tn_model_options){sizeof(tn_model_options), .weights = options.out});
+    model = tn_model_create(context, two_layers, &width,
+                            &(tn_model_options){sizeof(tn_model_options), .weights = options.out});
     assert_int_equal(tn_predict(model, data, 3, count_right, &right), TN_OK);
     assert_int_equal(right, 4);
     tn_model_free(model);
