@@ -61,7 +61,7 @@ tn_status tn_model_fold(tn_model *model) {
         !tn_model_build(model))
         return tn_error(model->context);
     size_t scope = tn_scope_begin(model->context);
-    tn_array *x = tn_zeros(model->context, TN_F32, dims_insert(model->shape, 0, 1));
+    tn_array *x = model_stand_in(model);
     tn_model_layers(model, x, fold_layer, &(Folding){.model = model});
     tn_scope_end(model->context, scope);
     return tn_error(model->context);

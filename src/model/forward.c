@@ -164,6 +164,11 @@ int64_t model_fixed_batch(const tn_model *model) {
     return input && input->shape.count && input->shape.at[0] > 0 ? input->shape.at[0] : 0;
 }
 
+tn_array *model_stand_in(const tn_model *model) {
+    tn_dims shape = dims_insert(model->shape, 0, model_fixed_batch(model) ? model_fixed_batch(model) : 1);
+    return tn_broadcast(tn_zeros(model->context, TN_F32, TN_NO_DIMS), shape);
+}
+
 int64_t model_count_outputs(tn_model *model) {
     bool known = model->shape.count > 0;
     for (int axis = 0; axis < model->shape.count; axis++)
@@ -173,9 +178,8 @@ int64_t model_count_outputs(tn_model *model) {
         return 0;
     }
     size_t scope = tn_scope_begin(model->context);
-    int64_t batch = model_fixed_batch(model) ? model_fixed_batch(model) : 1;
     tn_params_begin(model->params, false);
-    tn_array *x = tn_zeros(model->context, TN_F32, dims_insert(model->shape, 0, batch));
+    tn_array *x = model_stand_in(model);
     int64_t outputs = tn_dim(first_output(model, x, &(ModelPass){0}), 1);
     tn_scope_end(model->context, scope);
     return outputs;

@@ -91,6 +91,8 @@ bool net_has_norm_first_in_group(const char *net);
 
 /* tn_model_forward. `pass` brings the layer handler, and receives `members`. */
 tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass);
+/* An input of the model's shape that takes no memory, for building the net without running it. */
+tn_array *model_stand_in(const tn_model *model);
 /* tn_model_build, but without loading `weights`. */
 int64_t model_count_outputs(tn_model *model);
 /* The batch size that the model insists on, or 0. */

@@ -112,7 +112,7 @@ static const char *resize_last_dense(tn_model *model, int64_t outputs) {
 static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {
     LastLayer last = {0};
     size_t scope = tn_scope_begin(model->context);
-    build_one_net(model, tn_zeros(model->context, TN_F32, dims_insert(model->shape, 0, 1)), note_weighted_layer, &last);
+    build_one_net(model, model_stand_in(model), note_weighted_layer, &last);
     tn_scope_end(model->context, scope);
     if (!last.is_dense)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED,

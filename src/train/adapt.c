@@ -78,7 +78,8 @@ tn_data *tn_model_open_data(tn_model *model, const char *source, const tn_data_o
 
 /* Rows become square images for a net that wants images. */
 static void shape_from_data(tn_model *model, tn_data *data) {
-    bool reshapes = tn_data_shape(data).count == 1 && model->architecture == &netdef_architecture && net_takes_images(model->net);
+    bool reshapes =
+        tn_data_shape(data).count == 1 && model->architecture == &netdef_architecture && net_takes_images(model->net);
     if (!reshapes || !tn_data_reshape(data, TN_DIMS(0, 0, 0)))
         tn_model_set_shape(model, tn_data_shape(data));
     else

@@ -314,12 +314,14 @@ tn_status tn_train(tn_model *model, tn_data *train_data, tn_data *validation, co
     run->model = model;
     run->train = train_data;
     run->validation = validation;
+    size_t scope = tn_scope_begin(run->context);
     if (!copy_versioned(&run->options, sizeof run->options, options, run->error))
         train(run);
     inference_close(&run->validator);
     steps_close(run);
     scores_free(&run->scores);
     tn_params_free(run->best);
+    tn_scope_end(run->context, scope);
     arena_free(&run->arena);
     free(run);
     return tn_error(model->context);
