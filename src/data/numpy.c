@@ -1,4 +1,5 @@
 /* Data sets in NumPy's files: an .npz with inputs and targets, or two .npy files side by side. */
+#include "api/context.h"
 #include "base/integer.h"
 #include "data/npy.h"
 #include "data/readers.h"
@@ -9,6 +10,9 @@
 
 #define INPUT_WORDS "x images image inputs input features data arr_0"
 #define TARGET_WORDS "y labels label targets target arr_1"
+
+static const char *const splits[] = {"", "train", "val", "valid", "validation", "test"};
+enum { FIRST_SPLITS = 2 };
 
 /* Whether `name` is one of `words` joined to `split` on either side, as x_train, trainX and train_images are. */
 static bool is_named(Arena *arena, const char *name, const char *words, const char *split) {
@@ -39,17 +43,16 @@ static int find_array(const Archive *archive, const char *words, const char *spl
 }
 
 static const char *choose_split(const Archive *archive, const char *target_words) {
-    static const char *const second_splits[] = {"val", "valid", "validation", "test"};
     Opening *opening = archive->opening;
     const char *first = find_array(archive, INPUT_WORDS, "train") >= 0 ? "train"
                         : find_array(archive, INPUT_WORDS, "") >= 0    ? ""
                                                                        : NULL;
-    for (int i = 0; i < COUNT_OF(second_splits); i++) {
-        if (find_array(archive, INPUT_WORDS, second_splits[i]) < 0 ||
-            (opening_wants_targets(opening) && find_array(archive, target_words, second_splits[i]) < 0))
+    for (int i = FIRST_SPLITS; i < COUNT_OF(splits); i++) {
+        if (find_array(archive, INPUT_WORDS, splits[i]) < 0 ||
+            (opening_wants_targets(opening) && find_array(archive, target_words, splits[i]) < 0))
             continue;
         opening->source->has_second_split |= first != NULL;
-        return first && opening->options->use == TN_DATA_TRAIN ? first : second_splits[i];
+        return first && opening->options->use == TN_DATA_TRAIN ? first : splits[i];
     }
     return first ? first : "";
 }
@@ -83,12 +86,25 @@ static tn_status open_archive(Opening *opening, const char *path, Archive *archi
     return TN_OK;
 }
 
+/* A model remembers the target column of its table, which says nothing about an .npz that it is scored on. */
+static const char *target_name(const Archive *archive) {
+    const tn_data_options *options = archive->opening->options;
+    if (!options->target || options->use != TN_DATA_EVAL)
+        return options->target;
+    for (int i = 0; i < COUNT_OF(splits); i++)
+        if (find_array(archive, options->target, splits[i]) >= 0)
+            return options->target;
+    context_notice(archive->opening->context, "%s has no array called %s, so its usual targets are taken",
+                   archive->zip.path, options->target);
+    return NULL;
+}
+
 tn_status read_npz(Opening *opening, const char *path) {
     Archive archive;
     DenseArray inputs, targets;
-    const char *named = opening->options->target, *target_words = named ? named : TARGET_WORDS;
     opening->source->format = "numpy";
     RETURN_IF_FAILED(open_archive(opening, path, &archive));
+    const char *named = target_name(&archive), *target_words = named ? named : TARGET_WORDS;
     const char *split = choose_split(&archive, target_words);
     int index = archive.zip.members.count == 1 ? 0 : find_array(&archive, INPUT_WORDS, split);
     RETURN_IF_FAILED(open_array(&archive, index, "x or x_train", &inputs));
