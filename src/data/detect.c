@@ -1,4 +1,5 @@
 /* Tells what a path holds, and hands it to its reader. */
+#include "api/context.h"
 #include "base/integer.h"
 #include "base/os.h"
 #include "data/image.h"
@@ -247,6 +248,8 @@ static tn_status read_files(Opening *opening, const Listing *listing) {
     opening->source->has_second_split |= both;
     if (listing->format == FORMAT_CIFAR)
         return read_cifar(opening, chosen->at, chosen->count);
+    if (chosen->count == 1 && chosen == &files[SPLIT_UNNAMED])
+        context_notice(opening->context, "reading %s", chosen->at[0]);
     if (chosen->count == 1)
         return read_file(opening, chosen->at[0]);
     for (int i = 0; i < chosen->count; i++)
@@ -317,6 +320,9 @@ tn_status read_any(Opening *opening, void *unused) {
         const char *found, *packed = arena_printf(&opening->scratch, "%s.gz", path);
         RETURN_IF_FAILED(find_named_set(opening, path, &found));
         path = found ? found : os_path_kind(packed) == PATH_FILE ? packed : path;
+        if (os_path_kind(path) == PATH_MISSING && !strpbrk(path, "./\\"))
+            return error_set(&opening->error, TN_ERROR_FILE,
+                             "%s is no file or folder, and not one of mnist, fashion-mnist and cifar10", path);
     }
     return os_path_kind(path) == PATH_FOLDER ? read_folder(opening, path, 0) : read_file(opening, path);
 }

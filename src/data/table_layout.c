@@ -109,6 +109,13 @@ static int usual_width(const Sample *sample, int *share) {
     return width;
 }
 
+/* Under such a header, a comma can only be part of a number. */
+static bool is_models_only_column(const Table *table, const Sample *sample) {
+    const tn_data_options *options = table->opening->options;
+    return options->column_count == 1 && sample->count > 0 && sample->rows[0].count == 1 &&
+           same_ignoring_case(sample->rows[0].cells[0], options->columns[0]);
+}
+
 /* Commas come late without a known name, since they may be decimal marks between other separators. */
 static char choose_separator(Table *table, Sample *sample) {
     for (const char *separator = ",;\t| "; *separator; separator++) {
@@ -121,6 +128,10 @@ static char choose_separator(Table *table, Sample *sample) {
     for (const char *separator = "\t;|, "; *separator; separator++) {
         int share;
         take_sample(table, *separator, sample);
+        if (*separator == ',' && is_models_only_column(table, sample)) {
+            take_sample(table, '\t', sample);
+            return '\t';
+        }
         if (usual_width(sample, &share) > 1 && 2 * share >= sample->count)
             return *separator;
     }

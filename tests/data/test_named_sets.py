@@ -60,6 +60,8 @@ def test_local_path_then_system_copy_then_cache(tmp_path, mirror):
         for split in "train", "t10k":
             write_idx(tmp_path / folder, x, y, split, suffix=".gz")
         assert_holds(load("mnist"), x, y)
+    with pytest.raises(Refused, match="mnst is no file or folder, and not one of mnist"):
+        load("mnst")
     assert mirror.requests == []
 
 

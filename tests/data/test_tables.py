@@ -89,6 +89,10 @@ def test_rows_of_pixels_fill_an_image(tmp_path, header):
         load(tmp_path / "a.csv", target=target, shape=(1, 28, 28))
 
 
+def test_one_column_with_decimal_commas(tmp_path):
+    assert_holds(table(tmp_path, "a\n1,5\n2,25\n", use=PREDICT, columns=["a"]), np.array([[1.5], [2.25]]), None)
+
+
 def test_kinds_of_target(tmp_path):
     def targets(cells, **options):
         loaded = table(tmp_path, "a,label\n" + "".join(f"1,{cell}\n" for cell in cells), **options)
