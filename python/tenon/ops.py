@@ -1,0 +1,149 @@
+"""Functions on arrays. Each is the C function of the same name; NumPy arrays and lists are converted."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _library as c
+from .arrays import Array, ArrayLike, DType, array, as_array, context_among, dtype_code, formula, keep, pointers
+from .contexts import Context, default_context
+
+
+def zeros(shape: c.Dims, dtype: DType = "f32", context: Context | None = None) -> Array:
+    """A stored array of zeros."""
+    return formula("tn_zeros", context or default_context(), dtype_code(dtype), shape)
+
+
+def full(shape: c.Dims, value: float, dtype: DType = "f32", context: Context | None = None) -> Array:
+    """A formula whose every element is `value`."""
+    return formula("tn_full", context or default_context(), dtype_code(dtype), shape, value)
+
+
+def arange(count: int, dtype: DType = "i64", context: Context | None = None) -> Array:
+    return formula("tn_arange", context or default_context(), dtype_code(dtype), count)
+
+
+def from_dlpack(source: Any, context: Context | None = None) -> Array:
+    """A stored array with a copy of a DLPack tensor in host memory."""
+    return array(np.from_dlpack(source), context=context)
+
+
+def unary(name: str) -> Callable[[ArrayLike], Array]:
+    """The C function tn_NAME of one array."""
+
+    def apply(x: ArrayLike) -> Array:
+        return formula("tn_" + name, x)
+
+    apply.__name__ = apply.__qualname__ = name
+    return apply
+
+
+sign = unary("sign")
+square = unary("square")
+sqrt = unary("sqrt")
+rsqrt = unary("rsqrt")
+exp = unary("exp")
+expm1 = unary("expm1")
+log = unary("log")
+log1p = unary("log1p")
+sin = unary("sin")
+cos = unary("cos")
+tanh = unary("tanh")
+sigmoid = unary("sigmoid")
+erf = unary("erf")
+floor = unary("floor")
+ceil = unary("ceil")
+round = unary("round")
+stop_gradient = unary("stop_gradient")
+
+
+def maximum(a: ArrayLike, b: ArrayLike) -> Array:
+    return formula("tn_maximum", a, b)
+
+
+def minimum(a: ArrayLike, b: ArrayLike) -> Array:
+    return formula("tn_minimum", a, b)
+
+
+def atan2(a: ArrayLike, b: ArrayLike) -> Array:
+    return formula("tn_atan2", a, b)
+
+
+def clamp(x: ArrayLike, low: float = -math.inf, high: float = math.inf) -> Array:
+    return formula("tn_clamp", x, low, high)
+
+
+def where(condition: ArrayLike, a: ArrayLike, b: ArrayLike) -> Array:
+    return formula("tn_where", condition, a, b)
+
+
+def broadcast_to(x: ArrayLike, shape: c.Dims) -> Array:
+    return formula("tn_broadcast", x, shape)
+
+
+def concat(parts: Sequence[ArrayLike], axis: int = 0) -> Array:
+    context = context_among(parts)
+    arrays = [as_array(part, context) for part in parts]
+    if not arrays:
+        raise ValueError("concat: there are no arrays")
+    with context._scope():
+        return keep(context, context._call("tn_concat", pointers(arrays), len(arrays), axis))
+
+
+def pad(x: ArrayLike, axis: int, before: int, after: int, value: float = 0) -> Array:
+    return formula("tn_pad", x, axis, before, after, value)
+
+
+def unfold(x: ArrayLike, axis: int, size: int, stride: int = 1, dilation: int = 1) -> Array:
+    """Sliding windows: `axis` comes to count them, and a new last axis runs over each."""
+    return formula("tn_unfold", x, axis, size, stride, dilation)
+
+
+def take(x: ArrayLike, indices: ArrayLike, axis: int = 0) -> Array:
+    """tn_gather. An index out of range raises an error when the result is read."""
+    return formula("tn_gather", x, _indices(indices), axis)
+
+
+def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int) -> Array:
+    return formula("tn_gather_along", x, _indices(indices), axis)
+
+
+def scatter_add(values: ArrayLike, indices: ArrayLike, axis: int, length: int) -> Array:
+    """Zeros with `length` along `axis`, to which each of `values` is added at its index."""
+    return formula("tn_scatter_add", values, _indices(indices), axis, length)
+
+
+def _indices(indices: ArrayLike) -> ArrayLike:
+    """A plain number would take the type of the array beside it."""
+    return indices if isinstance(indices, Array) else np.asarray(indices)
+
+
+def random_key(key: ArrayLike, data: ArrayLike) -> Array:
+    """A key mixed from two integers, or arrays of them."""
+    return formula("tn_random_key", key, data)
+
+
+def random_uniform(key: ArrayLike, shape: c.Dims) -> Array:
+    """Values in [0, 1) that depend only on the integer `key`, whose shape is the start of `shape`."""
+    return formula("tn_random_uniform", key, shape)
+
+
+def random_normal(key: ArrayLike, shape: c.Dims) -> Array:
+    return formula("tn_random_normal", key, shape)
+
+
+def gradients(scalar: Array, values: Sequence[Array]) -> list[Array]:
+    """The formulas for d `scalar` / d each of `values`."""
+    context, results = scalar.context, (ctypes.c_void_p * len(values))()
+    with context._scope():
+        context._call("tn_gradients", scalar, pointers(values), len(values), results)
+        return [keep(context, pointer) for pointer in results]
+
+
+def gradient(scalar: Array, value: Array) -> Array:
+    return gradients(scalar, [value])[0]
