@@ -1,0 +1,1 @@
+"""The interfaces of older libraries: `from tenon.compat import PyDeepCL`."""

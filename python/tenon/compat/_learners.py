@@ -1,0 +1,138 @@
+"""DeepCL's training loops."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy.typing as npt
+
+from .. import qlearning
+from ._net import NeuralNet
+from ._support import leading
+from ._trainers import Trainer
+
+_Examples = tuple[npt.NDArray[Any], npt.NDArray[Any]]
+_REPLAY_VALUES = 2**27  # of perceptions; DeepCL's history has no bound
+
+
+class NetLearner:
+    """Trains in order, and scores the test set after each epoch. `accuracy` is the latest score, from 0 to 1."""
+
+    def __init__(self, trainer: Trainer, neuralnet: NeuralNet, Ntrain: int, trainData: npt.ArrayLike, trainLabels: npt.ArrayLike, Ntest: int, testData: npt.ArrayLike, testLabels: npt.ArrayLike, batchSize: int) -> None:
+        if Ntrain < 1 or Ntest < 0 or batchSize < 1:
+            raise ValueError("Ntrain and batchSize must be at least 1, and Ntest at least 0")
+        self._trainer, self._net, self._batch = trainer, neuralnet, batchSize
+        self._given = (Ntrain, trainData, trainLabels, "training"), (Ntest, testData, testLabels, "test")
+        self._sets()
+        self._epochs, self._timed = 12, False
+        self.accuracy = 0.0
+
+    def _sets(self) -> list[_Examples]:
+        """Read at each run, since a script may refill its buffers."""
+        size = self._net.getLayer(0).getOutputCubeSize()
+        return [
+            (leading(images, count * size, f"the {name} data").reshape(count, size), leading(labels, count, f"the {name} labels"))
+            for count, images, labels, name in self._given
+        ]
+
+    def _batches(self, examples: _Examples, training: bool) -> Iterator[_Examples]:
+        self._net.setTraining(training)
+        for start in range(0, len(examples[1]), self._batch):
+            images, labels = (part[start : start + self._batch] for part in examples)
+            self._net.setBatchSize(len(labels))
+            yield images, labels
+
+    def setSchedule(self, numEpochs: int) -> None:
+        self._epochs = numEpochs
+
+    def setDumpTimings(self, dumpTimings: bool) -> None:
+        self._timed = dumpTimings
+        self._net._cl.setProfiling(dumpTimings)
+
+    def run(self) -> None:
+        train, test = self._sets()
+        for epoch in range(self._epochs):
+            start, loss, right = time.perf_counter(), 0.0, 0
+            for images, labels in self._batches(train, training=True):
+                loss += self._trainer._train(self._net, epoch, images, labels, from_labels=True)
+                right += self._net.calcNumRight(labels)
+            print(f"after epoch {epoch + 1} {1e3 * (time.perf_counter() - start):.0f} ms")
+            print(f" training loss: {loss:g}")
+            print(f" train accuracy: {right}/{len(train[1])} {100 * right / len(train[1]):g}%")
+            right = 0
+            for images, labels in self._batches(test, training=False):
+                self._net.forward(images)
+                right += self._net.calcNumRight(labels)
+            self.accuracy = right / max(len(test[1]), 1)
+            print(f"test accuracy: {right}/{len(test[1])} {100 * self.accuracy:g}%", flush=True)
+            if self._timed:
+                self._net._cl.dumpProfiling()
+
+
+class Scenario:
+    """A world for QLearner; subclasses define all of these."""
+
+    def getPerceptionSize(self) -> int:
+        raise NotImplementedError
+
+    def getPerceptionPlanes(self) -> int:
+        raise NotImplementedError
+
+    def getPerception(self) -> npt.ArrayLike:
+        raise NotImplementedError
+
+    def getNumActions(self) -> int:
+        raise NotImplementedError
+
+    def act(self, index: int) -> float:
+        """Gives the reward."""
+        raise NotImplementedError
+
+    def hasFinished(self) -> bool:
+        raise NotImplementedError
+
+    def reset(self) -> None:
+        raise NotImplementedError
+
+
+class QLearner:
+    def __init__(self, sgd: Trainer, scenario: Scenario, net: NeuralNet) -> None:
+        self._trainer, self._scenario, self._net = sgd, scenario, net
+        size = scenario.getPerceptionSize()
+        shape, self._samples = (scenario.getPerceptionPlanes(), size, size), 32
+        if shape != net.getLayer(0)._shape:
+            raise ValueError(f"the scenario's perceptions have shape {shape}, but the net takes {net.getLayer(0)._shape}")
+        self._size = net.getLayer(0).getOutputCubeSize()
+        self._learner = qlearning.QLearner(
+            sgd._training(net, 0).optimizer,
+            lambda _params, x: net._formulas(x)[-1],
+            shape,
+            scenario.getNumActions(),
+            memory=min(max(_REPLAY_VALUES // self._size, 1), 1_000_000),
+            target_period=0,
+        )
+        self._reward, self._was_reset = 0.0, False
+
+    def setLambda(self, thislambda: float) -> None:
+        self._learner.set(discount=thislambda)
+
+    def setMaxSamples(self, maxSamples: int) -> None:
+        self._learner.set(batch=maxSamples)
+        self._samples = maxSamples
+
+    def setEpsilon(self, epsilon: float) -> None:
+        self._learner.set(exploration=epsilon)
+
+    def run(self, numSteps: int | None = None) -> None:
+        """Acts and learns: for ever, unless `numSteps` is given or the scenario raises an exception."""
+        for _ in itertools.count() if numSteps is None else range(numSteps):
+            # The learner's loss is a mean, where DeepCL's is a sum.
+            self._trainer._training(self._net, 0, rate_factor=self._samples)
+            perception = leading(self._scenario.getPerception(), self._size, "the perception")
+            self._reward = self._scenario.act(self._learner.step(self._reward, self._was_reset, perception))
+            self._was_reset = bool(self._scenario.hasFinished())
+            if self._was_reset:
+                self._scenario.reset()

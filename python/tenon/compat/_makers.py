@@ -1,0 +1,176 @@
+"""DeepCL's chainable descriptions of layers, and its netdef reader."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..layers import net_layers
+from ..params import Params
+from . import _layers
+
+if TYPE_CHECKING:
+    from ._net import NeuralNet
+
+Maker = TypeVar("Maker", bound="LayerMaker2")
+
+
+class LayerMaker2:
+    def __init__(self) -> None:
+        self._chosen: dict[str, Any] = {}
+
+    @classmethod
+    def instance(cls: type[Maker]) -> Maker:
+        return cls()
+
+    def _with(self: Maker, **choices: Any) -> Maker:
+        self._chosen.update(choices)
+        return self
+
+    def _choices(self, **defaults: Any) -> dict[str, Any]:
+        return defaults | self._chosen
+
+    def _make(self) -> _layers.Layer:
+        raise TypeError("LayerMaker2 is only the base of the makers")
+
+
+class _CubeMaker(LayerMaker2):
+    def numPlanes(self: Maker, planes: int) -> Maker:
+        return self._with(planes=planes)
+
+    def imageSize(self: Maker, size: int) -> Maker:
+        return self._with(size=size)
+
+
+class _BiasedMaker(LayerMaker2):
+    def biased(self: Maker, biased: bool = True) -> Maker:
+        return self._with(biased=bool(biased))
+
+
+class _PaddedMaker(LayerMaker2):
+    def padZeros(self: Maker, padZeros: bool = True) -> Maker:
+        return self._with(pad_zeros=bool(padZeros))
+
+
+class InputLayerMaker(_CubeMaker):
+    def _make(self) -> _layers.Layer:
+        return _layers.InputLayer(**self._choices(planes=0, size=0))
+
+
+class NormalizationLayerMaker(LayerMaker2):
+    def translate(self: Maker, translate: float) -> Maker:
+        return self._with(translate=float(translate))
+
+    def scale(self: Maker, scale: float) -> Maker:
+        return self._with(scale=float(scale))
+
+    def _make(self) -> _layers.Layer:
+        return _layers.NormalizationLayer(**self._choices(translate=0.0, scale=1.0))
+
+
+class ConvolutionalMaker(_BiasedMaker, _PaddedMaker):
+    def numFilters(self: Maker, filters: int) -> Maker:
+        return self._with(filters=filters)
+
+    def filterSize(self: Maker, size: int) -> Maker:
+        return self._with(size=size)
+
+    def _make(self) -> _layers.Layer:
+        return _layers.ConvolutionalLayer(**self._choices(filters=0, size=0, pad_zeros=False, biased=True))
+
+
+class FullyConnectedMaker(_CubeMaker, _BiasedMaker):
+    def _make(self) -> _layers.Layer:
+        return _layers.FullyConnectedLayer(**self._choices(planes=0, size=1, biased=True))
+
+
+class PoolingMaker(_PaddedMaker):
+    def poolingSize(self: Maker, size: int) -> Maker:
+        return self._with(size=size)
+
+    def _make(self) -> _layers.Layer:
+        return _layers.PoolingLayer(**self._choices(size=2, pad_zeros=False))
+
+
+class DropoutMaker(LayerMaker2):
+    def dropRatio(self: Maker, ratio: float) -> Maker:
+        return self._with(ratio=float(ratio))
+
+    def _make(self) -> _layers.Layer:
+        return _layers.DropoutLayer(**self._choices(ratio=0.5))
+
+
+class ActivationMaker(LayerMaker2):
+    def relu(self: Maker) -> Maker:
+        return self._with(name="relu")
+
+    def elu(self: Maker) -> Maker:
+        return self._with(name="elu")
+
+    def sigmoid(self: Maker) -> Maker:
+        return self._with(name="sigmoid")
+
+    def tanh(self: Maker) -> Maker:
+        return self._with(name="tanh")
+
+    def scaledTanh(self: Maker) -> Maker:
+        return self._with(name="scaledtanh")
+
+    def linear(self: Maker) -> Maker:
+        return self._with(name="linear")
+
+    def _make(self) -> _layers.Layer:
+        return _layers.ActivationLayer(**self._choices(name="linear"))
+
+
+class RandomTranslationsMaker(LayerMaker2):
+    def translateSize(self: Maker, size: int) -> Maker:
+        return self._with(size=size)
+
+    def _make(self) -> _layers.Layer:
+        return _layers.RandomTranslations(**self._choices(size=0))
+
+
+class SoftMaxMaker(LayerMaker2):
+    def _make(self) -> _layers.Layer:
+        return _layers.SoftMax()
+
+
+class SquareLossMaker(LayerMaker2):
+    def _make(self) -> _layers.Layer:
+        return _layers.SquareLossLayer()
+
+
+class ForceBackpropMaker(LayerMaker2):
+    def _make(self) -> _layers.Layer:
+        return _layers.ForceBackprop()
+
+
+def _layer_of(token: str) -> _layers.Layer:
+    """From a token as the library's parser writes it back."""
+    biased = not token.endswith("{nobias}")
+    word = token.removesuffix("{nobias}")
+    if conv := re.fullmatch(r"(\d+)c(\d+)(z?)", word):
+        return _layers.ConvolutionalLayer(int(conv[1]), int(conv[2]), bool(conv[3]), biased)
+    if re.fullmatch(r"\d+n", word):
+        return _layers.FullyConnectedLayer(int(word[:-1]), 1, biased)
+    if re.fullmatch(r"mp\d+", word):
+        return _layers.PoolingLayer(int(word[2:]), pad_zeros=False)
+    if re.fullmatch(r"r[pt]\d+", word):
+        return (_layers.RandomPatches if word[1] == "p" else _layers.RandomTranslations)(int(word[2:]))
+    if word == "drop":
+        return _layers.DropoutLayer(0.5)
+    if word in _layers.ACTIVATIONS:
+        return _layers.ActivationLayer(word)
+    raise ValueError(f"{word or 'res'} is not in DeepCL's netdef language; use tenon.Model for this net")
+
+
+class NetdefToNet:
+    @staticmethod
+    def createNetFromNetdef(net: NeuralNet, netdef: str) -> bool:
+        """Appends the netdef's layers, and a softmax."""
+        x = net._stand_in()
+        described = net_layers(Params(context=x.context), netdef, x)
+        for layer in [*(_layer_of(layer.token) for layer in described), _layers.SoftMax()]:
+            net._append(layer)
+        return True

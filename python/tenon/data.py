@@ -1,0 +1,126 @@
+"""Data sets: files and folders in any format that the command reads, or NumPy arrays."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _library as c
+from .contexts import Context, Handle, default_context
+
+_NO_TARGET, _CLASS, _VALUES = (c.api.constants["TN_TARGET_" + kind] for kind in ("NONE", "CLASS", "VALUES"))
+_F32, _U8 = c.api.constants["TN_F32"], c.api.constants["TN_U8"]
+
+
+def target_kind(regression: bool | None) -> int:
+    return _NO_TARGET if regression is None else _VALUES if regression else _CLASS
+
+
+def _numbers(data: npt.ArrayLike, what: str) -> npt.NDArray[Any]:
+    values = np.asarray(data)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"the {what} must be real numbers, not {values.dtype}")
+    return values
+
+
+def _targets(data: npt.ArrayLike, count: int, regression: bool | None) -> tuple[int, npt.NDArray[Any], int]:
+    """Their kind, their values as C wants them, and the size of one."""
+    values = _numbers(data, "targets")
+    if values.shape[:1] != (count,):
+        raise ValueError(f"there are {count} inputs, but the targets have shape {values.shape}")
+    are_classes = values.size == count and bool(np.all((values >= 0) & (values < 2**31) & (values == np.floor(values))))
+    if regression or (regression is None and not are_classes and values.dtype.kind == "f"):
+        return _VALUES, np.ascontiguousarray(values, np.float32), values.size // count
+    if not are_classes:
+        raise ValueError(f"labels must be one whole number from 0 for each input; these have shape {values.shape}")
+    return _CLASS, np.ascontiguousarray(values, np.int32), 0
+
+
+def _show_download(name: bytes, done: int, total: int) -> bool:
+    if sys.stderr.isatty():
+        end = "\n" if done == total else ""
+        print(f"\rdownloading {c.decode(name)}: {done / 1e6:.1f} MB", end=end, file=sys.stderr, flush=True)
+    return True
+
+
+def data_options(context: Context, use: str, regression: bool | None, **options: Any) -> Any:
+    known = {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "mirror"}
+    if unknown := options.keys() - known:
+        raise TypeError(f"unknown data option {unknown.pop()!r}; there are {', '.join(sorted(known))}")
+    handler = context._callback("tn_download_handler", _show_download)
+    kind, purpose = target_kind(regression), c.constant("TN_DATA_", use, "use")
+    return c.struct("tn_data_options", use=purpose, target_kind=kind, on_download=handler, **options)
+
+
+class Data(Handle):
+    """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
+
+    `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
+    skip_corrupt, target, ignore and mirror.
+    """
+
+    _memory: npt.NDArray[Any] | None = None
+
+    def __init__(self, source: c.PathLike, use: str = "train", *, regression: bool | None = None, context: Context | None = None, **options: Any) -> None:
+        context = context or default_context()
+        with context._interruptible():
+            pointer = context._call("tn_data_open", context, source, data_options(context, use, regression, **options))
+            self._own(context, pointer, "tn_data_free")
+
+    @classmethod
+    def _adopt(cls, context: Context, pointer: int, memory: npt.NDArray[Any] | None = None) -> Data:
+        data = cls.__new__(cls)
+        data._memory = memory
+        data._own(context, pointer, "tn_data_free")
+        return data
+
+    @classmethod
+    def from_arrays(cls, inputs: npt.ArrayLike, targets: npt.ArrayLike | None = None, *, regression: bool | None = None, context: Context | None = None) -> Data:
+        """Unless `regression` says otherwise, targets that are one whole number each, from 0, are classes."""
+        context, values = context or default_context(), _numbers(inputs, "inputs")
+        if values.ndim < 2 or not values.size:
+            raise ValueError(f"the inputs must be [examples, ...] and not empty, but have shape {values.shape}")
+        is_bytes = values.dtype == np.uint8
+        values = np.require(values, np.uint8 if is_bytes else np.float32, "CA")
+        kind, answers, size = (_NO_TARGET, None, 0) if targets is None else _targets(targets, len(values), regression)
+        address = None if answers is None else answers.ctypes.data
+        pointer = context._call("tn_data_from_memory", context, _U8 if is_bytes else _F32, values.shape, values.ctypes.data, kind, address, size)
+        return cls._adopt(context, pointer, values)
+
+    def __len__(self) -> int:
+        return int(self.context._call("tn_data_count", self))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one input."""
+        return c.from_dims(self.context._call("tn_data_shape", self))
+
+    def subset(self, indices: Sequence[int]) -> Data:
+        picked = np.ascontiguousarray(indices, np.int64)
+        pointer = self.context._call("tn_data_subset", self, picked.ctypes.data, picked.size)
+        return self._adopt(self.context, pointer, self._memory)
+
+    def split(self, fraction: float, seed: int = 0) -> tuple[Data, Data]:
+        """The rest, and a random `fraction` of the examples."""
+        rest, held_out = ctypes.c_void_p(), ctypes.c_void_p()
+        self.context._call("tn_data_split", self, fraction, seed, ctypes.byref(rest), ctypes.byref(held_out))
+        first, second = (self._adopt(self.context, part.value or 0, self._memory) for part in (rest, held_out))
+        return first, second
+
+    def read(self, indices: Sequence[int] | None = None) -> tuple[npt.NDArray[Any], npt.NDArray[Any] | None]:
+        """The inputs, and the targets if there are any, of these examples or of all."""
+        call = self.context._call
+        picked = np.ascontiguousarray(range(len(self)) if indices is None else indices, np.int64)
+        inputs = np.empty((picked.size, *self.shape), np.uint8 if call("tn_data_type", self) == _U8 else np.float32)
+        kind = call("tn_data_target_kind", self)
+        targets: npt.NDArray[Any] = np.empty(picked.size, np.int32)
+        if kind == _VALUES:
+            targets = np.empty((picked.size, call("tn_data_target_size", self)), np.float32)
+        address = None if kind == _NO_TARGET else targets.ctypes.data
+        call("tn_data_read", self, picked.ctypes.data, picked.size, inputs.ctypes.data, address)
+        return inputs, None if kind == _NO_TARGET else targets
