@@ -55,3 +55,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ocl-icd-libopencl1 | libopencl1, pocl-opencl-icd | opencl-icd")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "dataset-fashion-mnist, openmpi-bin")
 include(CPack)
+if(SKBUILD) # the Python package reads its signatures from the headers
+  install(DIRECTORY include/tenon TYPE INCLUDE COMPONENT runtime)
+endif()
