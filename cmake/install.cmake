@@ -9,6 +9,9 @@ install(
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
   ARCHIVE COMPONENT development)
 install(DIRECTORY include/tenon TYPE INCLUDE COMPONENT development)
+if(SKBUILD) # the Python package reads its signatures from the headers
+  install(DIRECTORY include/tenon TYPE INCLUDE COMPONENT runtime)
+endif()
 
 # CMake's package
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenon)
@@ -55,6 +58,3 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ocl-icd-libopencl1 | libopencl1, pocl-opencl-icd | opencl-icd")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "dataset-fashion-mnist, openmpi-bin")
 include(CPack)
-if(SKBUILD) # the Python package reads its signatures from the headers
-  install(DIRECTORY include/tenon TYPE INCLUDE COMPONENT runtime)
-endif()

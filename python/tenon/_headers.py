@@ -19,6 +19,7 @@ _SCALARS: dict[str, Any] = {
     "size_t": ctypes.c_size_t,
     "float": ctypes.c_float,
     "double": ctypes.c_double,
+    "char": ctypes.c_char,
     "char*": ctypes.c_char_p,
 }
 _TYPEDEF = re.compile(r"typedef (enum|struct) (\w+) \{(.*?)\}|typedef ([\w *]+?) ?\(\*(\w+)\)\((.*?)\);")

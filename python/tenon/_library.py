@@ -102,7 +102,7 @@ def convert(value: Any, ctype: Any) -> Any:
         return _integer(value, ctype)
     if ctype is ctypes.c_double:
         return float(value)
-    if ctype is ctypes.c_char_p:
+    if ctype in (ctypes.c_char, ctypes.c_char_p):
         return None if value is None else encode(value)
     if ctype is api.ctype("tn_dims"):
         return _dims(value)

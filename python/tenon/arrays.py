@@ -284,7 +284,9 @@ class Array(Handle):
 
     def transpose(self, *order: c.Dims) -> Array:
         """The axes in the given order, or reversed."""
-        return formula("tn_permute", self, [axis for part in order for axis in c.integers(part)] or range(self.ndim)[::-1])
+        return formula(
+            "tn_permute", self, [axis for part in order for axis in c.integers(part)] or range(self.ndim)[::-1]
+        )
 
     def swapaxes(self, first: int, second: int) -> Array:
         return formula("tn_transpose", self, first, second)
@@ -371,7 +373,9 @@ def _bounds(picked: range, length: int) -> tuple[int, int, int]:
     return picked.start, picked.stop if picked.stop >= 0 else -length - 1, picked.step
 
 
-def _read_key(key: Any, lengths: tuple[int, ...]) -> tuple[list[tuple[int, int, int]], list[int], tuple[int, Any] | None]:
+def _read_key(
+    key: Any, lengths: tuple[int, ...]
+) -> tuple[list[tuple[int, int, int]], list[int], tuple[int, Any] | None]:
     """An index as a slice for each axis, the shape to give their result, and any (axis, array) to look up in that."""
     slices: list[tuple[int, int, int]] = []
     shape: list[int] = []

@@ -49,7 +49,7 @@ def _show_download(name: bytes, done: int, total: int) -> bool:
 
 
 def data_options(context: Context, use: str, regression: bool | None, **options: Any) -> Any:
-    known = {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "mirror"}
+    known = {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror"}
     if unknown := options.keys() - known:
         raise TypeError(f"unknown data option {unknown.pop()!r}; there are {', '.join(sorted(known))}")
     handler = context._callback("tn_download_handler", _show_download)
@@ -61,12 +61,20 @@ class Data(Handle):
     """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
 
     `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
-    skip_corrupt, target, ignore and mirror.
+    skip_corrupt, target, ignore, decimal_mark and mirror.
     """
 
     _memory: npt.NDArray[Any] | None = None
 
-    def __init__(self, source: c.PathLike, use: str = "train", *, regression: bool | None = None, context: Context | None = None, **options: Any) -> None:
+    def __init__(
+        self,
+        source: c.PathLike,
+        use: str = "train",
+        *,
+        regression: bool | None = None,
+        context: Context | None = None,
+        **options: Any,
+    ) -> None:
         context = context or default_context()
         with context._interruptible():
             pointer = context._call("tn_data_open", context, source, data_options(context, use, regression, **options))
@@ -80,7 +88,14 @@ class Data(Handle):
         return data
 
     @classmethod
-    def from_arrays(cls, inputs: npt.ArrayLike, targets: npt.ArrayLike | None = None, *, regression: bool | None = None, context: Context | None = None) -> Data:
+    def from_arrays(
+        cls,
+        inputs: npt.ArrayLike,
+        targets: npt.ArrayLike | None = None,
+        *,
+        regression: bool | None = None,
+        context: Context | None = None,
+    ) -> Data:
         """Unless `regression` says otherwise, targets that are one whole number each, from 0, are classes."""
         context, values = context or default_context(), _numbers(inputs, "inputs")
         if values.ndim < 2 or not values.size:
@@ -89,7 +104,16 @@ class Data(Handle):
         values = np.require(values, np.uint8 if is_bytes else np.float32, "CA")
         kind, answers, size = (_NO_TARGET, None, 0) if targets is None else _targets(targets, len(values), regression)
         address = None if answers is None else answers.ctypes.data
-        pointer = context._call("tn_data_from_memory", context, _U8 if is_bytes else _F32, values.shape, values.ctypes.data, kind, address, size)
+        pointer = context._call(
+            "tn_data_from_memory",
+            context,
+            _U8 if is_bytes else _F32,
+            values.shape,
+            values.ctypes.data,
+            kind,
+            address,
+            size,
+        )
         return cls._adopt(context, pointer, values)
 
     def __len__(self) -> int:

@@ -54,27 +54,71 @@ def scale_bias(x: ArrayLike, scale: ArrayLike | None, bias: ArrayLike | None = N
 
 
 def conv_options(stride: c.Dims, padding: c.Dims, dilation: c.Dims, groups: int, output_padding: c.Dims = ()) -> Any:
-    return c.struct("tn_conv_options", stride=stride, padding=padding, dilation=dilation, groups=groups, output_padding=output_padding)
+    return c.struct(
+        "tn_conv_options",
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+        output_padding=output_padding,
+    )
 
 
-def conv(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, stride: c.Dims = 1, padding: c.Dims = 0, dilation: c.Dims = 1, groups: int = 1) -> Array:
+def conv(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: c.Dims = 1,
+    padding: c.Dims = 0,
+    dilation: c.Dims = 1,
+    groups: int = 1,
+) -> Array:
     """In 1 to 3 dimensions; `weight` is [out, in / groups, ...]."""
     return scale_bias(formula("tn_conv", x, weight, conv_options(stride, padding, dilation, groups)), None, bias)
 
 
-def conv_transpose(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, *, stride: c.Dims = 1, padding: c.Dims = 0, dilation: c.Dims = 1, groups: int = 1, output_padding: c.Dims = 0) -> Array:
+def conv_transpose(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    stride: c.Dims = 1,
+    padding: c.Dims = 0,
+    dilation: c.Dims = 1,
+    groups: int = 1,
+    output_padding: c.Dims = 0,
+) -> Array:
     """`weight` is [in, out / groups, ...]."""
     options = conv_options(stride, padding, dilation, groups, output_padding)
     return scale_bias(formula("tn_conv_transpose", x, weight, options), None, bias)
 
 
-def max_pool(x: ArrayLike, window: c.Dims, *, stride: c.Dims | None = None, padding: c.Dims = 0, dilation: c.Dims = 1, round_up: bool = False) -> Array:
+def max_pool(
+    x: ArrayLike,
+    window: c.Dims,
+    *,
+    stride: c.Dims | None = None,
+    padding: c.Dims = 0,
+    dilation: c.Dims = 1,
+    round_up: bool = False,
+) -> Array:
     options = c.struct("tn_pool_options", stride=stride, padding=padding, dilation=dilation, round_up=round_up)
     return formula("tn_max_pool", x, window, options)
 
 
-def avg_pool(x: ArrayLike, window: c.Dims, *, stride: c.Dims | None = None, padding: c.Dims = 0, round_up: bool = False, exclude_padding: bool = False) -> Array:
-    options = c.struct("tn_pool_options", stride=stride, padding=padding, round_up=round_up, exclude_padding=exclude_padding)
+def avg_pool(
+    x: ArrayLike,
+    window: c.Dims,
+    *,
+    stride: c.Dims | None = None,
+    padding: c.Dims = 0,
+    round_up: bool = False,
+    exclude_padding: bool = False,
+) -> Array:
+    options = c.struct(
+        "tn_pool_options", stride=stride, padding=padding, round_up=round_up, exclude_padding=exclude_padding
+    )
     return formula("tn_avg_pool", x, window, options)
 
 
@@ -93,17 +137,28 @@ def upsample(x: ArrayLike, size: c.Dims, mode: str = "nearest") -> Array:
     return formula("tn_upsample", x, size, c.constant("TN_", mode, "interpolation"))
 
 
-def batch_norm(x: ArrayLike, mean: ArrayLike, variance: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, epsilon: float = 1e-5) -> Array:
+def batch_norm(
+    x: ArrayLike,
+    mean: ArrayLike,
+    variance: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    epsilon: float = 1e-5,
+) -> Array:
     """With the given statistics; `tenon.layers.batch_norm` learns them."""
     return formula("tn_batch_norm", x, mean, variance, weight, bias, epsilon)
 
 
-def layer_norm(x: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, axis: int = -1, epsilon: float = 1e-5) -> Array:
+def layer_norm(
+    x: ArrayLike, weight: ArrayLike | None = None, bias: ArrayLike | None = None, axis: int = -1, epsilon: float = 1e-5
+) -> Array:
     """Over the axes from `axis` to the last."""
     return formula("tn_layer_norm", x, axis, weight, bias, epsilon)
 
 
-def group_norm(x: ArrayLike, groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, epsilon: float = 1e-5) -> Array:
+def group_norm(
+    x: ArrayLike, groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, epsilon: float = 1e-5
+) -> Array:
     return formula("tn_group_norm", x, groups, weight, bias, epsilon)
 
 
@@ -115,7 +170,14 @@ def mean_variance_norm(x: ArrayLike, axes: c.Dims, epsilon: float = 1e-9) -> Arr
     return formula("tn_mean_variance_norm", x, axes, epsilon)
 
 
-def attention(query: ArrayLike, key: ArrayLike, value: ArrayLike, heads: int = 1, mask: ArrayLike | None = None, causal: bool = False) -> Array:
+def attention(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    heads: int = 1,
+    mask: ArrayLike | None = None,
+    causal: bool = False,
+) -> Array:
     """On [batch, time, width]. `mask` is bool (true may attend), or is added to the scores."""
     return formula("tn_attention", query, key, value, heads, mask, causal)
 
@@ -139,7 +201,9 @@ def _recurrent_arguments(x: ArrayLike, weights: tuple[ArrayLike, ...]) -> list[A
     return [as_array(x, context), c.struct("tn_recurrent_weights", **fields)]
 
 
-def lstm(x: ArrayLike, weights: tuple[ArrayLike, ...], state: tuple[ArrayLike, ArrayLike] | None = None) -> tuple[Array, tuple[Array, Array]]:
+def lstm(
+    x: ArrayLike, weights: tuple[ArrayLike, ...], state: tuple[ArrayLike, ArrayLike] | None = None
+) -> tuple[Array, tuple[Array, Array]]:
     """Maps [time, batch, in] to [time, batch, width], and gives the last (hidden, cell) too.
 
     `weights` is (input, hidden), and optionally their two biases, all as in PyTorch.

@@ -14,11 +14,38 @@ def dense(params: Params, name: str, x: ArrayLike, outputs: int, bias: bool = Tr
     return formula("tn_layer_dense", params, name, x, outputs, bias)
 
 
-def conv(params: Params, name: str, x: ArrayLike, channels: int, kernel: c.Dims, *, stride: c.Dims = 1, padding: c.Dims = 0, dilation: c.Dims = 1, groups: int = 1, bias: bool = True) -> Array:
-    return formula("tn_layer_conv", params, name, x, channels, kernel, conv_options(stride, padding, dilation, groups), bias)
+def conv(
+    params: Params,
+    name: str,
+    x: ArrayLike,
+    channels: int,
+    kernel: c.Dims,
+    *,
+    stride: c.Dims = 1,
+    padding: c.Dims = 0,
+    dilation: c.Dims = 1,
+    groups: int = 1,
+    bias: bool = True,
+) -> Array:
+    return formula(
+        "tn_layer_conv", params, name, x, channels, kernel, conv_options(stride, padding, dilation, groups), bias
+    )
 
 
-def conv_transpose(params: Params, name: str, x: ArrayLike, channels: int, kernel: c.Dims, *, stride: c.Dims = 1, padding: c.Dims = 0, dilation: c.Dims = 1, groups: int = 1, output_padding: c.Dims = 0, bias: bool = True) -> Array:
+def conv_transpose(
+    params: Params,
+    name: str,
+    x: ArrayLike,
+    channels: int,
+    kernel: c.Dims,
+    *,
+    stride: c.Dims = 1,
+    padding: c.Dims = 0,
+    dilation: c.Dims = 1,
+    groups: int = 1,
+    output_padding: c.Dims = 0,
+    bias: bool = True,
+) -> Array:
     options = conv_options(stride, padding, dilation, groups, output_padding)
     return formula("tn_layer_conv_transpose", params, name, x, channels, kernel, options, bias)
 
@@ -48,7 +75,9 @@ def embedding(params: Params, name: str, indices: ArrayLike, count: int, width: 
     return formula("tn_layer_embedding", params, name, indices, count, width)
 
 
-def lstm(params: Params, name: str, x: ArrayLike, width: int, state: tuple[ArrayLike, ArrayLike] | None = None) -> tuple[Array, tuple[Array, Array]]:
+def lstm(
+    params: Params, name: str, x: ArrayLike, width: int, state: tuple[ArrayLike, ArrayLike] | None = None
+) -> tuple[Array, tuple[Array, Array]]:
     """Maps [time, batch, in] to [time, batch, width], and gives the last (hidden, cell) too."""
     arguments = [params, name, as_array(x, params.context), width]
     outputs, hidden, cell = recur("tn_layer_lstm", arguments, *(state or (None, None)))

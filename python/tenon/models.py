@@ -26,7 +26,22 @@ from .progress import Progress, progress_at, show, show_status
 Source: TypeAlias = "c.PathLike | Data | npt.ArrayLike"
 """A file, folder or named set; a `Data`; or an array of inputs, [examples, ...]."""
 
-_TRAIN_OPTIONS = ("schedule", "schedule_epochs", "schedule_factor", "smoothing", "shift", "flip", "in_order", "stream", "keep_best", "patience", "out", "resume", "checkpoint_seconds", "report")
+_TRAIN_OPTIONS = (
+    "schedule",
+    "schedule_epochs",
+    "schedule_factor",
+    "smoothing",
+    "shift",
+    "flip",
+    "in_order",
+    "stream",
+    "keep_best",
+    "patience",
+    "out",
+    "resume",
+    "checkpoint_seconds",
+    "report",
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,16 @@ class Model(Handle):
     an ensemble. A model takes raw values, such as pixels from 0 to 255, as [examples, planes, height, width].
     """
 
-    def __init__(self, net: c.PathLike | NetFunction, *, weights: c.PathLike | None = None, seed: int = 0, init: Init = "default", members: int = 1, context: Context | None = None) -> None:
+    def __init__(
+        self,
+        net: c.PathLike | NetFunction,
+        *,
+        weights: c.PathLike | None = None,
+        seed: int = 0,
+        init: Init = "default",
+        members: int = 1,
+        context: Context | None = None,
+    ) -> None:
         context = context or default_context()
         options = c.struct("tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members)
         if callable(net):
@@ -145,7 +169,9 @@ class Model(Handle):
         with self.context._scope():
             self.params.begin(training=False)
             self.context._call("tn_model_run", self, pointers(arrays), len(arrays), outputs, len(outputs))
-            return {name: keep(self.context, pointer).numpy() for name, pointer in zip(output_names, outputs, strict=True)}
+            return {
+                name: keep(self.context, pointer).numpy() for name, pointer in zip(output_names, outputs, strict=True)
+            }
 
     def _open(self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None) -> Data:
         if isinstance(source, Data) or _is_path(source):
@@ -214,7 +240,9 @@ class Model(Handle):
         fields = {name: options.pop(name) for name in _TRAIN_OPTIONS if name in options}
         fields |= {"epochs": epochs, "batch": batch, "optimizer": optimizer, "rate": rate, "seed": seed}
         handler = self.context._callback("tn_progress_handler", report)
-        run = c.struct("tn_train_options", settings=_settings(options), setting_count=len(options), on_progress=handler, **fields)
+        run = c.struct(
+            "tn_train_options", settings=_settings(options), setting_count=len(options), on_progress=handler, **fields
+        )
         with self.context._interruptible():
             train = self._open(data, targets, "train", regression)
             self._call("tn_model_adapt", train)
@@ -239,7 +267,9 @@ class Model(Handle):
             finally:
                 c.function("tn_model_set_batch_handler")(self._pointer, None, None)
 
-    def evaluate(self, data: Source, targets: npt.ArrayLike | None = None, *, batch: int = 0, progress: bool = True) -> Metrics:
+    def evaluate(
+        self, data: Source, targets: npt.ArrayLike | None = None, *, batch: int = 0, progress: bool = True
+    ) -> Metrics:
         """Scores the model; on a source with two splits, on the second."""
         metrics = c.struct("tn_metrics")
         with self._watched(progress):

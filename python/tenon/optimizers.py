@@ -8,7 +8,21 @@ from .contexts import Handle
 from .params import BorrowedParams, Params
 from .steps import Step
 
-SETTINGS = ("momentum", "square_decay", "epsilon", "weight_decay", "l1_decay", "clip_norm", "clip_value", "accumulate", "warmup", "initial_squares", "rate_in_momentum", "shrink", "legacy_epsilon")
+SETTINGS = (
+    "momentum",
+    "square_decay",
+    "epsilon",
+    "weight_decay",
+    "l1_decay",
+    "clip_norm",
+    "clip_value",
+    "accumulate",
+    "warmup",
+    "initial_squares",
+    "rate_in_momentum",
+    "shrink",
+    "legacy_epsilon",
+)
 
 
 def setting_code(name: str) -> int:
@@ -44,7 +58,9 @@ class Optimizer(Handle):
 
     def set_schedule(self, name: str, steps: int, factor: float = 0) -> None:
         """`name` is "constant", "step", "exponential", "cosine" or "one-cycle"; see tn_schedule."""
-        self.context._call("tn_optimizer_set_schedule", self, c.constant("TN_SCHEDULE_", name, "schedule"), steps, factor)
+        self.context._call(
+            "tn_optimizer_set_schedule", self, c.constant("TN_SCHEDULE_", name, "schedule"), steps, factor
+        )
 
     @property
     def rate(self) -> Array:

@@ -17,7 +17,9 @@ Init = str | tuple[str, float] | tuple[str, float, float]
 
 def init_struct(init: Init) -> Any:
     name, *numbers = (init,) if isinstance(init, str) else init
-    return c.struct("tn_init", kind=c.constant("TN_INIT_", str(name), "initialiser"), **dict(zip("ab", numbers, strict=False)))
+    return c.struct(
+        "tn_init", kind=c.constant("TN_INIT_", str(name), "initialiser"), **dict(zip("ab", numbers, strict=False))
+    )
 
 
 class Params(Handle, Mapping[str, Array]):

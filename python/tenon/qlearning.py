@@ -22,7 +22,12 @@ class QLearner(Handle):
         context, self._optimizer = optimizer.context, optimizer
         self._net = net_callback(context, net)
         scenario = c.struct("tn_scenario", shape=shape, actions=actions)
-        self._own(context, context._call("tn_qlearner_create", optimizer, self._net, None, scenario), "tn_qlearner_free", optimizer)
+        self._own(
+            context,
+            context._call("tn_qlearner_create", optimizer, self._net, None, scenario),
+            "tn_qlearner_free",
+            optimizer,
+        )
         self.set(**settings)
 
     @property
@@ -36,7 +41,9 @@ class QLearner(Handle):
     def step(self, last_reward: float, was_reset: bool, perception: npt.ArrayLike) -> int:
         """Learns from the last action's reward, and gives the next action. `was_reset`: the last ended an episode."""
         values = np.ascontiguousarray(perception, np.float32)
-        return int(self.context._call("tn_qlearner_step", self, last_reward, was_reset, values.ctypes.data, values.size))
+        return int(
+            self.context._call("tn_qlearner_step", self, last_reward, was_reset, values.ctypes.data, values.size)
+        )
 
     def best(self, perception: npt.ArrayLike) -> int:
         """The action of the highest value, without exploring or learning."""

@@ -85,12 +85,25 @@ static tn_array *append(tn_params *params, char *name, tn_array *array, tn_role 
     return NULL;
 }
 
+static bool exceeds_limit(const tn_params *params, const char *name, tn_dims shape) {
+    double size = 1;
+    for (int axis = 0; axis < shape.count; axis++)
+        size *= (double)shape.at[axis];
+    if (params->limit == 0 || size <= (double)params->limit)
+        return false;
+    error_set(context_error(params->context), TN_ERROR_FORMAT,
+              "parameter '%s' of shape %s is larger than the file that should hold it", name, dims_text(shape).text);
+    return true;
+}
+
 /* Takes over `name`. */
 static tn_array *find_or_create(tn_params *params, char *name, tn_role role, tn_dtype dtype, tn_dims shape,
                                 tn_init init) {
     if (!name)
         return NULL;
     tn_array *found = tn_params_array(params, tn_params_find(params, name));
+    if (!found && exceeds_limit(params, name, shape))
+        return append(params, name, NULL, role);
     if (!found)
         return append(params, name, init_array(params->context, dtype, shape, init, hash_string(params->seed, name)),
                       role);

@@ -34,6 +34,7 @@ struct tn_params {
     tn_context *context;
     uint64_t seed;
     tn_init init;
+    int64_t limit; /* if not 0, the most elements that a new array may have; for nets that files describe */
     Entry *entries;
     int count, capacity;
     Arena arena;

@@ -73,7 +73,12 @@ def as_test_case(cases, sample, only_f32=()):
     assert set(sample) <= set(cases)
     chosen = os.environ.get("TENON_TEST_DEVICE")
     whole = sample if os.environ.get("TENON_TEST_SMALL") else cases
-    runs = [(name, chosen or "host", dtype) for name in whole for dtype in TOLERANCES if dtype == "f32" or name not in only_f32]
+    runs = [
+        (name, chosen or "host", dtype)
+        for name in whole
+        for dtype in TOLERANCES
+        if dtype == "f32" or name not in only_f32
+    ]
     runs += [] if chosen else [(name, "cpu", "f32") for name in sample]
     tests = {f"test_{name}_{dtype}_{device}": test_of(cases[name], device, dtype) for name, device, dtype in runs}
     return type("AgainstPyTorch", (unittest.TestCase,), tests)

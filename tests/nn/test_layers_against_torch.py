@@ -1,6 +1,7 @@
 """Each layer and loss agrees with PyTorch, in value and in every gradient."""
 
 import numpy as np
+
 from comparison import TOLERANCES, as_test_case, assert_close, computed, copy_weights, normal, tenon, torch
 
 nn, F = torch.nn, torch.nn.functional
@@ -78,8 +79,16 @@ layer("dense", options(layers.dense, 7), nn.Linear(5, 7), (3, 5))
 layer("dense_sequence", options(layers.dense, 7, False), nn.Linear(5, 7, bias=False), (3, 2, 5))
 function("dense_vector", fn.dense, F.linear, (5,), (3, 5), (3,))
 layer("embedding", options(layers.embedding, 7, 5), nn.Embedding(7, 5), np.array([[0, 6, 2], [2, 2, 5]]))
-function("scale_bias_middle", fn.scale_bias, lambda x, a, b: x * a[..., None] + b[..., None], (2, 3, 4, 5), (3, 4), (3, 4))
-layer("scale_bias", layers.scale_bias, nn.BatchNorm1d(3, track_running_stats=False), (2, 3, 4), lambda m, x: x * m.weight[:, None] + m.bias[:, None])
+function(
+    "scale_bias_middle", fn.scale_bias, lambda x, a, b: x * a[..., None] + b[..., None], (2, 3, 4, 5), (3, 4), (3, 4)
+)
+layer(
+    "scale_bias",
+    layers.scale_bias,
+    nn.BatchNorm1d(3, track_running_stats=False),
+    (2, 3, 4),
+    lambda m, x: x * m.weight[:, None] + m.bias[:, None],
+)
 GEOMETRIES = {
     "1d": ((2, 4, 11), 3, {"stride": 2, "padding": 1}),
     "2d": ((2, 4, 7, 9), 3, {"padding": 1}),
@@ -91,7 +100,12 @@ for name, (shape, kernel, chosen) in GEOMETRIES.items():
     forward, backward = (getattr(nn, f"{kind}{len(shape) - 2}d") for kind in ("Conv", "ConvTranspose"))
     layer("conv_" + name, options(layers.conv, 6, kernel, **chosen), forward(shape[1], 6, kernel, **chosen), shape)
     wider = {**chosen, "output_padding": 1} if chosen.get("stride") == 2 else chosen
-    layer("conv_transpose_" + name, options(layers.conv_transpose, 6, kernel, **wider), backward(shape[1], 6, kernel, **wider), shape)
+    layer(
+        "conv_transpose_" + name,
+        options(layers.conv_transpose, 6, kernel, **wider),
+        backward(shape[1], 6, kernel, **wider),
+        shape,
+    )
 
 # Pooling and resizing
 POOLS = {
@@ -104,7 +118,9 @@ POOLS = {
 }
 for name, (shape, window, stride, padding, up) in POOLS.items():
     chosen, suffix = {"stride": stride, "padding": padding}, f"_pool{len(shape) - 2}d"
-    their_max, their_avg = (options(getattr(F, kind + suffix), window, ceil_mode=up, **chosen) for kind in ("max", "avg"))
+    their_max, their_avg = (
+        options(getattr(F, kind + suffix), window, ceil_mode=up, **chosen) for kind in ("max", "avg")
+    )
     function("max_pool_" + name, options(fn.max_pool, window, round_up=up, **chosen), their_max, shape)
     function("avg_pool_" + name, options(fn.avg_pool, window, round_up=up, **chosen), their_avg, shape)
     function(
@@ -113,7 +129,9 @@ for name, (shape, window, stride, padding, up) in POOLS.items():
         options(getattr(F, "avg" + suffix), window, ceil_mode=up, count_include_pad=False, **chosen),
         shape,
     )
-function("max_pool_dilated", options(fn.max_pool, 2, stride=1, dilation=2), options(F.max_pool2d, 2, 1, 0, 2), (2, 2, 5, 6))
+function(
+    "max_pool_dilated", options(fn.max_pool, 2, stride=1, dilation=2), options(F.max_pool2d, 2, 1, 0, 2), (2, 2, 5, 6)
+)
 function("max_pool_ties", options(fn.max_pool, 2), options(F.max_pool2d, 2), np.round(normal(2, 2, 6, 6)))
 function("global_max_pool", fn.global_max_pool, options(F.adaptive_max_pool2d, 1), (2, 3, 5, 7))
 function("global_avg_pool", fn.global_avg_pool, options(F.adaptive_avg_pool3d, 1), (2, 3, 2, 5, 3))
@@ -133,7 +151,9 @@ layer("batch_norm", layers.batch_norm, nn.BatchNorm2d(3), (4, 3, 5, 7))
 layer("batch_norm_flat", layers.batch_norm, nn.BatchNorm1d(5), (7, 5))
 layer("layer_norm", layers.layer_norm, nn.LayerNorm(7), (2, 3, 7))
 layer("group_norm", options(layers.group_norm, 2), nn.GroupNorm(2, 6), (3, 6, 5, 3))
-function("layer_norm_two_axes", options(fn.layer_norm, axis=1), lambda x, w: F.layer_norm(x, (3, 5), w), (2, 3, 5), (3, 5))
+function(
+    "layer_norm_two_axes", options(fn.layer_norm, axis=1), lambda x, w: F.layer_norm(x, (3, 5), w), (2, 3, 5), (3, 5)
+)
 function(
     "batch_norm_given",
     lambda x, w, b: fn.batch_norm(x, tenon.array([1, -2, 0], x.dtype), tenon.array([2, 0.5, 1], x.dtype), w, b),
@@ -192,7 +212,13 @@ layer("lstm", lambda *given: layers.lstm(*given, 5)[0], nn.LSTM(3, 5), (7, 2, 3)
 layer("gru", lambda *given: layers.gru(*given, 5)[0], nn.GRU(3, 5), (7, 2, 3), lambda module, x: module(x)[0])
 function("lstm_state", our_lstm, their_lstm, (3, 2, 4), (2, 3), (2, 3), (12, 4), (12, 3))
 function("gru_state", our_gru, their_gru, (3, 2, 4), (2, 3), (9, 4), (9, 3), (9,), (9,))
-layer("attention", options(layers.attention, 2, True), nn.MultiheadAttention(6, 2, batch_first=True), (3, 5, 6), their_self_attention)
+layer(
+    "attention",
+    options(layers.attention, 2, True),
+    nn.MultiheadAttention(6, 2, batch_first=True),
+    (3, 5, 6),
+    their_self_attention,
+)
 QKV = (2, 3, 6), (2, 5, 6), (2, 5, 4)
 ONE_QUERY_BLIND = np.array([[1, 0, 1, 1, 0], [0, 0, 0, 0, 0], [0, 1, 0, 0, 0]], bool)
 function("attention_cross", options(fn.attention, 2), their_attention, *QKV)
@@ -218,15 +244,25 @@ for reduction in ("mean", "sum", "none"):
     function("cross_entropy_" + reduction, *sides, (7, 5), LABELS)
 function("huber_narrow", options(losses.huber, 0.3), options(F.huber_loss, delta=0.3), (5, 3), (5, 3))
 function("cross_entropy_large", losses.cross_entropy, F.cross_entropy, SPREAD, np.array([0, 22], np.uint8))
-function("cross_entropy_maps", options(losses.cross_entropy, ignored_label=-100), F.cross_entropy, (2, 3, 3), MAP_LABELS)
+function(
+    "cross_entropy_maps", options(losses.cross_entropy, ignored_label=-100), F.cross_entropy, (2, 3, 3), MAP_LABELS
+)
 for name, labels, ignored in (("labels", LABELS, 2), ("probabilities", PROBABILITIES, -100)):
     function(
         "cross_entropy_everything_" + name,
-        lambda x, y, ignored=ignored: losses.cross_entropy(x, y, class_weights=tenon.array(CLASS_WEIGHTS, x.dtype), smoothing=0.1, ignored_label=ignored),
+        lambda x, y, ignored=ignored: losses.cross_entropy(
+            x, y, class_weights=tenon.array(CLASS_WEIGHTS, x.dtype), smoothing=0.1, ignored_label=ignored
+        ),
         options(F.cross_entropy, torch.tensor(CLASS_WEIGHTS), label_smoothing=0.1, ignore_index=ignored),
         *[(7, 5), labels],
     )
-function("cross_entropy_masked", options(losses.cross_entropy, weights=MASK), lambda x, y: F.cross_entropy(x[:4], y[:4]), (7, 5), LABELS)
+function(
+    "cross_entropy_masked",
+    options(losses.cross_entropy, weights=MASK),
+    lambda x, y: F.cross_entropy(x[:4], y[:4]),
+    (7, 5),
+    LABELS,
+)
 function("squared_masked", options(losses.squared, weights=MASK), lambda x, y: F.mse_loss(x[:4], y[:4]), (7, 5), (7, 5))
 function("all_masked", options(losses.squared, weights=0 * MASK), lambda x, y: 0 * (x + y).sum(), (7, 5), (7, 5))
 function("hinge", losses.hinge, F.multi_margin_loss, (7, 5), LABELS)
@@ -243,8 +279,12 @@ def their_ensemble_loss(logits, labels):
 
 
 function("contrastive", options(losses.contrastive, 3), their_contrastive, (7, 5), (7, 5), MASK)
-function("contrastive_equal_rows", options(losses.contrastive, 3), their_contrastive, PROBABILITIES, PROBABILITIES, MASK)
+function(
+    "contrastive_equal_rows", options(losses.contrastive, 3), their_contrastive, PROBABILITIES, PROBABILITIES, MASK
+)
 function("ensemble_loss", losses.ensemble, their_ensemble_loss, (7, 5, 3), LABELS)
 function("ensemble_average", layers.ensemble_average, lambda x: x.softmax(1).mean(2).log(), (7, 5, 3))
 
-AgainstPyTorch = as_test_case(CASES, ["layer_batch_norm", "max_pool_overlapping", "gru_state", "cross_entropy_masked", "attention_causal"])
+AgainstPyTorch = as_test_case(
+    CASES, ["layer_batch_norm", "max_pool_overlapping", "gru_state", "cross_entropy_masked", "attention_causal"]
+)

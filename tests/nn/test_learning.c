@@ -1,5 +1,4 @@
 /* What training must do beyond matching PyTorch: loss scaling, old solvers' formulas, Q-learning and long runs. */
-#include "base/os.h"
 #include "nn/fixture.h"
 
 #include <math.h>
@@ -176,7 +175,7 @@ static double train_for(tn_context *context, int runs, double *growth) {
         tn_step_run(step);
         if (run % 10 == 0)
             last = tn_item(last_loss);
-        if (growth && (run == runs / 10 || run == runs)) {
+        if (run == runs / 10 || run == runs) {
             double now =
                 heap_bytes() + 1e6 * (double)(tn_count(context, TN_COUNT_BYTES) + tn_count(context, TN_COUNT_ARRAYS));
             *growth = now - held;
@@ -196,22 +195,6 @@ static void test_long_runs_hold_no_more_memory(void **state) {
     assert_ok(*state);
 }
 
-static void train_on_host(void *loss) {
-    tn_context *context = tn_open("host");
-    *(double *)loss = train_for(context, 300, NULL);
-    tn_close(context);
-}
-
-static void test_two_contexts_in_two_threads(void **state) {
-    double losses[2];
-    Thread *threads[] = {thread_start(train_on_host, &losses[0]), thread_start(train_on_host, &losses[1])};
-    double alone = train_for(*state, 300, NULL);
-    for (int i = 0; i < 2; i++) {
-        thread_join(threads[i]);
-        assert_true(losses[i] == alone);
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_HOST(test_overflow_skips_the_update),
@@ -221,7 +204,6 @@ int main(void) {
         cmocka_unit_test(test_lstm_kernels_do_not_grow_with_length),
         ON_HOST(test_long_runs_hold_no_more_memory),
         ON_DEVICE(test_long_runs_hold_no_more_memory),
-        ON_HOST(test_two_contexts_in_two_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 import unittest
 
 import numpy as np
+
 from comparison import TOLERANCES, as_test_case, assert_close, computed, copy_weights, normal, tenon, torch
 
 nn, F, optim, schedulers = torch.nn, torch.nn.functional, torch.optim, torch.optim.lr_scheduler
@@ -115,16 +116,28 @@ training("nesterov", "nesterov", using(optim.SGD, momentum=0.9, nesterov=True))
 training("adagrad", "adagrad", using(optim.Adagrad))
 training("adagrad_started", "adagrad", using(optim.Adagrad, initial_accumulator_value=0.1), {"initial_squares": 0.1})
 training("rmsprop", "rmsprop", using(optim.RMSprop, 0.01))
-training("rmsprop_momentum", "rmsprop", using(optim.RMSprop, 0.01, momentum=0.5, alpha=0.9), {"momentum": 0.5, "square_decay": 0.9})
+training(
+    "rmsprop_momentum",
+    "rmsprop",
+    using(optim.RMSprop, 0.01, momentum=0.5, alpha=0.9),
+    {"momentum": 0.5, "square_decay": 0.9},
+)
 training("adadelta", "adadelta", using(optim.Adadelta, 1.0))
 training("adam", "adam", using(optim.Adam, weight_decay=0.1), {"weight_decay": 0.1})
-training("adam_betas", "adam", using(optim.Adam, betas=(0.0, 0.9), eps=1e-3), {"momentum": 0, "square_decay": 0.9, "epsilon": 1e-3})
+training(
+    "adam_betas",
+    "adam",
+    using(optim.Adam, betas=(0.0, 0.9), eps=1e-3),
+    {"momentum": 0, "square_decay": 0.9, "epsilon": 1e-3},
+)
 training("adamw", "adamw", using(optim.AdamW))
 # At a constant rate, where the rate enters makes no difference.
 training("rate_in_momentum", "nesterov", using(optim.SGD, momentum=0.9, nesterov=True), {"rate_in_momentum": 1})
 
 training("clip_norm", "sgd", using(optim.SGD), {"clip_norm": 0.4}, clip=lambda all: nn.utils.clip_grad_norm_(all, 0.4))
-training("clip_value", "sgd", using(optim.SGD), {"clip_value": 0.05}, clip=lambda all: nn.utils.clip_grad_value_(all, 0.05))
+training(
+    "clip_value", "sgd", using(optim.SGD), {"clip_value": 0.05}, clip=lambda all: nn.utils.clip_grad_value_(all, 0.05)
+)
 training(
     "accumulate",
     "adamw",

@@ -2,9 +2,58 @@
 
 from ._layers import ActivationLayer, ConvolutionalLayer, Layer, PoolingLayer, RandomTranslations, SoftMax
 from ._learners import NetLearner, QLearner, Scenario
-from ._makers import (ActivationMaker, ConvolutionalMaker, DropoutMaker, ForceBackpropMaker, FullyConnectedMaker, InputLayerMaker, LayerMaker2, NetdefToNet, NormalizationLayerMaker, PoolingMaker, RandomTranslationsMaker, SoftMaxMaker, SquareLossMaker)
+from ._makers import (
+    ActivationMaker,
+    ConvolutionalMaker,
+    DropoutMaker,
+    ForceBackpropMaker,
+    FullyConnectedMaker,
+    InputLayerMaker,
+    LayerMaker2,
+    NetdefToNet,
+    NormalizationLayerMaker,
+    PoolingMaker,
+    RandomTranslationsMaker,
+    SoftMaxMaker,
+    SquareLossMaker,
+)
 from ._net import NeuralNet
 from ._support import DeepCL, GenericLoader, RandomSingleton
 from ._trainers import SGD, Adadelta, Adagrad, Annealer, Nesterov, Rmsprop, Trainer, TrainingContext
 
-__all__ = ['ActivationLayer', 'ActivationMaker', 'Adadelta', 'Adagrad', 'Annealer', 'ConvolutionalLayer', 'ConvolutionalMaker', 'DeepCL', 'DropoutMaker', 'ForceBackpropMaker', 'FullyConnectedMaker', 'GenericLoader', 'InputLayerMaker', 'Layer', 'LayerMaker2', 'Nesterov', 'NetLearner', 'NetdefToNet', 'NeuralNet', 'NormalizationLayerMaker', 'PoolingLayer', 'PoolingMaker', 'QLearner', 'RandomSingleton', 'RandomTranslations', 'RandomTranslationsMaker', 'Rmsprop', 'SGD', 'Scenario', 'SoftMax', 'SoftMaxMaker', 'SquareLossMaker', 'Trainer', 'TrainingContext']
+__all__ = [
+    "SGD",
+    "ActivationLayer",
+    "ActivationMaker",
+    "Adadelta",
+    "Adagrad",
+    "Annealer",
+    "ConvolutionalLayer",
+    "ConvolutionalMaker",
+    "DeepCL",
+    "DropoutMaker",
+    "ForceBackpropMaker",
+    "FullyConnectedMaker",
+    "GenericLoader",
+    "InputLayerMaker",
+    "Layer",
+    "LayerMaker2",
+    "Nesterov",
+    "NetLearner",
+    "NetdefToNet",
+    "NeuralNet",
+    "NormalizationLayerMaker",
+    "PoolingLayer",
+    "PoolingMaker",
+    "QLearner",
+    "RandomSingleton",
+    "RandomTranslations",
+    "RandomTranslationsMaker",
+    "Rmsprop",
+    "Scenario",
+    "SoftMax",
+    "SoftMaxMaker",
+    "SquareLossMaker",
+    "Trainer",
+    "TrainingContext",
+]

@@ -49,7 +49,9 @@ class Layer:
     def _add_weights(self, params: Params, shape: tuple[int, ...]) -> None:
         bound = math.sqrt(3 / (math.prod(shape[1:]) + self._biased))
         parts = {"weight": shape, "bias": shape[:1]} if self._biased else {"weight": shape}
-        self._weights = [params.param(f"{self._index}.{name}", size, ("uniform", -bound, bound)) for name, size in parts.items()]
+        self._weights = [
+            params.param(f"{self._index}.{name}", size, ("uniform", -bound, bound)) for name, size in parts.items()
+        ]
 
     def _apply(self, params: Params, x: Array) -> Array:
         return x
@@ -241,7 +243,9 @@ class SoftMax(Layer):
 
     def _apply(self, params: Params, x: Array) -> Array:
         if x.shape[2] != 1:
-            raise ValueError(f"a softmax needs images of size 1, not {x.shape[2]}; put a fully connected layer before it")
+            raise ValueError(
+                f"a softmax needs images of size 1, not {x.shape[2]}; put a fully connected layer before it"
+            )
         return functional.softmax(x, 1)
 
     def _loss(self, x: Array, targets: Array) -> Array:

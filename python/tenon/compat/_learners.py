@@ -21,7 +21,18 @@ _REPLAY_VALUES = 2**27  # of perceptions; DeepCL's history has no bound
 class NetLearner:
     """Trains in order, and scores the test set after each epoch. `accuracy` is the latest score, from 0 to 1."""
 
-    def __init__(self, trainer: Trainer, neuralnet: NeuralNet, Ntrain: int, trainData: npt.ArrayLike, trainLabels: npt.ArrayLike, Ntest: int, testData: npt.ArrayLike, testLabels: npt.ArrayLike, batchSize: int) -> None:
+    def __init__(
+        self,
+        trainer: Trainer,
+        neuralnet: NeuralNet,
+        Ntrain: int,
+        trainData: npt.ArrayLike,
+        trainLabels: npt.ArrayLike,
+        Ntest: int,
+        testData: npt.ArrayLike,
+        testLabels: npt.ArrayLike,
+        batchSize: int,
+    ) -> None:
         if Ntrain < 1 or Ntest < 0 or batchSize < 1:
             raise ValueError("Ntrain and batchSize must be at least 1, and Ntest at least 0")
         self._trainer, self._net, self._batch = trainer, neuralnet, batchSize
@@ -34,7 +45,10 @@ class NetLearner:
         """Read at each run, since a script may refill its buffers."""
         size = self._net.getLayer(0).getOutputCubeSize()
         return [
-            (leading(images, count * size, f"the {name} data").reshape(count, size), leading(labels, count, f"the {name} labels"))
+            (
+                leading(images, count * size, f"the {name} data").reshape(count, size),
+                leading(labels, count, f"the {name} labels"),
+            )
             for count, images, labels, name in self._given
         ]
 
@@ -104,7 +118,9 @@ class QLearner:
         size = scenario.getPerceptionSize()
         shape, self._samples = (scenario.getPerceptionPlanes(), size, size), 32
         if shape != net.getLayer(0)._shape:
-            raise ValueError(f"the scenario's perceptions have shape {shape}, but the net takes {net.getLayer(0)._shape}")
+            raise ValueError(
+                f"the scenario's perceptions have shape {shape}, but the net takes {net.getLayer(0)._shape}"
+            )
         self._size = net.getLayer(0).getOutputCubeSize()
         self._learner = qlearning.QLearner(
             sgd._training(net, 0).optimizer,

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from typing_extensions import Self
+
 from ..layers import net_layers
 from ..params import Params
 from . import _layers
@@ -20,10 +22,10 @@ class LayerMaker2:
         self._chosen: dict[str, Any] = {}
 
     @classmethod
-    def instance(cls: type[Maker]) -> Maker:
+    def instance(cls) -> Self:
         return cls()
 
-    def _with(self: Maker, **choices: Any) -> Maker:
+    def _with(self, **choices: Any) -> Self:
         self._chosen.update(choices)
         return self
 
@@ -35,20 +37,20 @@ class LayerMaker2:
 
 
 class _CubeMaker(LayerMaker2):
-    def numPlanes(self: Maker, planes: int) -> Maker:
+    def numPlanes(self, planes: int) -> Self:
         return self._with(planes=planes)
 
-    def imageSize(self: Maker, size: int) -> Maker:
+    def imageSize(self, size: int) -> Self:
         return self._with(size=size)
 
 
 class _BiasedMaker(LayerMaker2):
-    def biased(self: Maker, biased: bool = True) -> Maker:
+    def biased(self, biased: bool = True) -> Self:
         return self._with(biased=bool(biased))
 
 
 class _PaddedMaker(LayerMaker2):
-    def padZeros(self: Maker, padZeros: bool = True) -> Maker:
+    def padZeros(self, padZeros: bool = True) -> Self:
         return self._with(pad_zeros=bool(padZeros))
 
 
@@ -58,10 +60,10 @@ class InputLayerMaker(_CubeMaker):
 
 
 class NormalizationLayerMaker(LayerMaker2):
-    def translate(self: Maker, translate: float) -> Maker:
+    def translate(self, translate: float) -> Self:
         return self._with(translate=float(translate))
 
-    def scale(self: Maker, scale: float) -> Maker:
+    def scale(self, scale: float) -> Self:
         return self._with(scale=float(scale))
 
     def _make(self) -> _layers.Layer:
@@ -69,10 +71,10 @@ class NormalizationLayerMaker(LayerMaker2):
 
 
 class ConvolutionalMaker(_BiasedMaker, _PaddedMaker):
-    def numFilters(self: Maker, filters: int) -> Maker:
+    def numFilters(self, filters: int) -> Self:
         return self._with(filters=filters)
 
-    def filterSize(self: Maker, size: int) -> Maker:
+    def filterSize(self, size: int) -> Self:
         return self._with(size=size)
 
     def _make(self) -> _layers.Layer:
@@ -85,7 +87,7 @@ class FullyConnectedMaker(_CubeMaker, _BiasedMaker):
 
 
 class PoolingMaker(_PaddedMaker):
-    def poolingSize(self: Maker, size: int) -> Maker:
+    def poolingSize(self, size: int) -> Self:
         return self._with(size=size)
 
     def _make(self) -> _layers.Layer:
@@ -93,7 +95,7 @@ class PoolingMaker(_PaddedMaker):
 
 
 class DropoutMaker(LayerMaker2):
-    def dropRatio(self: Maker, ratio: float) -> Maker:
+    def dropRatio(self, ratio: float) -> Self:
         return self._with(ratio=float(ratio))
 
     def _make(self) -> _layers.Layer:
@@ -101,22 +103,22 @@ class DropoutMaker(LayerMaker2):
 
 
 class ActivationMaker(LayerMaker2):
-    def relu(self: Maker) -> Maker:
+    def relu(self) -> Self:
         return self._with(name="relu")
 
-    def elu(self: Maker) -> Maker:
+    def elu(self) -> Self:
         return self._with(name="elu")
 
-    def sigmoid(self: Maker) -> Maker:
+    def sigmoid(self) -> Self:
         return self._with(name="sigmoid")
 
-    def tanh(self: Maker) -> Maker:
+    def tanh(self) -> Self:
         return self._with(name="tanh")
 
-    def scaledTanh(self: Maker) -> Maker:
+    def scaledTanh(self) -> Self:
         return self._with(name="scaledtanh")
 
-    def linear(self: Maker) -> Maker:
+    def linear(self) -> Self:
         return self._with(name="linear")
 
     def _make(self) -> _layers.Layer:
@@ -124,7 +126,7 @@ class ActivationMaker(LayerMaker2):
 
 
 class RandomTranslationsMaker(LayerMaker2):
-    def translateSize(self: Maker, size: int) -> Maker:
+    def translateSize(self, size: int) -> Self:
         return self._with(size=size)
 
     def _make(self) -> _layers.Layer:

@@ -60,18 +60,24 @@ class Trainer:
         training.configure(self._rate_in(epoch) * rate_factor, self._settings)
         return training
 
-    def _train(self, net: NeuralNet, epoch: int, images: npt.ArrayLike, targets: npt.ArrayLike, from_labels: bool) -> float:
+    def _train(
+        self, net: NeuralNet, epoch: int, images: npt.ArrayLike, targets: npt.ArrayLike, from_labels: bool
+    ) -> float:
         current = net._start(images)
         current.feed_targets(targets, from_labels)
         step, loss = self._training(net, epoch).step(current, from_labels)
         net._cl._run("train", step)
         return float(loss)
 
-    def train(self, net: NeuralNet, context: TrainingContext, inputdata: npt.ArrayLike, expectedOutput: npt.ArrayLike) -> float:
+    def train(
+        self, net: NeuralNet, context: TrainingContext, inputdata: npt.ArrayLike, expectedOutput: npt.ArrayLike
+    ) -> float:
         """Learns from one batch, and gives its summed loss."""
         return self._train(net, context.epoch, inputdata, expectedOutput, from_labels=False)
 
-    def trainFromLabels(self, net: NeuralNet, context: TrainingContext, inputdata: npt.ArrayLike, labels: npt.ArrayLike) -> float:
+    def trainFromLabels(
+        self, net: NeuralNet, context: TrainingContext, inputdata: npt.ArrayLike, labels: npt.ArrayLike
+    ) -> float:
         return self._train(net, context.epoch, inputdata, labels, from_labels=True)
 
 
