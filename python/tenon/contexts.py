@@ -13,7 +13,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from . import _library as c
 from .errors import BY_STATUS, ForkError, TenonError
@@ -30,7 +30,7 @@ class _Process:
 
     default: Context | None = None
     driver_owner: int | None = None
-    sessions: weakref.WeakSet[_Session] = weakref.WeakSet()
+    sessions: ClassVar[weakref.WeakSet[_Session]] = weakref.WeakSet()
 
 
 def _claim_driver() -> None:

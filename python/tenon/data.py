@@ -101,7 +101,7 @@ class Data(Handle):
         if values.ndim < 2 or not values.size:
             raise ValueError(f"the inputs must be [examples, ...] and not empty, but have shape {values.shape}")
         is_bytes = values.dtype == np.uint8
-        values = np.require(values, np.uint8 if is_bytes else np.float32, "CA")
+        values = np.require(values, np.uint8 if is_bytes else np.float32, ["C", "A"])
         kind, answers, size = (_NO_TARGET, None, 0) if targets is None else _targets(targets, len(values), regression)
         address = None if answers is None else answers.ctypes.data
         pointer = context._call(

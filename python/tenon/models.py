@@ -194,7 +194,7 @@ class Model(Handle):
 
     def _validation(self, train: Data, source: Any) -> Data | None:
         if isinstance(source, tuple):
-            return self._open(*source, use="eval")
+            return self._open(source[0], source[1], "eval")
         if isinstance(source, Data):
             return source
         if source is None and not self.context._call("tn_data_has_validation", train):

@@ -1,5 +1,7 @@
 """DeepCL's Python classes, so that an old script changes only its import."""
 
+# ruff: noqa: N999
+
 from ._layers import ActivationLayer, ConvolutionalLayer, Layer, PoolingLayer, RandomTranslations, SoftMax
 from ._learners import NetLearner, QLearner, Scenario
 from ._makers import (
