@@ -15,7 +15,7 @@ static const char style[] =
     "body{font:14px/1.4 system-ui,sans-serif;color:var(--ink);background:var(--page);max-width:1160px;margin:auto;"
     "padding:20px}"
     "h1{font-size:20px;margin:0;overflow-wrap:anywhere}h2{font-size:15px;margin:0 0 8px}"
-    "p{margin:2px 0 0;color:var(--soft)}"
+    "p{margin:2px 0 0;color:var(--soft)}h2+p{margin:-6px 0 8px}"
     ".row{display:flex;flex-wrap:wrap;gap:14px;margin-top:14px}"
     ".row>*{flex:1 1 420px;min-width:0;margin:0;padding:14px;background:var(--card);border:1px solid var(--line);"
     "border-radius:8px;overflow:auto}"
