@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "base/number.h"
 #include "model/model.h"
+#include "nn/params.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -131,11 +132,15 @@ static tn_status load_entries(tn_model *model, const TensorFile *file) {
 }
 
 /* Building a netdef would fill in any missing parameter at random. */
-static tn_status check_complete(tn_model *model) {
+static tn_status check_complete(tn_model *model, const TensorFile *file) {
     int loaded = tn_params_count(model->params);
+    model->params->limit = 1;
+    for (int i = 0; i < file->count; i++)
+        model->params->limit += (int64_t)file->tensors[i].bytes;
     if (model_count_outputs(model) && tn_params_count(model->params) > loaded)
         error_set(model_error(model), TN_ERROR_FORMAT, "the tensor '%s' is missing",
                   tn_params_name(model->params, loaded));
+    model->params->limit = 0;
     return tn_error(model->context);
 }
 
@@ -149,5 +154,5 @@ tn_status model_restore(tn_model *model, const TensorFile *file) {
         return error_out_of_memory(model_error(model));
     if (model->architecture->restore(model, bytes, size) || model->architecture != &netdef_architecture)
         return tn_error(model->context);
-    return check_complete(model);
+    return check_complete(model, file);
 }

@@ -1,4 +1,5 @@
 import pytest
+
 from train_support import write_npz
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from train_support import DEVICE, command_line, failure, lines, metadata, run, tensors, wait_for_checkpoint, write_npz
 
 NET = "rt1-4c3z-bn-relu-mp2-drop0.2-3n"

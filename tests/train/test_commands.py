@@ -10,6 +10,7 @@ import subprocess
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+
 from train_support import (
     DEVICE,
     NET,
@@ -82,7 +83,9 @@ def test_eval_counts_what_predict_says(data, out, tmp_path):
     assert scored["loss"] == pytest.approx(-np.mean(np.log(chances)), rel=1e-5)
     for label, entry in enumerate(scored["classes"]):
         assert entry["recall"] == pytest.approx(np.mean(guesses[y == label] == label))
-        assert entry["precision"] == (pytest.approx(np.mean(y[guesses == label] == label)) if label in guesses else None)
+        assert entry["precision"] == (
+            pytest.approx(np.mean(y[guesses == label] == label)) if label in guesses else None
+        )
 
 
 def test_each_form_of_the_data_trains_alike(tmp_path, out):

@@ -130,6 +130,7 @@ static void damaged_files_are_refused_with_the_cause(void **state) {
         {"{" MODEL("1", "netdef", "2n", "7") "}", 0, "'preprocessing'"},
         {"{" MODEL("1", "netdef", "2n", "[1]") "," TENSOR("fc1.weight", "[2,1]", "[0,8]") "}", 0, "fc1.bias"},
         {"{" MODEL("1", "netdef", "2n", "[2]") "," TENSOR("fc1.weight", "[2,1]", "[0,8]") "}", 0, "fc1.weight"},
+        {"{" MODEL("1", "netdef", "99999n-2n", "[1000,1000]") "}", 0, "fc1.weight"},
     };
     tn_context *context = *state;
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {

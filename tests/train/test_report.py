@@ -10,9 +10,10 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 from PIL import Image
+
 from train_support import NET, command_line, stripes, summary, write_folder
 
-NAMES = ["<img src=x onerror=alert(1)>", "<script>document.title='run'", "猫 &amp; \"q\" '><b>"]
+NAMES = ["<img src=x onerror=alert(1)>", "<script>document.title='run'", '猫 &amp; "q" \'><b>']
 
 
 class Page(HTMLParser):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
+
 from train_support import DEVICE, lines, metadata, stripes, weights
 
 torch = pytest.importorskip("torch")

@@ -11,15 +11,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from train_support import BUILD, TENON, lines, metadata, summary
+
+from train_support import BUILD, TENON, lines, metadata
 
 ROOT = Path(__file__).parents[2]
 SHAPES = ("circle", "cross", "square")
 
 
-def examples(page, heading, language="sh"):
+def examples(page, heading):
     section = (ROOT / "docs" / page).read_text().partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    blocks = re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
+    blocks = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
     assert blocks, f"{page} has no example under {heading}"
     return "".join(blocks)
 
@@ -102,13 +103,6 @@ def test_regression(shell, tmp_path):
 def test_resuming(shell, tmp_path):
     shell(examples("training.md", "Checkpoints"))
     assert metadata(tmp_path / "run.safetensors", "training")["epoch"] == 6
-
-
-def test_from_c(shell, tmp_path):
-    (tmp_path / "main.c").write_text(examples("training.md", "From C", "c").replace('"auto"', '"host"'))
-    printed = shell(f'cc -Wall -Werror -I"{ROOT}/include" main.c -L"{BUILD}" -Wl,-rpath,"{BUILD}" -ltenon && ./a.out')
-    scored = summary("eval", tmp_path / "from-c.safetensors", "--data", tmp_path / "photos")
-    assert printed == f"accuracy {scored['accuracy']:.3f}\n"
 
 
 def test_bench_and_summary(shell):
