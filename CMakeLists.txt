@@ -88,6 +88,14 @@ if(NOT TENON_CORE_ONLY)
   add_executable(tenon ${cli_sources})
   target_link_libraries(tenon PRIVATE tenon_internal)
   add_dependencies(tenon tenon-helper)
+  # The command acts as these programs when it is called by their names.
+  foreach(name deepcl_train deepcl_predict)
+    set(alias ${PROJECT_BINARY_DIR}/${name}${CMAKE_EXECUTABLE_SUFFIX})
+    list(APPEND tenon_aliases ${alias})
+    add_custom_command(
+      TARGET tenon POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E $<IF:$<BOOL:${WIN32}>,copy,create_symlink> $<TARGET_FILE_NAME:tenon> ${alias})
+  endforeach()
 endif()
 
 if(TENON_EXAMPLES AND NOT TENON_CORE_ONLY)

@@ -3,8 +3,10 @@
 #define TENON_TENON_H
 
 #include "tenon/array.h"
+#include "tenon/caffe.h"
 #include "tenon/context.h"
 #include "tenon/data.h"
+#include "tenon/deepcl.h"
 #include "tenon/devices.h"
 #include "tenon/group.h"
 #include "tenon/loss.h"
