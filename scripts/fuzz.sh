@@ -7,6 +7,8 @@ cd "$(dirname "$0")/.."
 seconds=$1
 shift
 
+# An allocation that is too large fails, as it would on a small machine, and must be handled.
+export ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=256 UBSAN_OPTIONS=print_stacktrace=1
 CC=clang cmake -B build-fuzz -DTENON_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
 for source in tests/*/fuzz_*.c; do
     target=$(basename "$source" .c)
@@ -15,9 +17,8 @@ for source in tests/*/fuzz_*.c; do
     corpus=build-fuzz/fuzz/$target-corpus
     mkdir -p "$corpus"
     [ ! -f "${source%.c}.py" ] || "${PYTHON:-python3}" -B "${source%.c}.py" "$corpus"
-    # An allocation that is too large fails, as it would on a small machine, and must be handled.
-    ASAN_OPTIONS=allocator_may_return_null=1:max_allocation_size_mb=256 "build-fuzz/fuzz/$target" "$corpus" \
+    "build-fuzz/fuzz/$target" "$corpus" \
         -max_total_time="$seconds" -timeout=60 -artifact_prefix="build-fuzz/fuzz/$target-" 2>"$corpus.log" ||
-        { tail -n 60 "$corpus.log" && exit 1; }
+        { grep -av '^#' "$corpus.log" | tail -n 60 && exit 1; }
     echo "$target: $(tail -n 1 "$corpus.log")"
 done

@@ -213,6 +213,9 @@ BAD_MODELS = {
     "form a cycle": lambda: simple(node("Add", ["x", "y"], ["t"]), node("Relu", ["t"], ["y"])),
     "defined twice": lambda: simple(node("Relu", ["x"], ["y"]), node("Neg", ["x"], ["y"])),
     "index": lambda: simple(node("Gather", ["x", "i"], ["y"]), weights={"i": ints(0, 3)}),
+    "operator Gather.*outside an axis of length 1": lambda: simple(
+        node("Shape", ["x"], ["s"]), node("Gather", ["s", "i"], ["y"]), weights={"i": ints(0, 1)}
+    ),
     "but it has 4": absurd_weight,
     "memory": lambda: simple(node("ConstantOfShape", ["s"], ["y"]), weights={"s": ints(2**20, 2**20)}),
     "more than 200000 steps": endless_loop,

@@ -52,6 +52,24 @@ tn_array *value_array(Build *build, Value *value) {
     return value->array;
 }
 
+/* A device checks indices as it goes, but a read on the host doesn't. */
+static tn_status check_indices_on_host(Arena *arena, void *formula) {
+    NodeList order = graph_order(arena, (Node *[]){formula}, 1, NULL, NULL);
+    Error *error = context_error(tn_context_of(formula));
+    for (int i = 0; i < order.count && error->status == TN_OK; i++) {
+        const Node *check = order.at[i];
+        if (check->op != OP_CHECK_INDEX)
+            continue;
+        int64_t *indices = ARENA_NEW(arena, int64_t, check->size);
+        context_read_on_host(tn_cast(check->inputs[0], TN_I64), indices, (size_t)check->size * sizeof *indices);
+        for (int64_t j = 0; j < check->size; j++)
+            if (indices[j] < 0 || indices[j] >= check->attr.length)
+                return error_set(error, TN_ERROR_ARGUMENT, "an index lies outside an axis of length %lld",
+                                 (long long)check->attr.length);
+    }
+    return error->status;
+}
+
 const void *value_contents(Build *build, Value *value) {
     require_tensor(build, value);
     if (value->contents)
@@ -68,7 +86,7 @@ const void *value_contents(Build *build, Value *value) {
         value->array = tn_store(value->array); /* so that later nodes don't compute it again */
     if (value->costly)
         tn_read(value->array, contents, bytes);
-    else
+    else if (arena_call(check_indices_on_host, value->array, context_error(build->job.context)) == TN_OK)
         context_read_on_host(value->array, contents, bytes);
     job_check(build->job);
     value->contents = contents;
