@@ -99,6 +99,14 @@ def test_functions_are_inlined_with_their_attributes(tmp_path):
     assert_same(run(path, {"x": floats(-200, 3)}, tmp_path), {"y": floats(-1, 3)})
 
 
+def test_a_loop_runs_until_its_data_stops_it(tmp_path):
+    ports = [[onnx.ValueInfoProto(name=name) for name in side] for side in (["i", "go", "a"], ["again", "b"])]
+    body = helper.make_graph([node("Add", ["a", "x"], ["b"]), node("Less", ["b", "end"], ["again"])], "body", *ports)
+    weights = {"end": np.float32(5000), "yes": np.True_}
+    model = make_model([node("Loop", ["", "yes", "x"], ["y"], body=body)], {"x": []}, ["y"], weights)
+    assert run(save(model, tmp_path / "model.onnx"), {"x": np.float32(3)}, tmp_path) == {"y": 5001}
+
+
 def test_a_face_detector_matches_onnx_runtime(tmp_path):
     path = SHARED / "data/onnx/ultraface/version-slim-320_simplified.onnx"
     if not path.exists():
@@ -218,7 +226,7 @@ BAD_MODELS = {
     ),
     "but it has 4": absurd_weight,
     "memory": lambda: simple(node("ConstantOfShape", ["s"], ["y"]), weights={"s": ints(2**20, 2**20)}),
-    "more than 200000 steps": endless_loop,
+    "more than 100000 steps": endless_loop,
     "call themselves": self_calling_function,
     "nested more than 64": deep_branches,
     "byte 2: .*cut short": lambda: simple(node("Relu", ["x"], ["y"])).SerializeToString()[:30],

@@ -71,7 +71,7 @@ def settle(net, shape):
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = None
     with torch.no_grad():
-        net.train()(torch.from_numpy(normal(4, *shape)))
+        net.train()(torch.from_numpy(normal(8, *shape)))
     return net.eval()
 
 

@@ -4,6 +4,8 @@
 void build_spend(Build *build, int64_t steps) {
     if (steps > MAX_STEPS - build->steps)
         JOB_UNSUPPORTED(build->job, "the graph takes more than %d steps, with its loops unrolled", MAX_STEPS);
+    if (tn_count(build->job.context, TN_COUNT_ARRAYS) - build->arrays_before > MAX_ARRAYS)
+        JOB_UNSUPPORTED(build->job, "the graph takes more than %d primitives, with its loops unrolled", MAX_ARRAYS);
     build->steps += max64(steps, 0);
 }
 

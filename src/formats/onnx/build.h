@@ -5,7 +5,8 @@
 #include "formats/onnx/net.h"
 
 enum {
-    MAX_STEPS = 200000,      /* nodes and time steps in one pass, with loops unrolled and functions inlined */
+    MAX_ARRAYS = 300000,     /* primitives that one pass makes */
+    MAX_STEPS = 100000,      /* nodes and time steps in one pass, with loops unrolled and functions inlined */
     MAX_GRAPH_DEPTH = 32,    /* subgraphs and function calls */
     MAX_HOST_COUNT = 1 << 24 /* elements that an operator works on in host memory */
 };
@@ -29,7 +30,7 @@ typedef struct Build {
     Job job;
     OnnxNet *net;
     OnnxPass *pass;
-    int64_t steps;
+    int64_t steps, arrays_before;
     size_t folded_bytes;
     int64_t declared_batch, batch; /* not 0 when a model of fixed batch size is tried at another */
     bool frozen_statistics;        /* batch norms use their running statistics even in training */
@@ -54,6 +55,7 @@ const void *value_contents(Build *build, Value *value);
 /* Replaces a small formula of constants by its result. */
 void value_fold(Build *build, Value *value);
 
+/* Counts work against the limits of a pass. */
 void build_spend(Build *build, int64_t steps);
 void scope_define(Build *build, Scope *scope, const char *name, Value *value);
 Value *scope_find(Build *build, const Scope *scope, const char *name);

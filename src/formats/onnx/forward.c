@@ -97,6 +97,7 @@ static void build_main_graph(void *argument) {
     const OnnxNet *net = build->net;
     OnnxPass *pass = build->pass;
     Scope scope = {.opset = net->opset};
+    build->arrays_before = tn_count(build->job.context, TN_COUNT_ARRAYS);
     bind_values(build, &scope);
     for (int i = 0; i < net->nodes.count; i++)
         build_node(build, &scope, net->nodes.at[i]);

@@ -90,6 +90,8 @@ const void *value_contents(Build *build, Value *value) {
         context_read_on_host(value->array, contents, bytes);
     job_check(build->job);
     value->contents = contents;
+    if (build->pass->once && !value->costly && !tn_is_stored(value->array))
+        value->array = NULL; /* likewise */
     return contents;
 }
 
@@ -98,6 +100,6 @@ void value_fold(Build *build, Value *value) {
         build->folded_bytes > MAX_FOLDED_BYTES)
         return;
     value_contents(build, value);
-    build->folded_bytes += (size_t)shape_count(value->shape) * tn_dtype_size(tn_type(value->array));
+    build->folded_bytes += (size_t)shape_count(value->shape) * tn_dtype_size(onnx_type_info(value->type).carrier);
     value->array = NULL;
 }

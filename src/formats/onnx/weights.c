@@ -23,6 +23,8 @@ static Weight *add_weight(Job job, OnnxNet *net, OnnxTensor tensor) {
 
 /* PyTorch stores equal parameters once, and copies them with Identity. They must be free to part in training. */
 static void read_nodes(Job job, OnnxNet *net, tn_params *params, PbMessage graph) {
+    if (pb_count(graph, "node") > MAX_STEPS)
+        JOB_UNSUPPORTED(job, "the graph has more than %d nodes", MAX_STEPS);
     double spare = 1 << 20;
     for (int i = 0; i < net->weights.count; i++)
         spare += MAX_COPIED_FACTOR * (double)net->weights.at[i]->tensor.count;

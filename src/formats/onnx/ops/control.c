@@ -67,6 +67,10 @@ static tn_array *loop(Call *call) {
         inputs[0] = scalar_value(call, trip, ONNX_INT64);
         Value **outputs = build_subgraph(call->build, call->scope, body, inputs, count);
         memcpy(inputs + 1, outputs, (size_t)(1 + carried) * sizeof(Value *));
+        /* Otherwise, each reading of the condition would go through all the trips so far. */
+        for (int i = 2; i < count && inputs[1]->origin != FROM_CONSTANTS && call->build->pass->once; i++)
+            if (inputs[i]->type != ONNX_UNDEFINED)
+                value_contents(call->build, inputs[i]);
         for (int i = carried; i < call->output_count; i++)
             LIST_PUSH(call->job.arena, collected[i], outputs[1 + i]);
     }

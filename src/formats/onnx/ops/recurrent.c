@@ -109,13 +109,14 @@ static Cell make_cell(Call *call, const CellKind *kind, tn_array *x, int directi
 static tn_array *unroll(Cell *cell, const CellKind *kind, tn_array *x, int direction, bool backwards) {
     Call *call = cell->call;
     int64_t steps = tn_dim(x, 0);
-    build_spend(call->build, steps * 4);
+    build_spend(call->build, steps);
     tn_array *bias = gate(cell, share(call, INPUT_BIAS, 2, 0, direction), 0, 0, kind->gates);
     tn_array *inputs = tn_dense(x, call_check(call, share(call, INPUT_W, 3, 0, direction)), bias);
     tn_array **outputs = ARENA_NEW(call->job.arena, tn_array *, steps);
     for (int64_t i = 0; i < steps; i++) {
         int64_t time = backwards ? steps - 1 - i : i;
         tn_recurrent_state before = cell->state;
+        build_spend(call->build, 1);
         kind->step(cell, take_at(inputs, 0, time));
         tn_array *output = call_check(call, cell->state.hidden);
         if (call_has_input(call, INPUT_LENGTHS)) {
