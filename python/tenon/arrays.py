@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import math
-import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
+from ._indexing import read_key
 from .contexts import Context, Handle, default_context
 
 if TYPE_CHECKING:
@@ -333,7 +333,7 @@ class Array(Handle):
 
     def __getitem__(self, key: Any) -> Array:
         """Takes integers, slices, None, `...`, and at most one array of integers, whose axes replace the one indexed."""
-        slices, shape, lookup = _read_key(key, self.shape)
+        slices, shape, lookup = read_key(key, self.shape)
         result = self
         for axis, bounds in enumerate(slices):
             result = formula("tn_slice", result, axis, *bounds)
@@ -347,55 +347,10 @@ class Array(Handle):
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
         """Changes part of a stored array. The key can't hold an array."""
-        slices, shape, lookup = _read_key(key, self.shape)
+        slices, shape, lookup = read_key(key, self.shape)
         if lookup is not None:
             raise IndexError("an array can't be the index of an assignment; use tenon.where or tenon.scatter_add")
         lengths = [len(range(length)[slice(*bounds)]) for length, bounds in zip(self.shape, slices, strict=True)]
         part = formula("tn_broadcast", self._beside(value), shape).reshape(lengths)
         starts, stops, steps = ([bounds[which] for bounds in slices] for which in range(3))
         self.assign(formula("tn_replace_slice", self, starts, stops, steps, part))
-
-
-def _fill_ellipsis(key: Any, rank: int) -> list[Any]:
-    parts = list(key) if isinstance(key, tuple) else [key]
-    gaps = [at for at, part in enumerate(parts) if part is Ellipsis]
-    missing = rank - sum(part is not None and part is not Ellipsis for part in parts)
-    if missing < 0 or len(gaps) > 1:
-        raise IndexError(f"too many indices for an array with {rank} axes")
-    at = gaps[0] if gaps else len(parts)
-    return [*parts[:at], *[slice(None)] * missing, *parts[at + 1 :]]
-
-
-def _bounds(picked: range, length: int) -> tuple[int, int, int]:
-    """A slice that picks these positions. Backwards past 0, a stop of -1 would mean the last element."""
-    if not picked:
-        return 0, 0, 1
-    return picked.start, picked.stop if picked.stop >= 0 else -length - 1, picked.step
-
-
-def _read_key(
-    key: Any, lengths: tuple[int, ...]
-) -> tuple[list[tuple[int, int, int]], list[int], tuple[int, Any] | None]:
-    """An index as a slice for each axis, the shape to give their result, and any (axis, array) to look up in that."""
-    slices: list[tuple[int, int, int]] = []
-    shape: list[int] = []
-    lookup = None
-    for part in _fill_ellipsis(key, len(lengths)):
-        if part is None:
-            shape.append(1)
-            continue
-        positions = range(lengths[len(slices)])
-        if isinstance(part, slice):
-            picked = positions[part]
-            shape.append(len(picked))
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
-            if not -len(positions) <= part < len(positions):
-                raise IndexError(f"index {part} is out of range for an axis of length {len(positions)}")
-            picked = positions[operator.index(part) :][:1]
-        elif lookup is None:
-            picked, lookup = positions, (len(shape), part)
-            shape.append(len(picked))
-        else:
-            raise IndexError("only one array can be an index")
-        slices.append(_bounds(picked, len(positions)))
-    return slices, shape, lookup

@@ -167,7 +167,7 @@ class Context(Handle):
     $TENON_DEVICE, or else "auto". Notices, such as a kernel stepping down, go to the logger "tenon".
     """
 
-    def __init__(self, device: str | int | None = None, precision: str = "fp32", strict: bool = False) -> None:
+    def __init__(self, device: str | int | None = None, precision: str | None = None, strict: bool = False) -> None:
         choice = os.environ.get("TENON_DEVICE") or "auto" if device is None else str(device)
         if choice != "host":
             _claim_driver()
@@ -177,7 +177,9 @@ class Context(Handle):
         self._session = _Session(pointer)
         self._resource = self._session.resource
         self._call("tn_set_notice_handler", self, _NOTICE_HANDLER, None)
-        self.precision = precision
+        self._precision_is_chosen = False
+        if precision:
+            self.precision = precision
         if strict:
             self._call("tn_set_strict", self, True)
 
@@ -255,6 +257,20 @@ class Context(Handle):
     @precision.setter
     def precision(self, name: str) -> None:
         self._call("tn_set_precision", self, c.constant("TN_PRECISION_", name, "precision"))
+        self._precision_is_chosen = True
+
+    @contextlib.contextmanager
+    def _training_precision(self) -> Iterator[None]:
+        """Unless a precision was chosen, training uses tf32 where there are matrix units, as the command does."""
+        if self._precision_is_chosen or not self.has_matrix_units("tf32"):
+            yield
+            return
+        logging.getLogger("tenon").info("training in tf32, on the matrix units")
+        self.precision = "tf32"
+        try:
+            yield
+        finally:
+            self.precision, self._precision_is_chosen = "fp32", False
 
     def has_matrix_units(self, precision: str) -> bool:
         return bool(self._call("tn_has_matrix_units", self, c.constant("TN_PRECISION_", precision, "precision")))
@@ -268,7 +284,7 @@ class Context(Handle):
         self._call("tn_finish", self)
 
 
-def use(device: str | int | Context | None = None, precision: str = "fp32") -> Context:
+def use(device: str | int | Context | None = None, precision: str | None = None) -> Context:
     """Opens a device, or takes a context, as the one for everything that names none."""
     _Process.default = device if isinstance(device, Context) else Context(device, precision)
     return _Process.default

@@ -243,7 +243,7 @@ class Model(Handle):
         run = c.struct(
             "tn_train_options", settings=_settings(options), setting_count=len(options), on_progress=handler, **fields
         )
-        with self.context._interruptible():
+        with self.context._interruptible(), self.context._training_precision():
             train = self._open(data, targets, "train", regression)
             self._call("tn_model_adapt", train)
             if isinstance(validation, float):

@@ -28,7 +28,7 @@ bool nn_given(const char *operation, tn_array *x, const char *what, const tn_arr
 }
 
 bool nn_fits(const char *operation, tn_array *x, const char *what, const tn_array *other, tn_dims wanted) {
-    if (!other || nn_same_dims(tn_shape(other), wanted))
+    if (!other || dims_equal(tn_shape(other), wanted))
         return true;
     nn_fail(tn_context_of(other), "%s: for an input of shape %s, the %s must have shape %s, not %s", operation,
             dims_text(tn_shape(x)).text, what, dims_text(wanted).text, dims_text(tn_shape(other)).text);
@@ -74,13 +74,6 @@ bool nn_spread(const char *operation, tn_array *x, const char *what, tn_dims *li
     }
     *list = spread;
     return true;
-}
-
-bool nn_same_dims(tn_dims a, tn_dims b) {
-    bool same = a.count == b.count;
-    for (int i = 0; same && i < a.count; i++)
-        same = a.at[i] == b.at[i];
-    return same;
 }
 
 bool nn_is_real(const tn_array *x) {

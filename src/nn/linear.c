@@ -1,17 +1,11 @@
 #include "nn/check.h"
 #include "tenon/nn.h"
 
-static int64_t product_of_lengths(const tn_array *x, int first, int end) {
-    int64_t product = 1;
-    for (int axis = first; axis < end; axis++)
-        product *= tn_dim(x, axis);
-    return product;
-}
-
 tn_array *tn_flatten(tn_array *x) {
     if (!nn_has_rank("flatten", x, 1, TN_MAX_RANK, "[batch, ...]"))
         return NULL;
-    return tn_reshape(x, TN_DIMS(tn_dim(x, 0), product_of_lengths(x, 1, tn_rank(x))));
+    tn_dims shape = tn_shape(x);
+    return tn_reshape(x, TN_DIMS(shape.at[0], dims_stride(&shape, 0)));
 }
 
 tn_array *tn_dense(tn_array *x, tn_array *weight, tn_array *bias) {
@@ -23,7 +17,7 @@ tn_array *tn_dense(tn_array *x, tn_array *weight, tn_array *bias) {
     tn_dims shape = tn_shape(x);
     shape.at[shape.count - 1] = outputs;
     /* One tall product, and not a batch of short ones. */
-    tn_array *rows = tn_reshape(x, TN_DIMS(product_of_lengths(x, 0, shape.count - 1), inputs));
+    tn_array *rows = tn_reshape(x, TN_DIMS(dims_product(&shape, 0, shape.count - 1), inputs));
     tn_array *y = tn_matmul(rows, tn_transpose(weight, 0, 1));
     return tn_reshape(bias ? tn_add(y, bias) : y, shape);
 }

@@ -120,7 +120,7 @@ tn_array *tn_cross_entropy(tn_array *logits, tn_array *labels, const tn_loss_opt
     if (!(options->smoothing >= 0 && options->smoothing <= 1))
         return nn_fail(tn_context_of(logits), "cross_entropy: the smoothing must be from 0 to 1");
     logits = nn_as_real(logits);
-    if (nn_is_real(labels) && nn_same_dims(tn_shape(labels), tn_shape(logits))) {
+    if (nn_is_real(labels) && dims_equal(tn_shape(labels), tn_shape(logits))) {
         tn_array *terms = sum_over_classes(tn_mul(labels, class_costs(logits, options->class_weights)));
         return reduce("cross_entropy", smoothed(terms, logits, options), NULL, options);
     }

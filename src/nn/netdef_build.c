@@ -49,13 +49,13 @@ static tn_array *close_residual(Walk *walk, tn_array *y) {
     Shortcut shortcut = walk->shortcuts[walk->depth--];
     note_stride(walk, shortcut.stride);
     tn_array *x = tn_rank(y) == 2 ? tn_flatten(shortcut.input) : as_image(shortcut.input);
-    if (!nn_same_dims(tn_shape(x), tn_shape(y))) {
+    if (!dims_equal(tn_shape(x), tn_shape(y))) {
         const char *name = numbered(walk, "shortcut", ++walk->projections);
         x = tn_rank(y) == 2
                 ? build_dense(walk->builder, name, x, tn_dim(y, 1), false)
                 : build_conv(walk->builder, name, x, tn_dim(y, 1), (Window){1, shortcut.stride, 0}, 1, false);
     }
-    if (x && !nn_same_dims(tn_shape(x), tn_shape(y)))
+    if (x && !dims_equal(tn_shape(x), tn_shape(y)))
         return nn_fail(tn_context_of(x), "the group gives shape %s, but its shortcut %s; pad its layers with z",
                        dims_text(tn_shape(y)).text, dims_text(tn_shape(x)).text);
     return build_report(walk->builder, "add", "", tn_add(y, x));

@@ -107,7 +107,7 @@ static tn_array *find_or_create(tn_params *params, char *name, tn_role role, tn_
     if (!found)
         return append(params, name, init_array(params->context, dtype, shape, init, hash_string(params->seed, name)),
                       role);
-    if (!nn_same_dims(tn_shape(found), shape))
+    if (!dims_equal(tn_shape(found), shape))
         found = nn_fail(params->context, "parameter '%s' has shape %s, but shape %s is needed here", name,
                         dims_text(tn_shape(found)).text, dims_text(shape).text);
     free(name);

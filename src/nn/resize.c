@@ -68,10 +68,7 @@ static tn_array *nearest_axis(tn_array *x, int axis, int64_t count) {
     if (count % length != 0)
         return tn_gather(x, divide(positions(x, count, length, 0), count), axis);
     /* As a broadcast, a whole factor has a plain sum for its gradient. */
-    tn_dims shape = tn_shape(x), split = shape;
-    for (int i = split.count++; i > axis; i--)
-        split.at[i] = split.at[i - 1];
-    split.at[axis + 1] = 1;
+    tn_dims shape = tn_shape(x), split = dims_insert(shape, axis + 1, 1);
     x = tn_reshape(x, split);
     split.at[axis + 1] = count / length;
     shape.at[axis] = count;
