@@ -6,7 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-enum { SAMPLE_VALUES = 8 << 20, MIN_SAMPLE = 32, MIN_PIXEL_COLUMNS = 64, WHOLE_HASH_BYTES = 64 << 20 };
+enum { SAMPLE_VALUES = 8 << 20, MIN_SAMPLE = 32, MIN_PIXEL_COLUMNS = 64 };
+enum { HASHED_BYTES = 64 << 20, HASHED_PART_BYTES = 2 << 20, HASHED_IMAGES = 128 };
 
 /* Evenly spaced examples, since a set may be sorted by class. */
 typedef struct Sample {
@@ -14,8 +15,9 @@ typedef struct Sample {
     void *inputs, *targets;
 } Sample;
 
-static Sample read_sample(tn_context *context, const tn_data *data, int64_t wanted, Arena *arena) {
-    int64_t total = tn_data_count(data), count = min64(total, wanted);
+/* Reads `count` examples from `first` on, of a sample of `size`. */
+static Sample read_part(tn_context *context, const tn_data *data, int64_t size, int64_t first, int64_t count,
+                        Arena *arena) {
     int64_t *indices = ARENA_NEW(arena, int64_t, count);
     Sample sample = {count, arena_alloc(arena, (size_t)count, tn_data_input_bytes(data)),
                      arena_alloc(arena, (size_t)count, target_bytes(data))};
@@ -24,12 +26,14 @@ static Sample read_sample(tn_context *context, const tn_data *data, int64_t want
         return (Sample){0};
     }
     for (int64_t i = 0; i < count; i++)
-        indices[i] = i * total / count;
+        indices[i] = (first + i) * tn_data_count(data) / size;
     return tn_data_read(data, indices, count, sample.inputs, sample.targets) ? (Sample){0} : sample;
 }
 
-static int64_t usual_sample_size(const tn_data *data) {
-    return max64(SAMPLE_VALUES / max64(example_values(data), tn_data_target_size(data)), MIN_SAMPLE);
+static Sample read_sample(tn_context *context, const tn_data *data, Arena *arena) {
+    int64_t affordable = SAMPLE_VALUES / max64(example_values(data), tn_data_target_size(data));
+    int64_t size = min64(max64(affordable, MIN_SAMPLE), tn_data_count(data));
+    return read_part(context, data, size, 0, size, arena);
 }
 
 /* Numbers laid out as [rows, groups, run]; each group gets a mean and a deviation. */
@@ -86,7 +90,7 @@ static bool looks_like_pixels(const Grouped *rows) {
 
 tn_status measure_inputs(tn_model *model, const tn_data *data) {
     Arena arena = {0};
-    Sample sample = read_sample(model->context, data, usual_sample_size(data), &arena);
+    Sample sample = read_sample(model->context, data, &arena);
     int64_t values = example_values(data), planes = model->shape.at[0];
     Grouped grouped = {sample.inputs, tn_data_type(data), sample.count, planes, values / planes};
     if (sample.count && model->shape.count == 1 && looks_like_pixels(&grouped))
@@ -99,7 +103,7 @@ tn_status measure_inputs(tn_model *model, const tn_data *data) {
 
 tn_status measure_targets(tn_model *model, const tn_data *data) {
     Arena arena = {0};
-    Sample sample = read_sample(model->context, data, usual_sample_size(data), &arena);
+    Sample sample = read_sample(model->context, data, &arena);
     if (sample.count)
         set_scaling(model, &model->target_scaling,
                     (Grouped){sample.targets, TN_F32, sample.count, tn_data_target_size(data), 1}, &arena);
@@ -107,14 +111,19 @@ tn_status measure_targets(tn_model *model, const tn_data *data) {
     return tn_error(model->context);
 }
 
+/* Checkpoints hold this hash, so it must never change. */
 uint64_t data_fingerprint(tn_context *context, const tn_data *data) {
-    Arena arena = {0};
-    int64_t count = tn_data_count(data);
+    int64_t count = tn_data_count(data), bytes = (int64_t)(tn_data_input_bytes(data) + target_bytes(data));
     bool decodes = strcmp(tn_data_format(data), "images") == 0 || strcmp(tn_data_format(data), "manifest") == 0;
-    int64_t affordable = WHOLE_HASH_BYTES / (int64_t)(tn_data_input_bytes(data) + target_bytes(data));
-    Sample sample = read_sample(context, data, clamp64(affordable, 1, decodes ? 4 * MIN_SAMPLE : count), &arena);
-    uint64_t hash = hash_bytes((uint64_t)count, sample.inputs, (size_t)sample.count * tn_data_input_bytes(data));
-    hash = hash_bytes(hash, sample.targets, (size_t)sample.count * target_bytes(data));
-    arena_free(&arena);
+    int64_t size = clamp64(HASHED_BYTES / bytes, 1, decodes ? min64(HASHED_IMAGES, count) : count);
+    int64_t part = max64(HASHED_PART_BYTES / bytes, 1);
+    uint64_t hash = (uint64_t)count;
+    for (int64_t first = 0; first < size && !tn_error(context); first += part) {
+        Arena arena = {0};
+        Sample sample = read_part(context, data, size, first, min64(part, size - first), &arena);
+        hash = hash_bytes(hash, sample.inputs, (size_t)sample.count * tn_data_input_bytes(data));
+        hash = hash_bytes(hash, sample.targets, (size_t)sample.count * target_bytes(data));
+        arena_free(&arena);
+    }
     return hash;
 }

@@ -273,7 +273,8 @@ static tn_status compile(Loop *loop, const Checkpoint *checkpoint) {
     tell(loop, TN_TRAIN_START);
     if (steps_open(run) || checkpoint_restore_state(run, checkpoint))
         return run->error->status;
-    if (run->validation && !inference_open(&run->validator, run->model, run->validation, 0, run->options.group, true))
+    if (run->validation && !inference_open(&run->validator, run->model, run->validation, 0, run->options.group, true) &&
+        !run->options.stream)
         inference_hold_data(&run->validator);
     run->validator.is_validation = true;
     loop->sums = ARENA_NEW(&run->arena, float, 2 * run->options.batch);

@@ -6,6 +6,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -26,6 +27,11 @@ from train_support import (
     write_npz,
 )
 
+PEAK_MEMORY = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)  # in kB
+"""
 AWKWARD_NAMES = ['<script>alert("x")', "=1+2,'q'", "猫 שלום\x1b[31m"]
 
 
@@ -240,3 +246,15 @@ def test_bench_profiles_each_launch():
     *launches, total = lines("bench", "3n", "--batch", 4, "--profile", device=DEVICE)
     assert total.keys() >= {"ms_per_step", "peak_bytes", "device", "precision", "first_step_seconds"}
     assert (len(launches), total["fallbacks"]) == (total["launches"], 0)
+
+
+def test_memory_stays_flat_as_a_streamed_set_grows(tmp_path):
+    peaks = []
+    for count in (2000, 20000):  # 8 and 82 MB
+        pixels = np.resize(np.arange(251, dtype=np.uint8), (count, 64, 64))
+        np.savez(tmp_path / "set.npz", x_train=pixels, y_train=np.arange(count) % 2, x_test=pixels[:9], y_test=[0] * 9)
+        words = ("train", "--net", "rp2-2n", "--data", tmp_path / "set.npz", "--epochs", 1, "--stream")
+        # A child starts with its parent's peak, so a small process stands between.
+        shown = run(*words, "--out", tmp_path / "out", launcher=(sys.executable, "-c", PEAK_MEMORY)).stdout
+        peaks.append(int(shown.split()[-1]))
+    assert peaks[1] - peaks[0] < 8000
