@@ -9,10 +9,12 @@ import pytest
 
 onnx = pytest.importorskip("onnx")
 
-from harness import DEVICE, RefusedError, assert_same, run, save  # noqa: E402
+from harness import DEVICE, RefusedError, assert_same, reference, run, save, tenon
 
 DATA = Path("/usr/share/libonnx-testdata/data")
 RANDOM = {"Bernoulli", "RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike"}
+TRAINING = {"Dropout", "BatchNormalization"}  # exported in evaluation mode, whatever the case says
+PLAIN_TYPES = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.BOOL}
 # Its averages count the part of a window that lies past the padding. ONNX Runtime's and PyTorch's don't, nor do ours.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-testdata is not installed")
@@ -24,7 +26,7 @@ DEVICE_SAMPLE = """
     gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads maxpool_with_argmax_2d_precomputed_pads
     mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random reshape_negative_dim
     resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1 top_k where_example
-""".split()
+"""
 
 
 def operators(graph):
@@ -57,15 +59,16 @@ def passes(model, inputs, outputs, folder, device="host", **tolerance):
     return True
 
 
+def stored_tensors(case, side):
+    paths = sorted((case / "test_data_set_0").glob(f"{side}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
+    return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+
 def stored_case_passes(case, folder, device="host"):
     model = onnx.load(case / "model.onnx")
-    ports = [*model.graph.input, *model.graph.output]
-    values = {"input": [], "output": []}
-    if all(port.type.HasField("tensor_type") for port in ports):
-        for side, found in values.items():
-            paths = sorted((case / "test_data_set_0").glob(f"{side}_*.pb"), key=lambda p: int(p.stem.split("_")[1]))
-            found += [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
-    return passes(model, values["input"], values["output"], folder, device, rtol=1e-3, atol=1e-6)
+    has_tensors = all(port.type.HasField("tensor_type") for port in [*model.graph.input, *model.graph.output])
+    inputs, outputs = (stored_tensors(case, side) if has_tensors else [] for side in ("input", "output"))
+    return passes(model, inputs, outputs, folder, device, rtol=1e-3, atol=1e-6)
 
 
 def count_passes(cases, check):
@@ -74,7 +77,7 @@ def count_passes(cases, check):
     for name, case in cases.items():
         try:
             passed += check(case)
-        except AssertionError as failure:
+        except Exception as failure:  # noqa: BLE001 - ONNX Runtime raises classes of its own
             failures.append(f"{name}: {' '.join(str(failure).split())[:300]}")
     print(f"{passed} of {len(cases)} pass")
     assert not failures, "\n".join(failures)
@@ -90,9 +93,39 @@ def test_stored_cases_on_the_host(suite, least, tmp_path):
     assert count_passes(cases, lambda case: stored_case_passes(case, tmp_path)) >= least
 
 
+def exports_alike(case, folder):
+    """Whether the case, with all inputs but the first as weights, is exported for any batch size."""
+    model, path = onnx.load(case / "model.onnx"), folder / "exported.onnx"
+    ports = [*model.graph.input, *model.graph.output]
+    if not model.graph.input or any(port.type.tensor_type.elem_type not in PLAIN_TYPES for port in ports):
+        return False
+    first, *rest = stored_tensors(case, "input")
+    for port, value in zip(model.graph.input[1:], rest, strict=False):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(value, port.name))
+    try:
+        tenon("export", save(model, folder / "model.onnx"), path)
+    except RefusedError:
+        return False
+    exported = onnx.load(path)
+    if exported.producer_name != "tenon" or operators(model.graph) & (RANDOM | TRAINING):
+        return False
+    onnx.checker.check_model(exported, full_check=True)
+    expected = dict(zip([port.name for port in model.graph.output], stored_tensors(case, "output"), strict=True))
+    assert_same(reference(path, {model.graph.input[0].name: first}), expected, rtol=1e-3)
+    return True
+
+
+@needs_data
+def test_stored_cases_give_the_same_once_exported(tmp_path):
+    """A first axis of fixed length has the graph traced, which takes in every primitive."""
+    pytest.importorskip("onnxruntime")
+    cases = {case.name: case for suite in ("node", "pytorch-converted") for case in sorted((DATA / suite).iterdir())}
+    assert count_passes(cases, lambda case: exports_alike(case, tmp_path)) >= 300
+
+
 @needs_data
 def test_a_sample_on_the_device(tmp_path):
-    names = DEVICE_SAMPLE[:4] if os.environ.get("TENON_TEST_SMALL") else DEVICE_SAMPLE
+    names = DEVICE_SAMPLE.split()[: 4 if os.environ.get("TENON_TEST_SMALL") else None]
     cases = {name: DATA / "node" / f"test_{name}" for name in names}
     if os.environ.get("TENON_TEST_LONG"):
         cases = {case.name: case for case in sorted((DATA / "node").iterdir())}

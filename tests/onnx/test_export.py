@@ -8,8 +8,9 @@ import pytest
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-from harness import RefusedError, assert_same, make_model, normal, reference, run, save, tenon  # noqa: E402
-from onnx import helper, numpy_helper  # noqa: E402
+from onnx import helper, numpy_helper
+
+from harness import RefusedError, assert_same, make_model, normal, reference, run, save, tenon
 
 node = helper.make_node
 HOST = ("--device", "host")
@@ -56,6 +57,7 @@ def test_a_trained_model_scores_the_same_in_onnx_runtime(tmp_path):
     model = tmp_path / "model.safetensors"
     tenon("train", "--net", "4c3z-bn-relu-mp2-drop-4n", "--data", data, "--epochs", 2, "--out", model, *HOST)
     path = assert_exports_alike(model, tmp_path, (1, 8, 8))
+    assert tenon("summary", path, *HOST)["parameters"] == 4 * 9 + 4 + 2 * 4 + 64 * 4 + 4  # not the normalisation
     logits = scores(path, images).astype(np.float64)
     loss = np.mean(np.log(np.exp(logits).sum(1)) - logits[np.arange(len(labels)), labels])
     for each in (model, path):
@@ -68,7 +70,11 @@ def test_a_trained_model_scores_the_same_in_onnx_runtime(tmp_path):
     ("net", "shape", "layers"),
     [
         ("4c3z-mp2-relu-3n", (2, 7, 9), ["Conv", "MaxPool", "Relu", "Reshape", "Gemm"]),
-        ("4c3-tanh-ap2-5n-sigmoid-3n", (1, 4, 4), ["Conv", "Tanh", "AveragePool", "Reshape", "Gemm", "Sigmoid", "Gemm"]),
+        (
+            "4c3-tanh-ap2-5n-sigmoid-3n",
+            (1, 4, 4),
+            ["Conv", "Tanh", "AveragePool", "Reshape", "Gemm", "Sigmoid", "Gemm"],
+        ),
         ("rp6-4c3-elu-3n", (1, 8, 8), None),
         ("mobilenet_v2", (3, 32, 32), None),
         ("resnet18", (3, 32, 32), None),
@@ -145,7 +151,11 @@ def test_fine_tuning_learns_and_replaces_the_last_layer(batch, head, classes, tm
 
 def test_an_imported_net_keeps_its_free_lengths_and_takes_in_external_data(tmp_path):
     weights = {"w": normal(40, 40), "levels": np.arange(-20, 20, dtype=np.int8)}
-    nodes = [node("MatMul", ["x", "w"], ["m"]), node("CastLike", ["levels", "m"], ["c"]), node("Add", ["m", "c"], ["y"])]
+    nodes = [
+        node("MatMul", ["x", "w"], ["m"]),
+        node("CastLike", ["levels", "m"], ["c"]),
+        node("Add", ["m", "c"], ["y"]),
+    ]
     model = make_model(nodes, {"x": ["batch", "time", 40]}, [], weights)
     model.graph.output.append(helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, ["batch", "time", 40]))
     onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="net.data", size_threshold=0)

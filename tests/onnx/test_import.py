@@ -9,8 +9,9 @@ import pytest
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-from harness import SHARED, TENON, RefusedError, assert_same, make_model, normal, reference, run, save  # noqa: E402
-from onnx import TensorProto, helper, numpy_helper  # noqa: E402
+from onnx import TensorProto, helper, numpy_helper
+
+from harness import SHARED, TENON, RefusedError, assert_same, make_model, normal, reference, run, save
 
 node = helper.make_node
 IMAGES = normal(2, 4, 7, 6)

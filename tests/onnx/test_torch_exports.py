@@ -11,8 +11,9 @@ torchvision = pytest.importorskip("torchvision")
 pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
-from harness import DEVICE, assert_same, normal, reference, run  # noqa: E402
-from torch import nn  # noqa: E402
+from torch import nn
+
+from harness import DEVICE, assert_same, normal, reference, run
 
 LONG = bool(os.environ.get("TENON_TEST_LONG"))
 long_test = pytest.mark.skipif(not LONG, reason="set TENON_TEST_LONG for the large nets")

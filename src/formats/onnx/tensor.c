@@ -1,6 +1,9 @@
 #include "formats/onnx/tensor.h"
 
-#include "base/half.h"
+#include "graph/scalar.h"
+
+#include <math.h>
+#include <string.h>
 
 int64_t shape_count(tn_dims shape) {
     int64_t count = 1;
@@ -92,24 +95,11 @@ const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *ten
 }
 
 double element_as_real(const void *data, tn_dtype dtype, int64_t index) {
-    union {
-        float f32;
-        double f64;
-        uint16_t half;
-        int32_t i32;
-        int64_t i64;
-        uint8_t byte;
-    } element = {.i64 = 0};
-    memcpy(&element, (const char *)data + (size_t)index * tn_dtype_size(dtype), tn_dtype_size(dtype));
-    switch (dtype) {
-    case TN_F32: return element.f32;
-    case TN_F64: return element.f64;
-    case TN_F16: return f16_to_float(element.half);
-    case TN_BF16: return bf16_to_float(element.half);
-    case TN_I32: return element.i32;
-    case TN_I64: return (double)element.i64;
-    default: return element.byte;
-    }
+    Scalar value;
+    size_t size = tn_dtype_size(dtype);
+    void *aligned = memcpy(&(max_align_t){0}, (const char *)data + (size_t)index * size, size);
+    scalars_load(aligned, dtype, 0, &value, 1);
+    return scalar_real(value, dtype);
 }
 
 int64_t element_as_int(const void *data, tn_dtype dtype, int64_t index) {

@@ -64,17 +64,32 @@ static void note_uses(Job job, OnnxNet *net, PbMessage node, NameMap *data) {
             name_map_set(job.arena, data, pb_string_at(node, "output", i), net);
 }
 
+/* What is subtracted from an input, or divides it, is preprocessing. So is a lone factor, wherever it stands. */
+static void note_scaling(Job job, OnnxNet *net, PbMessage node, NameMap *raw) {
+    Weight *weight = name_map_get(&net->weights_by_name, pb_string_at(node, "input", 1));
+    bool normalises = onnx_node_is(node, "Sub") || onnx_node_is(node, "Div");
+    bool is_raw = name_map_get(raw, pb_string(node, "input")) != NULL;
+    if (weight && ((normalises && is_raw) || (weight->tensor.count == 1 && (normalises || onnx_node_is(node, "Mul")))))
+        weight->is_setting = true;
+    if (is_raw && (normalises || onnx_node_is(node, "Cast")))
+        name_map_set(job.arena, raw, pb_string(node, "output"), net);
+}
+
 static void find_uses(Job job, OnnxNet *net) {
-    NameMap data = {0};
-    for (int i = 0; i < net->inputs.count; i++)
+    NameMap data = {0}, raw = {0};
+    for (int i = 0; i < net->inputs.count; i++) {
         name_map_set(job.arena, &data, net->inputs.at[i].name, net);
+        name_map_set(job.arena, &raw, net->inputs.at[i].name, net);
+    }
     for (int i = 0; i < net->weights.count; i++) {
         const OnnxTensor *tensor = &net->weights.at[i]->tensor;
         if (tensor->count > MAX_SHAPE_LIKE && onnx_type_info(tensor->type).is_real)
             name_map_set(job.arena, &data, tensor->name, net);
     }
-    for (int i = 0; i < net->nodes.count; i++)
+    for (int i = 0; i < net->nodes.count; i++) {
         note_uses(job, net, net->nodes.at[i], &data);
+        note_scaling(job, net, net->nodes.at[i], &raw);
+    }
 }
 
 /* Attention masks hold -inf, or the lowest float in its place. */
