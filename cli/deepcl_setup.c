@@ -257,6 +257,16 @@ static int64_t create_net(Training *training) {
     return outputs;
 }
 
+/* So that a missing folder or a long netdef doesn't cost an epoch. */
+static void try_saving(const Training *training) {
+    const Settings *settings = &training->settings;
+    Path trial;
+    (void)snprintf(trial.text, sizeof trial.text, "%s.trial", settings->weightsfile);
+    if (*settings->weightsfile && !path_exists(trial.text) &&
+        !tn_deepcl_save(training->params, settings->netdef, &training->state, trial.text))
+        (void)remove(trial.text);
+}
+
 bool deepcl_set_up(Training *training) {
     Cli *cli = training->cli;
     const Settings *settings = &training->settings;
@@ -278,5 +288,6 @@ bool deepcl_set_up(Training *training) {
     else
         initialize(training);
     create_optimizer(training);
+    try_saving(training);
     return !tn_error(cli->context);
 }

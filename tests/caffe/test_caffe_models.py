@@ -164,6 +164,13 @@ def test_a_v1_training_net_becomes_a_model_that_keeps_its_transform(folder):
     np.testing.assert_allclose(run(folder, "m.safetensors", {"x": raw})["prob"], expected, rtol=1e-4)
 
 
+def test_an_image_data_model_takes_rgb(folder):
+    options = 'image_data_param { source: "unused" } transform_param { mean_value: [1, 2, 3] }'
+    (folder / "net.prototxt").write_text(layer("ImageData", "", "x label", options) + layer("Flatten", "x"))
+    found = run(folder, "net.prototxt", {"x": np.float32([10, 20, 30]).reshape(1, 3, 1, 1)})
+    np.testing.assert_array_equal(found["y"], [[29, 18, 7]])
+
+
 def test_v1_multipliers_in_a_solver(folder):
     loss = 'layers { name: "loss" type: POWER bottom: "fc" top: "loss" loss_weight: 1 }'
     (folder / "solver").write_text(f'net_param {{ {V1_NET} {loss} }} base_lr: 0.5 lr_policy: "fixed" max_iter: 1')

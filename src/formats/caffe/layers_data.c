@@ -59,8 +59,10 @@ static void build_data(Layer *layer) {
     if (!layer->pass->net->is_model)
         return;
     Transform transform = transform_read(layer->caffe, layer->definition, &layer->caffe->scratch);
-    tn_array *x = minus_mean(layer, middle_of(layer, layer->tops[0], transform.crop), &transform);
-    layer->tops[0] = tn_mul_scalar(x, transform.scale);
+    tn_array *x = middle_of(layer, layer->tops[0], transform.crop);
+    if (pb_bool(layer->options, "is_color")) /* ImageData reads BGR, where models take RGB */
+        x = tn_slice(x, 1, INT64_MAX, INT64_MIN, -1);
+    layer->tops[0] = tn_mul_scalar(minus_mean(layer, x, &transform), transform.scale);
 }
 
 /* Entry `top` of a list that has one entry for all tops, or one for each. */
