@@ -1,0 +1,198 @@
+/* Puts a program together: parameters, helper functions, and a branch for each task. */
+#include "base/integer.h"
+#include "kernels/skeletons.h"
+#include "opencl/opencl.h"
+
+#include <inttypes.h>
+
+const char *rung_name(Rung rung) {
+    static const char *const names[] = {"tuned", "conservative", "plain", "host"};
+    return names[rung];
+}
+
+static const char *kind_name(const Task *task) {
+    static const char *const names[] = {"map", "reduce", "scatter", "gemm"};
+    return names[task->kind];
+}
+
+static void describe_product(Text *text, const Gemm *gemm) {
+    static const char *const roles[] = {"input gradient", "weight gradient", "forward"};
+    static const char *const forms[] = {"vectors", "fma", "mma", "wgmma"};
+    const GemmProblem *p = &gemm->problem;
+    const GemmSchedule *s = &gemm->schedule;
+    text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
+                p->groups, p->rows, p->columns, p->depth, roles[p->role], forms[s->form], s->tile_m, s->tile_n, s->part_m,
+                s->part_n, s->stages, s->splits);
+}
+
+const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks) {
+    Text text = {.arena = arena};
+    const Task *task = tasks.at[0];
+    for (int i = 1; i < tasks.count; i++)
+        task = task_bytes(plan, tasks.at[i]) > task_bytes(plan, task) ? tasks.at[i] : task;
+    text_puts(&text, kind_name(task));
+    if (task->kind == TASK_GEMM) {
+        describe_product(&text, gemm_of(plan, task->anchor));
+    } else if (task->kind == TASK_REDUCE) {
+        const int64_t *rows = task->anchor->inputs[0]->shape.at;
+        text_printf(&text, " %" PRId64 "x%" PRId64 "x%" PRId64, rows[0], rows[1], rows[2]);
+    } else {
+        text_printf(&text, " %" PRId64, task->size);
+    }
+    if (task_reductions(task))
+        text_printf(&text, ", %d sums", task_reductions(task));
+    if (tasks.count > 1)
+        text_printf(&text, ", and %d smaller", tasks.count - 1);
+    return text_string(&text);
+}
+
+typedef struct Signature {
+    Program *program;
+    Kernel *kernel;
+    Text declarations, names;
+} Signature;
+
+static void add_argument(Signature *signature, const char *type, const char *name, Argument argument) {
+    const char *comma = signature->kernel->arguments.count ? ", " : "";
+    text_printf(&signature->declarations, "%s%s%s", comma, type, name);
+    text_printf(&signature->names, "%s%s", comma, name);
+    LIST_PUSH(signature->program->arena, signature->kernel->arguments, argument);
+}
+
+/* One pointer for each buffer, so that none of them alias. */
+static void add_parameter(Signature *signature, const Node *node, bool written) {
+    Program *program = signature->program;
+    const Value *value = value_of(program->plan, node);
+    Parameter parameter = {.node = node};
+    parameter.pieces = (int)ceil_div((int64_t)value->buffer->bytes, program->plan->target.piece_bytes);
+    for (int i = 0; i < program->parameters.count; i++) {
+        const Parameter *known = &program->parameters.at[i];
+        if (known->node == node)
+            return;
+        parameter.pointer = value_of(program->plan, known->node)->buffer == value->buffer ? known->pointer : parameter.pointer;
+    }
+    if (!parameter.pointer) {
+        const char *type = arena_printf(program->arena, "global %s%s *restrict ", written ? "" : "const ",
+                                        memory_type(value->stored_type));
+        parameter.pointer = arena_printf(program->arena, "%s%d", written ? "out" : "in", program->parameters.count);
+        for (int piece = 0; piece < parameter.pieces; piece++)
+            add_argument(signature, type,
+                         parameter.pieces > 1 ? arena_printf(program->arena, "%s_%d", parameter.pointer, piece)
+                                              : parameter.pointer,
+                         (Argument){value->buffer, piece});
+    }
+    if (value->has_offset) {
+        parameter.offset = arena_printf(program->arena, "offset%d", program->parameters.count);
+        add_argument(signature, "long ", parameter.offset, (Argument){NULL, value->offset});
+    }
+    program->uses_f64 |= value->stored_type == TN_F64;
+    LIST_PUSH(program->arena, program->parameters, parameter);
+}
+
+static void add_parameters(Program *program, Kernel *kernel, TaskList tasks) {
+    Signature signature = {program, kernel, {.arena = program->arena}, {.arena = program->arena}};
+    for (int i = 0; i < tasks.count; i++)
+        for (int j = 0; j < tasks.at[i]->members.count; j++)
+            if (tasks.at[i]->members.at[j].written)
+                add_parameter(&signature, tasks.at[i]->members.at[j].node, true);
+    for (int i = 0; i < tasks.count; i++)
+        for (int j = 0; j < tasks.at[i]->inputs.count; j++)
+            add_parameter(&signature, tasks.at[i]->inputs.at[j].node, false);
+    program->declarations = text_string(&signature.declarations);
+    program->names = text_string(&signature.names);
+}
+
+int widest_lanes(const Program *program, const Task *task) {
+    const Plan *plan = program->plan;
+    if (program->rung != RUNG_TUNED || plan->target.is_cpu)
+        return program->rung == RUNG_TUNED ? plan->target.vector_width : 1;
+    bool has_halves = false;
+    for (int i = 0; i < task->inputs.count + task->members.count; i++) {
+        bool is_input = i < task->inputs.count;
+        const Node *node = is_input ? task->inputs.at[i].node : task->members.at[i - task->inputs.count].node;
+        has_halves |= type_is_half(value_of(plan, node)->stored_type) && (task->kind != TASK_GEMM || node->size == task->size);
+    }
+    return has_halves && task_reductions(task) <= 4 ? 8 : 4;
+}
+
+typedef struct Body {
+    Emitter *emitter;
+    int64_t groups;
+} Body;
+
+static Body write_body(Program *program, const Task *task, int lanes) {
+    static int64_t (*const skeletons[])(Emitter *) = {write_map, write_reduce, write_scatter};
+    Emitter *e = emitter_create(program, task, lanes);
+    return (Body){e, program->rung == RUNG_PLAIN ? write_plain(e) : skeletons[task->kind](e)};
+}
+
+/* The widest vectors, unless so much is done lane by lane that narrower ones are nearly as brief. */
+static Body best_body(Program *program, const Task *task) {
+    int lanes = widest_lanes(program, task);
+    while (!program->plan->target.is_cpu && lanes > 1 && task->size / lanes < 2048)
+        lanes /= 2;
+    Body best = {0};
+    for (; lanes >= 1; lanes /= 2) {
+        Body body = write_body(program, task, lanes);
+        if (!body.groups)
+            continue;
+        if (!best.emitter || 0.7 * body.emitter->names / lanes < (double)best.emitter->names / best.emitter->lanes)
+            best = body;
+        if (!body.emitter->scattered)
+            break;
+    }
+    return best;
+}
+
+static int64_t write_tasks(Program *program, TaskList tasks, Text *source) {
+    const Target *target = &program->plan->target;
+    int wanted = target->is_cpu ? 1 : program->rung == RUNG_TUNED ? 256 : program->rung == RUNG_CONSERVATIVE ? 32 : 8;
+    program->group_size = (int)min64(wanted, target->group_size);
+    Text code = {.arena = program->arena};
+    int64_t groups = 0;
+    for (int i = 0; i < tasks.count; i++) {
+        Body body = best_body(program, tasks.at[i]);
+        if (!body.emitter || groups + body.groups > INT32_MAX)
+            return 0;
+        if (tasks.count > 1)
+            text_printf(&code, "%sif (group < %" PRId64 ") {\n    group -= %" PRId64 ";\n", i ? " else " : "",
+                        groups + body.groups, groups);
+        text_printf(&code, "%s%s", text_string(&body.emitter->code), tasks.count > 1 ? "}" : "");
+        groups += body.groups;
+    }
+    if (program->rung == RUNG_TUNED)
+        text_printf(source, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", program->group_size);
+    text_printf(source, "kernel void run(%s) {\n", program->declarations);
+    if (program->scratch_bytes)
+        text_printf(source, "    local uint16 scratch[%" PRId64 "];\n", program->scratch_bytes / 64);
+    if (program->rung != RUNG_PLAIN)
+        text_puts(source, "    int group = get_group_id(0), item = get_local_id(0);\n");
+    text_printf(source, "%s\n}\n", text_string(&code));
+    return groups;
+}
+
+Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung) {
+    Kernel kernel = {0};
+    Program program = {.arena = arena, .plan = plan, .rung = rung};
+    Text body = {.arena = arena}, source = {.arena = arena};
+    const Task *first = tasks.at[0];
+    add_parameters(&program, &kernel, tasks);
+    bool is_product = first->kind == TASK_GEMM && rung != RUNG_PLAIN;
+    int64_t groups = is_product ? write_gemm(&program, first, &body) : write_tasks(&program, tasks, &body);
+    kernel.uses_f64 = program.uses_f64;
+    if (!groups || kernel.arguments.count > plan->target.max_arguments)
+        return kernel;
+    bool native = rung == RUNG_TUNED && plan->target.best_form >= GEMM_MMA && !plan->target.emulates_units;
+    if (native && is_product && gemm_of(plan, first->anchor)->schedule.form == GEMM_WGMMA)
+        text_puts(&source, OCL_HOPPER_MARK);
+    text_printf(&source, "/* %s %s */\n", rung_name(rung), describe_tasks(arena, plan, tasks));
+    if (program.uses_f64)
+        text_puts(&source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+    if (program.uses_pairs)
+        text_printf(&source, "#define HAS_PTX %d\n%s", native, skeleton_pairs);
+    text_printf(&source, "%s%s", program.uses_own_math ? skeleton_own_math : "", text_string(&body));
+    kernel.source = text_string(&source);
+    kernel.group_size = (size_t)program.group_size;
+    kernel.items = (size_t)groups * kernel.group_size;
+    return kernel;
+}

@@ -1,0 +1,35 @@
+/* From tasks to OpenCL C. Each source is one kernel, named "run", launched in one dimension. */
+#ifndef TENON_KERNELS_KERNEL_H
+#define TENON_KERNELS_KERNEL_H
+
+#include "plan/plan.h"
+
+/* Ways to run a task, from the fastest to the one that asks least of a driver. */
+typedef enum Rung {
+    RUNG_TUNED,
+    RUNG_CONSERVATIVE, /* small groups, no vendor instructions, few builtins */
+    RUNG_PLAIN,        /* scalar loops in few groups, with no local memory, barriers or functions */
+    RUNG_HOST
+} Rung;
+
+/* A piece of a buffer, or without one, a number. */
+typedef struct Argument {
+    const Buffer *buffer;
+    int64_t number;
+} Argument;
+
+typedef struct Kernel {
+    const char *source; /* NULL if the rung can't do these tasks */
+    size_t items, group_size;
+    LIST(Argument) arguments;
+    bool uses_f64;
+} Kernel;
+
+/* `rung` is not RUNG_HOST, and only RUNG_TUNED takes several tasks. The arena has an escape. */
+Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung);
+
+/* A line for people, such as "gemm 1x128x64x576 mma 128x64". */
+const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks);
+const char *rung_name(Rung rung);
+
+#endif

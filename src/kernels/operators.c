@@ -1,0 +1,141 @@
+/* Elementwise operations in OpenCL C, as graph/scalar.c defines them. */
+#include "kernels/emitter.h"
+
+#include <string.h>
+
+static int wider(Operand a, Operand b) {
+    return a.lanes > b.lanes ? a.lanes : b.lanes;
+}
+
+static Operand typed(Emitter *e, tn_dtype type, int lanes, const char *expression) {
+    return (Operand){bind(e, value_type(e, type, lanes), expression), lanes};
+}
+
+/* A comparison gives 1 for scalars, but for vectors -1, in integers as wide as what it compares. */
+static Operand truth(Emitter *e, tn_dtype compared, int lanes, const char *comparison) {
+    if (lanes > 1)
+        comparison = FORMAT(e, "%s(%s) & 1", tn_dtype_size(compared) == 8 ? vector_name(e, "convert_int", lanes) : "",
+                            comparison);
+    return typed(e, TN_BOOL, lanes, comparison);
+}
+
+static Operand wrapped(Emitter *e, tn_dtype type, int lanes, const char *expression) {
+    if (type == TN_BOOL)
+        return truth(e, TN_I32, lanes, FORMAT(e, "(%s) != 0", expression));
+    return typed(e, type, lanes, type == TN_U8 ? FORMAT(e, "(%s) & 255", expression) : expression);
+}
+
+static const char *function_name(Emitter *e, Op op, tn_dtype type) {
+    static const char *const own[] = {[OP_EXP] = "exponential",        [OP_EXPM1] = "exponential_less_one",
+                                      [OP_LOG] = "natural_logarithm",  [OP_LOG1P] = "logarithm_of_one_more",
+                                      [OP_TANH] = "hyperbolic_tangent", [OP_ERF] = "gauss_integral"};
+    if (e->program->rung != RUNG_TUNED && type != TN_F64 && e->lanes == 1 && op <= OP_ERF && own[op]) {
+        e->program->uses_own_math = true;
+        return own[op];
+    }
+    return op == OP_ABS ? "fabs" : op == OP_ROUND ? "rint" : op == OP_REM ? "fmod" : op_name(op);
+}
+
+static char symbol(Op op) {
+    return "+-*/%    &|^"[op - OP_ADD];
+}
+
+static const char *real_expression(Emitter *e, Op op, tn_dtype type, const char *a, const char *b) {
+    const char *one = literal(e, type, (Scalar){.real = 1});
+    if (op == OP_NEG)
+        return FORMAT(e, "-%s", a);
+    if (op == OP_SIGMOID)
+        return FORMAT(e, "%s / (%s + %s(-%s))", one, one, function_name(e, OP_EXP, type), a);
+    if (op < OP_ADD)
+        return FORMAT(e, "%s(%s)", function_name(e, op, type), a);
+    if (op <= OP_DIV)
+        return FORMAT(e, "%s %c %s", a, symbol(op), b);
+    return FORMAT(e, "%s(%s, %s)", function_name(e, op, type), a, b);
+}
+
+static const char *hash_expression(Emitter *e, const char *type, const char *key, const char *data) {
+    const char *bits = FORMAT(e, "u%s", type), *k = bind(e, bits, FORMAT(e, "as_u%s(%s)", type, key));
+    const char *x = bind(e, bits, FORMAT(e, "as_u%s(%s) * 0x9e3779b9u + %s", type, data, k));
+    x = bind(e, bits, FORMAT(e, "(%s ^ %s >> 16) * 0x21f0aaadu", x, x));
+    x = bind(e, bits, FORMAT(e, "((%s ^ %s >> 15) + (%s * 0x85ebca6bu ^ 0x6a09e667u)) * 0x735a2d97u", x, x, k));
+    x = bind(e, bits, FORMAT(e, "(%s ^ %s >> 15) * 0x846ca68bu", x, x));
+    return FORMAT(e, "as_%s(%s ^ %s >> 16)", type, x, x);
+}
+
+/* Sums and products wrap, so they are done unsigned; a division never sees 0 or -1, which may trap. */
+static const char *integer_expression(Emitter *e, Op op, const char *type, const char *a, const char *b) {
+    const char *negated = FORMAT(e, "as_%s(-as_u%s(%s))", type, type, a);
+    switch (op) {
+    case OP_NEG:
+        return negated;
+    case OP_ABS:
+        return FORMAT(e, "%s < 0 ? %s : %s", a, negated, a);
+    case OP_HASH:
+        return hash_expression(e, type, a, b);
+    case OP_DIV:
+    case OP_REM: {
+        const char *safe = bind(e, type, FORMAT(e, "(%s == 0) | (%s == -1) ? (%s)(1) : %s", b, b, type, b));
+        return op == OP_REM ? FORMAT(e, "%s %% %s", a, safe)
+                            : FORMAT(e, "%s == 0 ? (%s)(0) : %s == -1 ? %s : %s / %s", b, type, b, negated, a, safe);
+    }
+    default:
+        return FORMAT(e, "as_%s(as_u%s(%s) %c as_u%s(%s))", type, type, a, symbol(op), type, b);
+    }
+}
+
+static bool is_number(Operand x) {
+    return strspn(x.text, "(-0123456789.ef+)") == strlen(x.text);
+}
+
+Operand emit_operation(Emitter *e, Op op, tn_dtype type, Operand a, Operand b) {
+    int lanes = wider(a, b);
+    const char *x = spread(e, a, type, lanes), *y = spread(e, b, type, lanes);
+    if (op_is_comparison(op))
+        return truth(e, type, lanes, FORMAT(e, "%s %s %s", x, op == OP_LESS ? "<" : op == OP_EQUAL ? "==" : "<=", y));
+    if (op == OP_MAXIMUM || op == OP_MINIMUM) {
+        char loses = op == OP_MAXIMUM ? '<' : '>';
+        if (is_number(b) || !type_is_real(type))
+            return typed(e, type, lanes, FORMAT(e, "%s %c %s ? %s : %s", x, loses, y, y, x));
+        return typed(e, type, lanes, FORMAT(e, "(%s %c %s) | (%s != %s) ? %s : %s", x, loses, y, y, y, y, x));
+    }
+    if (type_is_real(type))
+        return typed(e, type, lanes, real_expression(e, op, type, x, y));
+    return wrapped(e, type, lanes, integer_expression(e, op, value_type(e, type, lanes), x, y));
+}
+
+Operand emit_select(Emitter *e, tn_dtype type, Operand condition, Operand a, Operand b) {
+    int lanes = condition.lanes > 1 ? condition.lanes : wider(a, b);
+    const char *test = condition.text;
+    if (condition.lanes > 1)
+        test = FORMAT(e, "%s(%s) != 0", tn_dtype_size(type) == 8 ? vector_name(e, "convert_long", lanes) : "", test);
+    return typed(e, type, lanes, FORMAT(e, "%s ? %s : %s", test, spread(e, a, type, lanes), spread(e, b, type, lanes)));
+}
+
+const char *emit_bf16_bits(Emitter *e, Operand x) {
+    const char *type = vector_name(e, "uint", x.lanes), *bits = bind(e, type, FORMAT(e, "as_%s(%s)", type, x.text));
+    return bind(e, type,
+                FORMAT(e, "%s != %s ? (%s)(0x7fc00000u) : (%s + 0x7fffu + (%s >> 16 & 1u)) & 0xffff0000u", x.text, x.text,
+                       type, bits, bits));
+}
+
+static Operand rounded_to_half(Emitter *e, Operand x, tn_dtype type) {
+    if (type == TN_BF16)
+        return typed(e, type, x.lanes, FORMAT(e, "as_%s(%s)", value_type(e, type, x.lanes), emit_bf16_bits(e, x)));
+    const char *halves = fresh_name(e, "halves");
+    emit_line(e, "ushort %s[%d];", halves, x.lanes);
+    emit_line(e, "%s(%s, 0, (half *)%s);", vector_name(e, "vstore_half", x.lanes), x.text, halves);
+    return typed(e, type, x.lanes, FORMAT(e, "%s(0, (half *)%s)", vector_name(e, "vload_half", x.lanes), halves));
+}
+
+Operand emit_cast(Emitter *e, Operand x, tn_dtype from, tn_dtype to) {
+    const char *type = value_type(e, to, x.lanes);
+    if (to == TN_BOOL)
+        return truth(e, from, x.lanes, FORMAT(e, "%s != %s", x.text, literal(e, from, (Scalar){0})));
+    if (type_is_real(from) && to == TN_U8)
+        return typed(e, to, x.lanes, FORMAT(e, "clamp(convert_%s_sat(%s), 0, 255)", type, x.text));
+    if (type_is_real(from) && !type_is_real(to))
+        return typed(e, to, x.lanes, FORMAT(e, "%s(%s != %s) != 0 ? (%s)(0) : convert_%s_sat(%s)", FORMAT(e, "convert_%s", type),
+                                            x.text, x.text, type, type, x.text));
+    x = wrapped(e, to, x.lanes, FORMAT(e, x.lanes > 1 ? "convert_%s(%s)" : "(%s)%s", type, x.text));
+    return type_is_half(to) ? rounded_to_half(e, x, to) : x;
+}

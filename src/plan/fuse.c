@@ -1,0 +1,270 @@
+/* Groups materialised nodes into tasks. A node joins the task that computes what it reads position by position, or a
+ * task that passes over the same data. The plan's tasks stay in an order in which they can run. */
+#include "base/integer.h"
+#include "plan/passes.h"
+
+enum { MOST_MEMBERS = 32, MOST_COLUMN_SUMS = 3, SIBLING_REACH = 8, RECOMPUTED_OPERATIONS = 6 };
+
+typedef struct Walk {
+    Plan *plan;
+    int *seen; /* by node id, twice: for in step and not */
+    int stamp;
+    const Task *task;   /* whose members are looked through, or NULL */
+    NodeList recomputed; /* materialised nodes that are looked through too */
+    InputList inputs;
+    Task **pooled_by; /* by node id: the task of a short reduction of that node */
+} Walk;
+
+static void add_input(Plan *plan, InputList *inputs, Input input) {
+    for (int i = 0; i < inputs->count; i++)
+        if (inputs->at[i].node == input.node) {
+            inputs->at[i].in_step &= input.in_step;
+            return;
+        }
+    LIST_PUSH(&plan->arena, *inputs, input);
+}
+
+static void walk_inputs(Walk *walk, const Node *node, bool in_step) {
+    in_step &= op_is_elementwise(node->op) || node->op == OP_RESHAPE ||
+               (op_is_reduction(node->op) && !is_short_reduction(node));
+    for (int i = 0; i < node->input_count; i++) {
+        Node *input = node->inputs[i];
+        const Value *value = value_of(walk->plan, input);
+        if (walk->seen[2 * input->id + in_step] == walk->stamp)
+            continue;
+        walk->seen[2 * input->id + in_step] = walk->stamp;
+        if (!value->materialised || list_has(walk->recomputed, input))
+            walk_inputs(walk, input, in_step);
+        else if (!walk->task || value->task != walk->task)
+            add_input(walk->plan, &walk->inputs, (Input){input, in_step});
+    }
+}
+
+static void begin_walk(Walk *walk, const Task *task) {
+    walk->stamp++;
+    walk->task = task;
+    walk->inputs = (InputList){0};
+}
+
+static void list_writers(Plan *plan, Node *node, TaskList *writers) {
+    for (int i = 0; i < node->input_count && is_in_place(node); i++)
+        list_writers(plan, under_reshapes(node->inputs[i]), writers);
+    if (value_of(plan, node)->task)
+        LIST_PUSH(&plan->arena, *writers, value_of(plan, node)->task);
+}
+
+/* Marks what `task` needs, as far back as `earliest`, and says whether that is among them. */
+static bool reaches(Plan *plan, Task *task, const Task *earliest, TaskList *stack) {
+    stack->count = 0;
+    LIST_PUSH(&plan->arena, *stack, task);
+    while (stack->count) {
+        Task *next = stack->at[--stack->count];
+        if (next == earliest)
+            return true;
+        if (next->position < earliest->position || next->visit == plan->visits)
+            continue;
+        next->visit = plan->visits;
+        for (int i = 0; i < next->needs.count; i++)
+            LIST_PUSH(&plan->arena, *stack, next->needs.at[i]);
+    }
+    return false;
+}
+
+/* Moves what `inputs` need to before `task`, unless some of that needs the task. */
+static bool make_room(Plan *plan, Task *task, InputList inputs) {
+    TaskList scratch = {0}, writers = {0};
+    plan->visits++;
+    for (int i = 0; i < inputs.count; i++) {
+        writers.count = 0;
+        list_writers(plan, inputs.at[i].node, &writers);
+        bool indirect = is_in_place(inputs.at[i].node);
+        for (int j = 0; j < writers.count; j++)
+            if ((indirect || writers.at[j] != task) && reaches(plan, writers.at[j], task, &scratch))
+                return false;
+    }
+    scratch.count = 0;
+    int next = task->position;
+    for (int i = next; i < plan->tasks.count; i++) {
+        Task *other = plan->tasks.at[i];
+        if (other->visit == plan->visits)
+            plan->tasks.at[other->position = next++] = other;
+        else
+            LIST_PUSH(&plan->arena, scratch, other);
+    }
+    for (int i = 0; i < scratch.count; i++)
+        plan->tasks.at[scratch.at[i]->position = next++] = scratch.at[i];
+    return true;
+}
+
+static Stage stage_of(const Task *task, const Node *node) {
+    int i = 0;
+    while (task->members.at[i].node != node)
+        i++;
+    return task->members.at[i].stage;
+}
+
+static TaskKind kind_of(const Node *node) {
+    if (op_is_reduction(node->op) && !is_short_reduction(node))
+        return TASK_REDUCE;
+    return node->op == OP_GEMM ? TASK_GEMM : node->op == OP_SCATTER ? TASK_SCATTER : TASK_MAP;
+}
+
+static int64_t domain_of(const Node *node) {
+    return kind_of(node) == TASK_REDUCE ? node->inputs[0]->size : node->size;
+}
+
+static bool takes_reduction(const Plan *plan, const Task *task, const Node *node) {
+    const Node *anchor = task->anchor;
+    const tn_dims *rows = &node->inputs[0]->shape;
+    if (op_finds_position(node->op) || (anchor && op_finds_position(anchor->op)))
+        return false;
+    if (task->kind == TASK_GEMM)
+        return task_reductions(task) < MOST_COLUMN_SUMS && node->op == OP_SUM && node->type == anchor->type && rows->at[1] == anchor->shape.at[2] &&
+               rows->at[2] == anchor->shape.at[3] && node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
+    return !anchor || (dims_equal(*rows, anchor->inputs[0]->shape) && node->attr.chunk == anchor->attr.chunk);
+}
+
+/* The stage in which a task could compute a node, or -1. */
+static int joining_stage(const Plan *plan, const Task *task, const Node *node, InputList inputs) {
+    bool reads_wide = false, reads_reduced = false;
+    for (int i = 0; i < inputs.count; i++) {
+        if (value_of(plan, inputs.at[i].node)->task != task)
+            continue;
+        if (!inputs.at[i].in_step)
+            return -1;
+        *(stage_of(task, inputs.at[i].node) == STAGE_WIDE ? &reads_wide : &reads_reduced) = true;
+    }
+    int arguments = task->members.count + task->inputs.count + inputs.count;
+    if (task->kind == TASK_SCATTER || task->members.count >= MOST_MEMBERS || arguments >= plan->target.max_arguments / 2)
+        return -1;
+    if (reads_reduced)
+        return !reads_wide && task->kind == TASK_REDUCE && kind_of(node) == TASK_MAP ? STAGE_AFTER : -1;
+    if (domain_of(node) != task->size)
+        return -1;
+    if (kind_of(node) == TASK_MAP)
+        return STAGE_WIDE;
+    return takes_reduction(plan, task, node) ? STAGE_REDUCTION : -1;
+}
+
+static void add_member(Plan *plan, Task *task, Node *node, Stage stage, InputList inputs) {
+    if (!task->anchor && kind_of(node) != TASK_MAP) {
+        task->kind = kind_of(node);
+        task->anchor = node;
+    }
+    LIST_PUSH(&plan->arena, task->members, ((Member){node, stage, false}));
+    value_of(plan, node)->task = task;
+    TaskList writers = {0};
+    for (int i = 0; i < inputs.count; i++)
+        if (value_of(plan, inputs.at[i].node)->task != task) {
+            add_input(plan, &task->inputs, inputs.at[i]);
+            list_writers(plan, inputs.at[i].node, &writers);
+        }
+    for (int i = 0; i < writers.count; i++)
+        task_needs(plan, task, writers.at[i]);
+}
+
+static bool try_joining(Plan *plan, Task *task, Node *node, InputList inputs) {
+    int stage = task ? joining_stage(plan, task, node, inputs) : -1;
+    if (stage < 0 || !make_room(plan, task, inputs))
+        return false;
+    add_member(plan, task, node, (Stage)stage, inputs);
+    return true;
+}
+
+/* Whether a task reads a large input of a node too, or for reductions, one from the same source. */
+static bool is_sibling(const Plan *plan, const Task *task, const Node *node, InputList inputs) {
+    if (task->kind != kind_of(node) || task->size != domain_of(node))
+        return false;
+    for (int i = 0; i < inputs.count; i++)
+        for (int j = 0; j < task->inputs.count && inputs.at[i].node->size >= task->size; j++) {
+            const Task *source = value_of(plan, inputs.at[i].node)->task;
+            if (inputs.at[i].node == task->inputs.at[j].node ||
+                (task->kind == TASK_REDUCE && source && source == value_of(plan, task->inputs.at[j].node)->task))
+                return true;
+        }
+    return false;
+}
+
+static bool join_some_task(Walk *walk, Node *node, InputList inputs) {
+    Plan *plan = walk->plan;
+    Task *producer = NULL;
+    for (int i = 0; i < inputs.count; i++) {
+        Task *task = inputs.at[i].in_step ? value_of(plan, inputs.at[i].node)->task : NULL;
+        producer = task && (!producer || task->position > producer->position) ? task : producer;
+    }
+    if (try_joining(plan, producer, node, inputs) ||
+        (is_short_reduction(node) && try_joining(plan, walk->pooled_by[node->inputs[0]->id], node, inputs)))
+        return true;
+    for (int i = plan->tasks.count - 1; i >= max64(plan->tasks.count - SIBLING_REACH, 0); i--)
+        if (is_sibling(plan, plan->tasks.at[i], node, inputs) && try_joining(plan, plan->tasks.at[i], node, inputs))
+            return true;
+    return false;
+}
+
+static void place_node(Walk *walk, Node *node) {
+    Plan *plan = walk->plan;
+    TaskKind kind = kind_of(node);
+    begin_walk(walk, NULL);
+    walk_inputs(walk, node, true);
+    if (!plan->target.fuses || kind > TASK_REDUCE || !join_some_task(walk, node, walk->inputs))
+        add_member(plan, task_create(plan, TASK_MAP, domain_of(node)), node,
+                   kind == TASK_REDUCE ? STAGE_REDUCTION : STAGE_WIDE, walk->inputs);
+    if (is_short_reduction(node))
+        walk->pooled_by[node->inputs[0]->id] = value_of(plan, node)->task;
+}
+
+/* An activation is cheaper to compute again than to read, when the task reads its source anyway. */
+static bool follows_from_inputs(const Plan *plan, const Task *task, Input input) {
+    const Value *value = value_of(plan, input.node);
+    bool follows = false;
+    if (!input.in_step || !op_is_elementwise(input.node->op) || value->operations > RECOMPUTED_OPERATIONS)
+        return false;
+    for (int i = 0; i < value->leaves.count; i++) {
+        const Node *leaf = value->leaves.at[i];
+        if (16 * leaf->size > input.node->size) {
+            if (!task_reads(task, leaf) || leaf->size != input.node->size)
+                return false;
+            follows = true;
+        }
+    }
+    return follows;
+}
+
+static void settle_inputs(Walk *walk, Task *task) {
+    Plan *plan = walk->plan;
+    walk->recomputed = (NodeList){0};
+    for (int i = 0; i < task->inputs.count && plan->target.fuses; i++)
+        if (follows_from_inputs(plan, task, task->inputs.at[i]))
+            LIST_PUSH(&plan->arena, walk->recomputed, task->inputs.at[i].node);
+    if (!walk->recomputed.count)
+        return;
+    begin_walk(walk, task);
+    for (int i = 0; i < task->members.count; i++)
+        walk_inputs(walk, task->members.at[i].node, true);
+    task->inputs = walk->inputs;
+}
+
+static void mark_written(Plan *plan, Node *node) {
+    Task *task = value_of(plan, node)->task;
+    for (int i = 0; i < node->input_count && is_in_place(node); i++)
+        mark_written(plan, under_reshapes(node->inputs[i]));
+    for (int i = 0; task && i < task->members.count; i++)
+        task->members.at[i].written |= task->members.at[i].node == node;
+}
+
+void plan_fuse(Plan *plan, NodeList materialised) {
+    Walk walk = {.plan = plan,
+                 .seen = ARENA_NEW(&plan->arena, int, 2 * plan->graph.created),
+                 .pooled_by = ARENA_NEW(&plan->arena, Task *, plan->graph.created)};
+    for (int i = 0; i < materialised.count; i++)
+        if (materialised.at[i]->op != OP_STORED && !is_in_place(materialised.at[i]))
+            place_node(&walk, materialised.at[i]);
+    for (int i = 0; i < plan->tasks.count; i++) {
+        Task *task = plan->tasks.at[i];
+        settle_inputs(&walk, task);
+        for (int j = 0; j < task->inputs.count; j++)
+            mark_written(plan, task->inputs.at[j].node);
+    }
+    for (int i = 0; i < plan->roots.count; i++)
+        mark_written(plan, plan->roots.at[i]);
+}

@@ -1,0 +1,229 @@
+/* Contractions as matrix products. */
+#include "base/integer.h"
+#include "plan/contraction.h"
+#include "plan/schedule.h"
+
+Node *as_operand(const Contraction *c, Node *node, Width width) {
+    Node *held = in_memory(node);
+    if (c->operand_type == node->type)
+        return held;
+    if (held == node && (width != WIDTH_NARROW || is_in_place(under_reshapes(node))))
+        held = shared_copy(node);
+    LIST_PUSH(&c->plan->arena, c->plan->narrow, under_reshapes(held));
+    return held;
+}
+
+Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
+    Plan *plan = c->plan;
+    Gemm gemm = {.problem = {.groups = a->shape.at[0],
+                             .rows = a->shape.at[1],
+                             .columns = b->shape.at[1],
+                             .depth = a->shape.at[2],
+                             .type = c->operand_type,
+                             .best_form = c->form,
+                             .a_along_k = a_along_k,
+                             .b_along_k = b_along_k,
+                             .taps = (int32_t)min64(c->taps, INT32_MAX),
+                             .role = c->role}};
+    const GemmProblem *p = &gemm.problem;
+    gemm.schedule = schedule_choose(&plan->target, p);
+    int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
+    tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
+    Node *product = graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns),
+                               (Node *[]){a, b}, 2, &(Attributes){.chunk = chunk, .serial = plan->gemms.count});
+    LIST_PUSH(&plan->arena, plan->gemms, gemm);
+    if (splits == 1 && c->role == ROLE_X && c->spatial && c->type != c->operand_type)
+        LIST_PUSH(&plan->arena, plan->narrow, product);
+    Node *sum = lower_rows(plan, OP_SUM, node_reshape(product, TN_DIMS(1, splits, product->size / splits)), type, NULL);
+    return node_reshape(node_cast(sum, c->type), TN_DIMS(p->groups, p->rows, p->columns));
+}
+
+/* Matrix units take 32-bit operands at full speed only along K, and vectors want B along N. Is a copy worth it? */
+static bool wants_relayout(const Contraction *c, const Node *b, bool along_k, int64_t rows) {
+    if (c->form == GEMM_VECTORS)
+        return along_k && rows >= 512;
+    return c->form == GEMM_WGMMA && c->operand_type == TN_F32 && !along_k && c->role != ROLE_W && rows >= 1024 &&
+           b->shape.at[2] % 4 == 0;
+}
+
+static Node *multiply_weights(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
+    if (!wants_relayout(c, b, b_along_k, a->shape.at[1]))
+        return multiply(c, a, a_along_k, b, b_along_k);
+    b = b_along_k ? node_move_axis(as_operand(c, shared_copy(node_move_axis(b, 1, 2)), WIDTH_NARROW), 1, 2)
+                  : as_operand(c, shared_copy(b), WIDTH_NARROW);
+    return multiply(c, a, a_along_k, b, !b_along_k);
+}
+
+/* An operand without spatial axes is used as it lies. `axes` are its G, its M or N, and its K. */
+static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool *along_k) {
+    Placed held = *c->by_role[role];
+    int last = 2;
+    while (last > 0 && held.node->shape.at[last] == 1)
+        last--;
+    if (held.order.at[last] == axes.at[0] && held.node->size > held.node->shape.at[last]) {
+        held.node = placed_in_order(&held, axes);
+        held.order = axes;
+        last = 2;
+    }
+    held.node = as_operand(c, held.node, held.width);
+    *along_k = held.order.at[last] == axes.at[2];
+    return placed_in_order(&held, axes);
+}
+
+static Placed lower_matrix_product(const Contraction *c) {
+    bool a_along_k, b_along_k;
+    if (c->role == ROLE_W) {
+        Node *a = matrix_operand(c, ROLE_Y, TN_DIMS(1, 2, 0), &a_along_k);
+        Node *b = matrix_operand(c, ROLE_X, TN_DIMS(1, 2, 0), &b_along_k);
+        if (c->by_role[ROLE_X]->meets_transposed)
+            return (Placed){.node = multiply(c, b, b_along_k, a, a_along_k), .order = TN_DIMS(0, 2, 1)};
+        return (Placed){.node = multiply(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(0, 1, 2)};
+    }
+    bool forward = c->role == ROLE_Y;
+    Node *a = matrix_operand(c, forward ? ROLE_X : ROLE_Y, TN_DIMS(1, 0, 2), &a_along_k);
+    Node *b = matrix_operand(c, ROLE_W, forward ? TN_DIMS(0, 1, 2) : TN_DIMS(0, 2, 1), &b_along_k);
+    if (forward)
+        c->by_role[ROLE_X]->meets_transposed = !b_along_k;
+    return (Placed){.node = multiply_weights(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(1, 0, 2)};
+}
+
+/* GPUs copy 16 aligned bytes at a time, so planes are padded to that. */
+static int64_t padded_planes(const Contraction *c, int64_t planes) {
+    return c->form == GEMM_VECTORS ? planes : round_up(planes, 16 / (int64_t)tn_dtype_size(c->operand_type));
+}
+
+static Node *pad_last_axis(Node *x, int64_t length) {
+    return node_pad(x, x->shape.count - 1, 0, 1, length, 0);
+}
+
+static bool adds_zeros(const Node *padded, const Node *x) {
+    while (padded != x && padded->op == OP_SLICE)
+        padded = padded->inputs[0];
+    return padded != x;
+}
+
+/* An activation's windows, as [G, rows, taps * planes]. */
+static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps) {
+    const Placed *placed = c->by_role[role];
+    Node *x = placed_in_order(placed, channels_last(c->spatial));
+    x = pad_last_axis(x, padded_planes(c, x->shape.at[x->shape.count - 1]));
+    /* The CPU's inner loop has no tests, so there the zeros around an image are real. */
+    Node *padded = pad_for_sweeps(x, sweeps, c->spatial);
+    if (c->form == GEMM_VECTORS && adds_zeros(padded, x))
+        padded = as_operand(c, padded, placed->width);
+    else
+        padded = pad_for_sweeps(as_operand(c, x, placed->width), sweeps, c->spatial);
+    x = windows_of(padded, sweeps, c->spatial);
+    return node_reshape(x, TN_DIMS(x->shape.at[0], x->shape.at[1], x->shape.at[2] * x->shape.at[3]));
+}
+
+/* [G, Co, K..., Ci], which serves both the forward and the backward pass. A CPU copies from it again. */
+static Node *packed_weights(const Contraction *c) {
+    const Placed *placed = c->by_role[ROLE_W];
+    Node *w = pad_last_axis(placed_in_order(placed, taps_then_planes(c->spatial)), padded_planes(c, c->in_planes));
+    return c->form == GEMM_VECTORS ? w : as_operand(c, w, placed->width);
+}
+
+static Node *multiply_by_filters(const Contraction *c, Node *a, Node *b, bool b_along_k) {
+    if (c->form != GEMM_VECTORS)
+        return multiply_weights(c, a, true, b, b_along_k);
+    return multiply(c, a, true, node_move_axis(as_operand(c, node_move_axis(b, 1, 2), WIDTH_FULL), 1, 2), false);
+}
+
+static Placed lower_forward(const Contraction *c) {
+    Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, c->forward);
+    Node *y = multiply_by_filters(c, a, node_reshape(w, TN_DIMS(c->groups, c->out_planes, a->shape.at[2])), true);
+    tn_dims shape = TN_DIMS(c->batch);
+    for (int axis = 0; axis < c->spatial; axis++)
+        dims_append(&shape, c->forward[axis].outputs);
+    dims_append(&shape, c->groups);
+    dims_append(&shape, c->out_planes);
+    return (Placed){.node = node_reshape(node_move_axis(y, 0, 1), shape), .order = channels_last(c->spatial)};
+}
+
+static Placed lower_input_gradient(const Contraction *c) {
+    Node *w = pad_last_axis(backward_weights(c, packed_weights(c)), padded_planes(c, c->out_planes));
+    Node *a = window_operand(c, ROLE_Y, c->backward);
+    int64_t phases = w->shape.at[1], planes = w->shape.at[2];
+    Node *x = multiply_by_filters(c, a, node_reshape(w, TN_DIMS(c->groups, phases * planes, a->shape.at[2])), false);
+    x = pad_last_axis(node_reshape(x, TN_DIMS(c->groups, a->shape.at[1], phases, planes)), c->in_planes);
+    return (Placed){.node = interleave_phases(c, x), .order = channels_last(c->spatial)};
+}
+
+static Placed lower_weight_gradient(const Contraction *c) {
+    Sweep whole[MAX_SPATIAL];
+    tn_dims shape = TN_DIMS(c->groups), order = taps_then_planes(c->spatial);
+    for (int axis = 0; axis < c->spatial; axis++) {
+        whole[axis] = (Sweep){.size = 1, .stride = 1, .dilation = 1, .outputs = c->forward[axis].outputs};
+        dims_append(&shape, c->forward[axis].size);
+    }
+    dims_append(&shape, padded_planes(c, c->in_planes));
+    Node *x = node_move_axis(window_operand(c, ROLE_X, c->forward), 1, 2);
+    Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
+    /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
+    bool planes_first = c->form == GEMM_VECTORS ? c->taps == 1 : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
+    int out_axis = planes_first ? 1 : shape.count;
+    Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
+    w = node_slice(node_reshape(w, dims_insert(shape, out_axis, y->shape.at[1])), out_axis, 0, 1, c->out_planes);
+    return (Placed){.node = node_slice(w, c->spatial + 1 + planes_first, 0, 1, c->in_planes),
+                    .order = dims_insert(dims_remove(order, 1), out_axis, 1)};
+}
+
+static void describe_axis(Contraction *c, int axis, Sweep forward) {
+    int64_t stride = forward.stride, reach = (forward.size - 1) * forward.dilation - forward.padding;
+    c->forward[axis] = forward;
+    c->taps *= forward.size;
+    c->phases[axis] = forward.size == 1 ? 1 : stride;
+    if (forward.size == 1) {
+        c->backward[axis] = (Sweep){1, 1, 1, 0, forward.outputs};
+    } else if (stride == 1) {
+        c->backward[axis] = (Sweep){forward.size, 1, forward.dilation, reach, c->in_lengths[axis]};
+    } else {
+        int64_t highest = floor_div(reach, stride), lowest = -floor_div(forward.padding + stride - 1, stride);
+        c->backward[axis] = (Sweep){highest - lowest + 1, 1, 1, highest, ceil_div(c->in_lengths[axis], stride)};
+    }
+}
+
+static void choose_arithmetic(Contraction *c) {
+    const Plan *plan = c->plan;
+    c->operand_type = c->type;
+    if (c->type == TN_F32 && (plan->precision == TN_PRECISION_BF16 || plan->precision == TN_PRECISION_FP16))
+        c->operand_type = plan->precision == TN_PRECISION_BF16 ? TN_BF16 : TN_F16;
+    bool portable = c->type == TN_F64 || plan->precision == TN_PRECISION_FP32 || plan->precision == TN_PRECISION_FP64;
+    c->form = portable && plan->target.best_form > GEMM_FMA ? GEMM_FMA : plan->target.best_form;
+}
+
+static Placed lower_by_kind(const Contraction *c) {
+    if (!c->spatial)
+        return lower_matrix_product(c);
+    if (c->groups > 1 && c->in_planes == 1 && c->out_planes == 1)
+        return lower_depthwise(c);
+    return c->role == ROLE_Y ? lower_forward(c) : c->role == ROLE_X ? lower_input_gradient(c) : lower_weight_gradient(c);
+}
+
+Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *second) {
+    Contraction c = {.plan = plan, .role = (Role)node->attr.role, .type = node->type, .taps = 1};
+    const tn_dims *shapes[3];
+    for (int role = 0; role < 3; role++) {
+        int input = role - (role > node->attr.role);
+        shapes[role] = role == node->attr.role ? &node->shape : &node->inputs[input]->shape;
+        c.by_role[role] = role == node->attr.role ? NULL : input ? second : first;
+    }
+    c.spatial = node->shape.count - 3;
+    c.batch = shapes[ROLE_X]->at[0];
+    c.groups = shapes[ROLE_W]->at[0];
+    c.out_planes = shapes[ROLE_W]->at[1];
+    c.in_planes = shapes[ROLE_W]->at[2];
+    const Geometry *g = &node->attr.geometry;
+    for (int axis = 0; axis < c.spatial; axis++) {
+        c.in_lengths[axis] = shapes[ROLE_X]->at[3 + axis];
+        describe_axis(&c, axis,
+                      (Sweep){shapes[ROLE_W]->at[3 + axis], g->stride[axis], g->dilation[axis], g->padding[axis],
+                              shapes[ROLE_Y]->at[3 + axis]});
+    }
+    choose_arithmetic(&c);
+    Placed result = lower_by_kind(&c);
+    result.claim = c.role == ROLE_W ? CLAIM_WEIGHT_GRADIENT : c.spatial ? CLAIM_CONVOLUTION : CLAIM_ORDINARY;
+    result.width = c.role == ROLE_W ? WIDTH_FULL : WIDTH_NARROW;
+    return result;
+}

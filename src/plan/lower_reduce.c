@@ -1,0 +1,108 @@
+#include "base/integer.h"
+#include "plan/lower.h"
+
+enum { LONG_SEARCH = 1 << 14 };
+
+static Node *reduce_runs(Op op, Node *x, int64_t chunk, tn_dtype type) {
+    tn_dims shape = x->shape;
+    shape.at[1] = ceil_div(shape.at[1], chunk);
+    return graph_node(x->graph, op, type, shape, &x, 1, &(Attributes){.axes = 1u << 1, .chunk = chunk});
+}
+
+/* Column sums of a matrix product can be taken from each tile, before it leaves the registers. */
+static int64_t rows_of_product_tile(const Plan *plan, Op op, const Node *x, const Node *origin) {
+    bool fits = origin && origin->op == OP_GEMM && op == OP_SUM && x->type == origin->type && x->size == origin->size &&
+                x->shape.at[1] == origin->shape.at[2] && x->shape.at[2] == origin->shape.at[3];
+    return fits && plan->target.fuses ? gemm_of(plan, origin)->schedule.tile_m : 0;
+}
+
+/* The length of a first stage's runs, or 0 for one stage. */
+static int64_t first_stage_run(const Target *target, const Node *x) {
+    int64_t outer = x->shape.at[0], length = x->shape.at[1], inner = x->shape.at[2];
+    /* Short runs stay in the cache while each column takes its turn, and keep rounding errors small. */
+    if (target->is_cpu) {
+        int64_t run = inner == 1 ? 1 << 14 : clamp64((1 << 16) / inner, 128, 4096);
+        return length > 2 * run ? run : 0;
+    }
+    int64_t groups = outer * ceil_div(inner, 128), wanted = 6 * (int64_t)target->compute_units;
+    if (2 * groups > wanted || x->size < 1 << 18)
+        return 0;
+    int64_t run = round_up(max64(ceil_div(length * groups, wanted), 4096 / min64(inner, 128)), 16);
+    return length > 2 * run ? run : 0;
+}
+
+static Node *search_in_stages(Op op, Node *x, tn_dtype type) {
+    int64_t run = 1024;
+    while (run * run < x->shape.at[1])
+        run *= 2;
+    Node *best = reduce_runs(op == OP_ARGMAX ? OP_MAX : OP_MIN, x, run, x->type);
+    Node *winner = node_reduce(op, best, 1u << 1, type);
+    return node_add(node_mul(winner, node_like(winner, (double)run)),
+                    node_gather(reduce_runs(op, x, run, type), winner, 1));
+}
+
+Node *lower_rows(Plan *plan, Op op, Node *x, tn_dtype type, const Node *origin) {
+    if (op_finds_position(op))
+        return x->shape.at[1] > LONG_SEARCH ? search_in_stages(op, x, type) : node_reduce(op, x, 1u << 1, type);
+    x = type_is_half(type) && (op == OP_SUM || op == OP_PRODUCT) ? node_cast(x, TN_F32) : x;
+    if (x->shape.at[1] > SHORT_REDUCTION) {
+        int64_t run = rows_of_product_tile(plan, op, x, origin);
+        run = run ? run : first_stage_run(&plan->target, x);
+        x = run ? reduce_runs(op, x, run, x->type) : x;
+    }
+    return node_cast(node_reduce(op, x, 1u << 1, x->type), type);
+}
+
+Placed lower_reduction(Plan *plan, const Node *node, const Placed *input) {
+    const tn_dims *shape = &node->inputs[0]->shape;
+    uint32_t axes = node->attr.axes;
+    int inner_from = shape->count;
+    while (!(axes >> input->order.at[inner_from - 1] & 1))
+        inner_from--;
+    tn_dims order = {0}, rows = TN_DIMS(1, 1, 1), kept = input->node->shape;
+    for (int part = 0; part < 3; part++)
+        for (int i = 0; i < shape->count; i++) {
+            /* Positions count in the original order; other reductions follow memory. */
+            int axis = part == 1 && op_finds_position(node->op) ? i : (int)input->order.at[i];
+            if (part != (axes >> axis & 1 ? 1 : i < inner_from ? 0 : 2))
+                continue;
+            dims_append(&order, axis);
+            rows.at[part] *= shape->at[axis];
+        }
+    for (int i = 0; i < shape->count; i++)
+        kept.at[i] = node->shape.at[input->order.at[i]];
+    Node *x = placed_in_order(input, order);
+    const Node *origin = under_reshapes(x) == under_reshapes(input->node) ? input->origin : NULL;
+    Placed result = *input;
+    result.node = node_reshape(lower_rows(plan, node->op, node_reshape(x, rows), node->type, origin), kept);
+    result.width = rows.at[1] <= SHORT_REDUCTION && input->width == WIDTH_NARROW ? WIDTH_NARROW : WIDTH_ANY;
+    return result;
+}
+
+/* Each element sums the few window entries that lie on it, so no two work-items write one place. */
+Placed lower_fold(Plan *plan, const Node *node, const Placed *input) {
+    const Attributes *attr = &node->attr;
+    Placed result = *input;
+    tn_dims order = dims_remove(input->order, position_of(input->order, attr->axis + 1));
+    int axis = 0;
+    while (order.at[axis] != attr->axis)
+        axis++;
+    Node *x = placed_in_order(input, dims_insert(order, axis + 1, attr->axis + 1));
+    for (int i = 0; i < order.count; i++)
+        order.at[i] -= order.at[i] > attr->axis;
+    int64_t windows = x->shape.at[axis], size = x->shape.at[axis + 1], length = node->shape.at[attr->axis];
+    tn_dims shape = dims_remove(x->shape, axis + 1), spread = x->shape;
+    result.order = order;
+    if (attr->dilation == 1 && (attr->step == size || windows == 1)) {
+        shape.at[axis] = windows * size;
+        result.node = node_pad(node_reshape(x, shape), axis, 0, 1, length, 0);
+        return result;
+    }
+    spread.at[axis] = shape.at[axis] = length;
+    spread.at[axis + 1] = attr->dilation == 1 ? ceil_div(size, attr->step) : size;
+    x = graph_node(x->graph, OP_OVERLAP, x->type, spread, &x, 1,
+                   &(Attributes){.axis = axis, .step = attr->step, .dilation = attr->dilation});
+    tn_dims rows = TN_DIMS(dims_product(&spread, 0, axis + 1), spread.at[axis + 1], dims_stride(&spread, axis + 1));
+    result.node = node_reshape(lower_rows(plan, OP_SUM, node_reshape(x, rows), x->type, NULL), shape);
+    return result;
+}

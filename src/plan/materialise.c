@@ -1,0 +1,152 @@
+/* Picks the nodes that are computed once. Picking too many costs little, as fusion drops most of their stores. */
+#include "base/integer.h"
+#include "plan/passes.h"
+
+enum { MOST_LEAVES = 12, MOST_OPERATIONS = 400, CHEAP = 8 };
+
+/* How a node is used, seen through the views of it. */
+typedef struct Demand {
+    int users;
+    double repeats; /* times that a user reads each element */
+    bool scrambled; /* read out of order */
+    bool summed;    /* by an addition */
+    bool pinned;    /* needed in memory */
+} Demand;
+
+static bool passes_demand(const Node *node) {
+    return (op_is_view(node->op) || node->op == OP_CONCAT) && !is_in_place(node);
+}
+
+static void add_demand(Demand *demands, const Node *user, int input) {
+    Node *node = user->inputs[input];
+    Demand *demand = &demands[node->place], own = {.users = 1, .repeats = 1, .summed = user->op == OP_ADD};
+    if (passes_demand(user)) {
+        own = demands[user->place];
+        if (user->op == OP_BROADCAST || user->op == OP_UNFOLD)
+            own.repeats *= (double)user->size / (double)node->size;
+        own.scrambled |= user->op == OP_PERMUTE && user->attr.order[user->shape.count - 1] != user->shape.count - 1;
+    } else if (user->op == OP_GATHER && input == 0) {
+        own.repeats = (double)user->size / (double)node->size;
+        own.scrambled = true;
+    } else if (user->op == OP_SCATTER) {
+        own.repeats = input ? CHEAP : 1;
+    } else if (user->op == OP_GEMM || is_in_place(user)) {
+        demands[under_views(node)->place].pinned = true;
+    }
+    demand->users = (int)min64((int64_t)demand->users + own.users, 1000);
+    demand->repeats = own.repeats > demand->repeats ? own.repeats : demand->repeats;
+    demand->scrambled |= own.scrambled;
+    demand->summed |= own.summed;
+}
+
+static Demand *find_demands(Plan *plan, NodeList order) {
+    Demand *demands = ARENA_NEW(&plan->arena, Demand, order.count);
+    for (int place = order.count - 1; place >= 0; place--) {
+        const Node *user = order.at[place];
+        for (int i = 0; i < user->input_count; i++)
+            if (!i || user->inputs[i] != user->inputs[i - 1])
+                add_demand(demands, user, i);
+    }
+    return demands;
+}
+
+static int own_operations(const Node *node) {
+    if (node->op >= OP_EXP && node->op <= OP_ERF)
+        return 2 * CHEAP;
+    switch (node->op) {
+    case OP_POW:
+    case OP_ATAN2:
+    case OP_REM:
+    case OP_HASH:
+        return 2 * CHEAP;
+    case OP_DIV:
+    case OP_SQRT:
+    case OP_GATHER:
+        return CHEAP / 2;
+    default:
+        return op_is_elementwise(node->op);
+    }
+}
+
+static void measure(Plan *plan, const Node *node) {
+    Value *value = value_of(plan, node);
+    int64_t operations = own_operations(node);
+    for (int i = 0; i < node->input_count && !is_in_place(node); i++) {
+        const Value *input = value_of(plan, node->inputs[i]);
+        NodeList leaves = input->materialised ? (NodeList){(Node **)&node->inputs[i], 1, 1} : input->leaves;
+        for (int j = 0; j < leaves.count; j++)
+            if (!list_has(value->leaves, leaves.at[j]))
+                LIST_PUSH(&plan->arena, value->leaves, leaves.at[j]);
+        operations += input->materialised ? 0 : input->operations;
+    }
+    if (is_short_reduction(node))
+        operations = (operations + 2) * reduction_run(node) + CHEAP;
+    value->operations = (int)min64(operations, 1 << 20);
+}
+
+static bool is_anchor(const Node *node) {
+    return node->op == OP_GEMM || node->op == OP_SCATTER || (op_is_reduction(node->op) && !is_short_reduction(node));
+}
+
+/* A link in a long sum of products is added as each product appears, which frees the product. */
+static bool accumulates(Node *node, const Demand *demand) {
+    if (node->op != OP_ADD || !demand->summed)
+        return false;
+    const Node *a = under_reshapes(node->inputs[0]), *b = under_reshapes(node->inputs[1]);
+    return (b->op == OP_GEMM || op_is_reduction(b->op)) && (a->op == OP_ADD || a->op == b->op);
+}
+
+static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
+    const Value *value = value_of(plan, node);
+    int large_leaves = 0;
+    for (int i = 0; i < value->leaves.count; i++)
+        large_leaves += 2 * value->leaves.at[i]->size > node->size;
+    if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || value->operations > MOST_OPERATIONS)
+        return true;
+    if (demand->repeats > 1 && value->operations > (node->op == OP_CAST) &&
+        (large_leaves > 1 || (demand->repeats - 1) * value->operations > (value->leaves.count ? CHEAP - 1 : 1e9)))
+        return true;
+    if (demand->users > 1 && node->op != OP_CONCAT && (large_leaves > 1 || value->operations > CHEAP))
+        return true;
+    return (is_short_reduction(node) && demand->scrambled) || accumulates(node, demand);
+}
+
+static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
+    if (node->op == OP_STORED || node->op == OP_COPY || is_anchor(node) || is_in_place(node) || demand->pinned)
+        return true;
+    if (op_is_view(node->op) || !node->input_count)
+        return false;
+    return plan->target.fuses ? worth_keeping(plan, node, demand) : demand->repeats < 2 || node->size < 1 << 24;
+}
+
+static void choose_stored_types(Plan *plan, NodeList order) {
+    for (int place = 0; place < order.count; place++)
+        value_of(plan, order.at[place])->stored_type = order.at[place]->type;
+    for (int i = 0; i < plan->narrow.count; i++) {
+        Node *node = plan->narrow.at[i];
+        if (node->op != OP_STORED && !is_in_place(node))
+            value_of(plan, node)->stored_type = plan->precision == TN_PRECISION_BF16 ? TN_BF16 : TN_F16;
+    }
+    for (int place = 0; place < order.count; place++) {
+        Node *node = order.at[place];
+        if (node->op == OP_SLICE && is_in_place(node))
+            value_of(plan, node)->stored_type = value_of(plan, under_reshapes(node->inputs[0]))->stored_type;
+    }
+}
+
+NodeList plan_materialise(Plan *plan) {
+    grow_values(plan);
+    NodeList order = graph_order(&plan->arena, plan->roots.at, plan->roots.count, NULL, NULL), kept = {0};
+    const Demand *demands = find_demands(plan, order);
+    for (int place = 0; place < order.count; place++) {
+        Node *node = order.at[place];
+        measure(plan, node);
+        value_of(plan, node)->materialised = is_kept(plan, node, &demands[place]);
+        if (value_of(plan, node)->materialised)
+            LIST_PUSH(&plan->arena, kept, node);
+    }
+    choose_stored_types(plan, order);
+    for (int i = 0; i < plan->roots.count; i++)
+        value_of(plan, plan->roots.at[i])->target = plan->root_targets.at[i];
+    return kept;
+}

@@ -1,0 +1,162 @@
+/* Where each value lies. */
+#include "base/integer.h"
+#include "plan/passes.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { FULL_ALIGNMENT = 16 };
+
+static Buffer *new_buffer(Plan *plan, Storage *storage, size_t bytes) {
+    Buffer *buffer = ARENA_NEW(&plan->arena, Buffer, 1);
+    *buffer = (Buffer){.storage = storage, .bytes = bytes, .first_launch = INT_MAX, .slot = -1};
+    LIST_PUSH(&plan->arena, plan->buffers, buffer);
+    return buffer;
+}
+
+static void place_within(Value *part, const Value *whole, int64_t row, int64_t first_row) {
+    part->buffer = whole->buffer;
+    part->has_offset = true;
+    part->offset = whole->offset + first_row * row;
+    part->alignment = gcd64(whole->alignment, row);
+}
+
+static Value *locate(Plan *plan, Node *node) {
+    Value *value = value_of(plan, node);
+    if (value->buffer)
+        return value;
+    int64_t row = dims_stride(&node->shape, 0), first_row = 0;
+    if (node->op == OP_SLICE) {
+        place_within(value, locate(plan, under_reshapes(node->inputs[0])), row, node->attr.start);
+        return value;
+    }
+    value->buffer = new_buffer(plan, node->storage, stored_bytes(plan, node));
+    value->alignment = FULL_ALIGNMENT;
+    for (int i = 0; i < node->input_count && is_in_place(node); i++) {
+        place_within(value_of(plan, node->inputs[i]), value, row, first_row);
+        first_row += node->inputs[i]->shape.at[0];
+    }
+    return value;
+}
+
+static void mark_descendants(Plan *plan, Task *task) {
+    TaskList found = {0};
+    plan->visits++;
+    LIST_PUSH(&plan->arena, found, task);
+    for (int next = 0; next < found.count; next++)
+        for (int i = 0; i < found.at[next]->feeds.count; i++) {
+            Task *fed = found.at[next]->feeds.at[i];
+            if (fed->visit != plan->visits)
+                LIST_PUSH(&plan->arena, found, fed);
+            fed->visit = plan->visits;
+        }
+}
+
+/* The other tasks that read a stored array's old contents; false if `writer` can't overwrite them as it goes. */
+static bool list_readers(Plan *plan, const Task *writer, const Node *target, TaskList *readers) {
+    const Buffer *buffer = value_of(plan, target)->buffer;
+    /* The plain form of a reducing task makes two passes, and the second would see what the first wrote. */
+    bool safe = true, passes_twice = task_reductions(writer) && target->size == writer->size;
+    for (int i = 0; i < plan->tasks.count; i++) {
+        Task *task = plan->tasks.at[i];
+        for (int j = 0; j < task->inputs.count; j++) {
+            const Input *input = &task->inputs.at[j];
+            if (value_of(plan, input->node)->buffer != buffer)
+                continue;
+            if (task == writer)
+                safe &= input->in_step && input->node == target && !passes_twice;
+            else
+                LIST_PUSH(&plan->arena, *readers, task);
+        }
+    }
+    return safe;
+}
+
+static Node *add_copy_task(Plan *plan, Node *source) {
+    Node *copy = unique_copy(plan, source);
+    Task *task = task_create(plan, TASK_MAP, copy->size);
+    grow_values(plan);
+    *value_of(plan, copy) = (Value){.materialised = true, .stored_type = copy->type, .task = task};
+    LIST_PUSH(&plan->arena, task->members, ((Member){copy, STAGE_WIDE, true}));
+    LIST_PUSH(&plan->arena, task->inputs, ((Input){source, true}));
+    task_needs(plan, task, locate(plan, source)->task);
+    return copy;
+}
+
+static void place_assignment(Plan *plan, Node *root, Node *target) {
+    TaskList readers = {0};
+    Task *writer = value_of(plan, root)->task;
+    Buffer *buffer = locate(plan, target)->buffer;
+    bool direct = list_readers(plan, writer, target, &readers);
+    if (readers.count)
+        mark_descendants(plan, writer);
+    for (int i = 0; i < readers.count; i++)
+        direct &= readers.at[i]->visit != plan->visits;
+    Node *last = direct ? root : add_copy_task(plan, root);
+    Value *value = value_of(plan, last);
+    value->buffer = buffer;
+    value->alignment = FULL_ALIGNMENT;
+    for (int i = 0; i < readers.count; i++)
+        task_needs(plan, value->task, readers.at[i]);
+}
+
+void plan_buffers(Plan *plan) {
+    for (int i = 0; i < plan->root_targets.count; i++)
+        value_of(plan, plan->root_targets.at[i])->stored_type = plan->root_targets.at[i]->type;
+    for (int i = 0; i < plan->tasks.count; i++)
+        for (int j = 0; j < plan->tasks.at[i]->inputs.count; j++)
+            locate(plan, plan->tasks.at[i]->inputs.at[j].node);
+    for (int i = 0; i < plan->roots.count; i++)
+        place_assignment(plan, plan->roots.at[i], plan->root_targets.at[i]);
+}
+
+static void note_use(Plan *plan, const Node *node, int launch) {
+    Buffer *buffer = value_of(plan, node)->buffer;
+    buffer->first_launch = (int)min64(buffer->first_launch, launch);
+    buffer->last_launch = launch;
+}
+
+static int largest_first(const void *a, const void *b) {
+    const Buffer *first = *(Buffer *const *)a, *second = *(Buffer *const *)b;
+    if (first->bytes != second->bytes)
+        return first->bytes > second->bytes ? -1 : 1;
+    return first->first_launch != second->first_launch ? first->first_launch - second->first_launch
+                                                       : first->last_launch - second->last_launch;
+}
+
+static void find_lifetimes(Plan *plan) {
+    for (int launch = 0; launch < plan->launches.count; launch++)
+        for (int i = 0; i < plan->launches.at[launch].tasks.count; i++) {
+            const Task *task = plan->launches.at[launch].tasks.at[i];
+            for (int j = 0; j < task->inputs.count; j++)
+                note_use(plan, task->inputs.at[j].node, launch);
+            for (int j = 0; j < task->members.count; j++)
+                if (task->members.at[j].written)
+                    note_use(plan, task->members.at[j].node, launch);
+        }
+}
+
+/* From the largest down, each buffer takes the smallest slot that is free throughout its life. */
+void plan_slots(Plan *plan) {
+    find_lifetimes(plan);
+    if (plan->buffers.count)
+        qsort(plan->buffers.at, (size_t)plan->buffers.count, sizeof(Buffer *), largest_first);
+    int *blocked_for = ARENA_NEW(&plan->arena, int, plan->buffers.count);
+    for (int i = 0; i < plan->buffers.count; i++) {
+        Buffer *buffer = plan->buffers.at[i];
+        if (buffer->storage)
+            continue;
+        for (int j = 0; j < i; j++) {
+            const Buffer *other = plan->buffers.at[j];
+            if (other->slot >= 0 && other->first_launch <= buffer->last_launch && buffer->first_launch <= other->last_launch)
+                blocked_for[other->slot] = i;
+        }
+        buffer->slot = plan->slot_bytes.count - 1;
+        while (buffer->slot >= 0 && blocked_for[buffer->slot] == i)
+            buffer->slot--;
+        if (buffer->slot < 0) {
+            buffer->slot = plan->slot_bytes.count;
+            LIST_PUSH(&plan->arena, plan->slot_bytes, buffer->bytes);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+/* Orders tasks into launches. A launch costs as much as a small task, so those wait until something needs one of them,
+ * and then all that are ready share a launch. */
+#include "base/integer.h"
+#include "plan/passes.h"
+
+enum { MOST_TASKS = 24 };
+
+typedef struct Queue {
+    Plan *plan;
+    TaskList small, large; /* that are ready */
+    int64_t small_bytes, small_limit;
+} Queue;
+
+static bool is_small(const Queue *queue, const Task *task) {
+    return queue->plan->target.fuses && task->kind <= TASK_REDUCE && task_bytes(queue->plan, task) <= queue->small_limit;
+}
+
+static void make_ready(Queue *queue, Task *task) {
+    TaskList *list = is_small(queue, task) ? &queue->small : &queue->large;
+    queue->small_bytes += list == &queue->small ? task_bytes(queue->plan, task) : 0;
+    LIST_PUSH(&queue->plan->arena, *list, task);
+    int place = list->count - 1;
+    for (; place > 0 && list->at[place - 1]->position < task->position; place--)
+        list->at[place] = list->at[place - 1];
+    list->at[place] = task;
+}
+
+static void add_launch(Queue *queue, Launch launch) {
+    LIST_PUSH(&queue->plan->arena, queue->plan->launches, launch);
+    for (int i = 0; i < launch.tasks.count; i++) {
+        Task *task = launch.tasks.at[i];
+        task->waiting = -1;
+        for (int j = 0; j < task->feeds.count; j++)
+            if (--task->feeds.at[j]->waiting == 0)
+                make_ready(queue, task->feeds.at[j]);
+    }
+}
+
+static void launch_small_tasks(Queue *queue) {
+    Plan *plan = queue->plan;
+    Launch launch = {0};
+    int arguments = 0;
+    while (queue->small.count && launch.tasks.count < MOST_TASKS) {
+        Task *task = queue->small.at[queue->small.count - 1];
+        arguments += task_arguments(plan, task);
+        if (launch.tasks.count && arguments > plan->target.max_arguments)
+            break;
+        LIST_PUSH(&plan->arena, launch.tasks, task);
+        queue->small.count--;
+        queue->small_bytes -= task_bytes(plan, task);
+    }
+    add_launch(queue, launch);
+}
+
+void plan_order(Plan *plan) {
+    Queue queue = {.plan = plan, .small_limit = plan->target.is_cpu ? 4 << 20 : 40 << 20};
+    for (int i = plan->tasks.count - 1; i >= 0; i--) {
+        plan->tasks.at[i]->waiting = plan->tasks.at[i]->needs.count;
+        if (!plan->tasks.at[i]->waiting)
+            make_ready(&queue, plan->tasks.at[i]);
+    }
+    for (int first = 0; queue.small.count || queue.large.count;) {
+        while (first < plan->tasks.count && (plan->tasks.at[first]->waiting < 0 || is_small(&queue, plan->tasks.at[first])))
+            first++;
+        bool large_is_due = first < plan->tasks.count && plan->tasks.at[first]->waiting == 0;
+        if (queue.small.count && (!large_is_due || queue.small_bytes > 8 * queue.small_limit)) {
+            launch_small_tasks(&queue);
+            continue;
+        }
+        Launch launch = {0};
+        LIST_PUSH(&plan->arena, launch.tasks, queue.large.at[--queue.large.count]);
+        add_launch(&queue, launch);
+    }
+}

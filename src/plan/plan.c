@@ -1,0 +1,114 @@
+#include "base/integer.h"
+#include "plan/passes.h"
+
+#include <stdlib.h>
+
+Node *unique_copy(Plan *plan, Node *node) {
+    return graph_node(&plan->graph, OP_COPY, node->type, node->shape, &node, 1,
+                      &(Attributes){.serial = plan->graph.created + 1});
+}
+
+void grow_values(Plan *plan) {
+    while (plan->values.count < plan->graph.created)
+        LIST_PUSH(&plan->arena, plan->values, (Value){0});
+}
+
+bool list_has(NodeList list, const Node *node) {
+    for (int i = 0; i < list.count; i++)
+        if (list.at[i] == node)
+            return true;
+    return false;
+}
+
+Task *task_create(Plan *plan, TaskKind kind, int64_t size) {
+    Task *task = ARENA_NEW(&plan->arena, Task, 1);
+    *task = (Task){.kind = kind, .size = size, .position = plan->tasks.count};
+    LIST_PUSH(&plan->arena, plan->tasks, task);
+    return task;
+}
+
+void task_needs(Plan *plan, Task *task, Task *earlier) {
+    if (!earlier || earlier == task)
+        return;
+    for (int i = 0; i < task->needs.count; i++)
+        if (task->needs.at[i] == earlier)
+            return;
+    LIST_PUSH(&plan->arena, task->needs, earlier);
+    LIST_PUSH(&plan->arena, earlier->feeds, task);
+}
+
+int task_reductions(const Task *task) {
+    int count = 0;
+    for (int i = 0; i < task->members.count; i++)
+        count += task->members.at[i].stage == STAGE_REDUCTION;
+    return count;
+}
+
+bool task_reads(const Task *task, const Node *node) {
+    for (int i = 0; i < task->inputs.count; i++)
+        if (task->inputs.at[i].node == node)
+            return true;
+    return false;
+}
+
+static int value_arguments(const Plan *plan, const Node *node) {
+    const Value *value = value_of(plan, node);
+    return (int)min64(ceil_div((int64_t)value->buffer->bytes, plan->target.piece_bytes), 1 << 16) + value->has_offset;
+}
+
+int task_arguments(const Plan *plan, const Task *task) {
+    int count = 0;
+    for (int i = 0; i < task->inputs.count; i++)
+        count += value_arguments(plan, task->inputs.at[i].node);
+    for (int i = 0; i < task->members.count; i++)
+        count += task->members.at[i].written ? value_arguments(plan, task->members.at[i].node) : 0;
+    return count;
+}
+
+int64_t task_bytes(const Plan *plan, const Task *task) {
+    size_t bytes = 0;
+    for (int i = 0; i < task->inputs.count; i++)
+        bytes += stored_bytes(plan, task->inputs.at[i].node);
+    for (int i = 0; i < task->members.count; i++)
+        bytes += task->members.at[i].written ? stored_bytes(plan, task->members.at[i].node) : 0;
+    return (int64_t)bytes;
+}
+
+static bool run_passes(Plan *plan, const Assignment *assignments, int count) {
+    jmp_buf escape;
+    plan->arena.escape = plan->graph.escape = &escape;
+    if (setjmp(escape)) {
+        plan->arena.escape = plan->graph.escape = NULL;
+        return false;
+    }
+    plan_lower(plan, assignments, count);
+    plan_fuse(plan, plan_materialise(plan));
+    plan_buffers(plan);
+    plan_order(plan);
+    plan_slots(plan);
+    plan->arena.escape = plan->graph.escape = NULL;
+    return true;
+}
+
+tn_status plan_create(const Assignment *assignments, int count, const Target *target, tn_precision precision,
+                      Plan **plan, Error *error) {
+    Plan *made = calloc(1, sizeof *made);
+    *plan = NULL;
+    if (!made)
+        return error_out_of_memory(error);
+    *made = (Plan){.graph = {.error = error, .simplifies = true}, .target = *target, .precision = precision};
+    if (!run_passes(made, assignments, count)) {
+        plan_free(made);
+        return error_out_of_memory(error);
+    }
+    *plan = made;
+    return TN_OK;
+}
+
+void plan_free(Plan *plan) {
+    if (!plan)
+        return;
+    graph_free(&plan->graph);
+    arena_free(&plan->arena);
+    free(plan);
+}

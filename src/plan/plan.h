@@ -1,0 +1,131 @@
+/* The planner turns assignments into a list of launches:
+ *   lower        rewrites the graph with layouts chosen, and contractions as matrix products of views;
+ *   materialise  picks the nodes that are computed once; the rest are inlined into their users;
+ *   fuse         groups those nodes into tasks, each of them one pass over memory;
+ *   order        orders the tasks, and lets small ones share a launch;
+ *   memory       lets buffers share slots. */
+#ifndef TENON_PLAN_PLAN_H
+#define TENON_PLAN_PLAN_H
+
+#include "graph/node.h"
+#include "plan/target.h"
+
+/* A reduction of at most this many elements is inlined like an elementwise operation. */
+enum { SHORT_REDUCTION = 32 };
+
+typedef struct Task Task;
+
+typedef struct Buffer {
+    Storage *storage; /* of a stored array; NULL for one that lasts within a run */
+    size_t bytes;
+    int first_launch, last_launch, slot;
+} Buffer;
+
+/* What the planner knows about a node of the lowered graph. */
+typedef struct Value {
+    bool materialised;
+    tn_dtype stored_type; /* in mixed precision, narrower than the node's */
+    NodeList leaves;      /* the materialised nodes that computing it reads */
+    int operations;       /* a rough cost for each element, inlined nodes included */
+    Node *target;         /* the stored node that it is assigned to */
+    Task *task;
+    Buffer *buffer;
+    bool has_offset; /* it is part of a buffer, at a position that kernels take as an argument */
+    int64_t offset, alignment;
+} Value;
+
+/* Where a member is computed: for each element of the task's domain, as a reduction over it, or from those. */
+typedef enum Stage { STAGE_WIDE, STAGE_REDUCTION, STAGE_AFTER } Stage;
+
+typedef struct Member {
+    Node *node;
+    Stage stage;
+    bool written; /* to memory, as something outside the task needs it */
+} Member;
+
+typedef struct Input {
+    Node *node;
+    bool in_step; /* read only at the position being computed */
+} Input;
+
+typedef enum TaskKind { TASK_MAP, TASK_REDUCE, TASK_SCATTER, TASK_GEMM } TaskKind;
+typedef LIST(Task *) TaskList;
+typedef LIST(Input) InputList;
+
+struct Task {
+    TaskKind kind;
+    Node *anchor; /* the product, the scatter, or one of the reductions, which all have one geometry */
+    int64_t size; /* elements of its domain */
+    LIST(Member) members;
+    InputList inputs;
+    TaskList needs, feeds;
+    int position, visit, waiting;
+};
+
+typedef struct Gemm {
+    GemmProblem problem;
+    GemmSchedule schedule;
+} Gemm;
+
+/* Independent tasks. A matrix product is alone. */
+typedef struct Launch {
+    TaskList tasks;
+} Launch;
+
+typedef struct Plan {
+    Arena arena;
+    Graph graph;
+    Target target;
+    tn_precision precision;
+    NodeList roots, root_targets, stored; /* `stored` are the graph's stored nodes */
+    NodeList narrow;                      /* nodes to hold in 16 bits, if they are held */
+    LIST(Gemm) gemms;                     /* by the `serial` of each OP_GEMM */
+    LIST(Value) values;                   /* by node id */
+    TaskList tasks;
+    LIST(Launch) launches;
+    LIST(Buffer *) buffers;
+    LIST(size_t) slot_bytes;
+    int visits;
+} Plan;
+
+/* The plan's stored nodes borrow the storage of the assignments' graph, and need nothing else from it. */
+tn_status plan_create(const Assignment *assignments, int count, const Target *target, tn_precision precision,
+                      Plan **plan, Error *error);
+void plan_free(Plan *plan);
+
+static inline Value *value_of(const Plan *plan, const Node *node) {
+    return &plan->values.at[node->id];
+}
+static inline size_t stored_bytes(const Plan *plan, const Node *node) {
+    return (size_t)node->size * tn_dtype_size(value_of(plan, node)->stored_type);
+}
+static inline const Gemm *gemm_of(const Plan *plan, const Node *node) {
+    return &plan->gemms.at[node->attr.serial];
+}
+
+/* Lowered reductions take [outer, length, inner] to [outer, runs, inner]. */
+static inline int64_t reduction_run(const Node *node) {
+    return node->attr.chunk ? node->attr.chunk : node->inputs[0]->shape.at[1];
+}
+static inline bool is_short_reduction(const Node *node) {
+    return op_is_reduction(node->op) && !node->attr.chunk && reduction_run(node) <= SHORT_REDUCTION;
+}
+/* Slices and concatenations of whole rows, which cost no kernel: their parts are read and written in place. */
+static inline bool is_in_place(const Node *node) {
+    return (node->op == OP_SLICE || node->op == OP_CONCAT) && node->attr.serial;
+}
+static inline Node *under_reshapes(Node *node) {
+    return node->op == OP_RESHAPE ? node->inputs[0] : node;
+}
+static inline Node *under_views(Node *node) {
+    while (op_is_view(node->op) && !is_in_place(node))
+        node = node->inputs[0];
+    return node;
+}
+
+int task_reductions(const Task *task);
+bool task_reads(const Task *task, const Node *node);
+/* Each input read once and each output written once. */
+int64_t task_bytes(const Plan *plan, const Task *task);
+
+#endif
