@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 tn_array *tn_keep(tn_array *x) {
     if (!x)
@@ -112,7 +113,18 @@ tn_status tn_write(tn_array *target, const void *data, size_t bytes) {
     return bytes ? storage_write(target->storage, data) : TN_OK;
 }
 
+/* Small arrays are written from the host, as each new value would be a new kernel. */
 tn_status tn_fill(tn_array *target, double value) {
+    enum { SMALL = 1 << 22 };
+    void *data = target && target->size <= SMALL ? malloc(node_bytes(target) + 1) : NULL;
+    if (data) {
+        Scalar element = scalar_of(target->type, value);
+        for (int64_t i = 0; i < target->size; i++)
+            scalars_store(data, target->type, i, &element, 1);
+        tn_status written = tn_write(target, data, node_bytes(target));
+        free(data);
+        return written;
+    }
     size_t mark = tn_scope_begin(tn_context_of(target));
     tn_status status = tn_assign(target, node_like(target, value));
     tn_scope_end(tn_context_of(target), mark);

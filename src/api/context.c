@@ -76,6 +76,10 @@ Error *context_error(tn_context *context) {
     return &context->error;
 }
 
+const OclInfo *context_device_info(const tn_context *context) {
+    return context->runtime ? runtime_device_info(context->runtime) : NULL;
+}
+
 tn_status tn_error(const tn_context *context) {
     return context ? context->error.status : TN_ERROR_ARGUMENT;
 }

@@ -3,9 +3,12 @@
 #define TENON_API_CONTEXT_H
 
 #include "graph/node.h"
+#include "opencl/opencl.h"
 
 /* The context's sticky error. `context` is not NULL. */
 Error *context_error(tn_context *context);
+/* NULL on the host. */
+const OclInfo *context_device_info(const tn_context *context);
 /* Hands the user a one-line notice. */
 void context_notice(tn_context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Computes x with the host interpreter, whatever the device, and builds no kernel: for folding shape arithmetic. */

@@ -1,65 +1,112 @@
-#include "run/runtime.h"
+#include "run/internal.h"
 
-#include "host/host.h"
-
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct Runtime { Error *error; };
-struct Storage { size_t bytes; void *host; };
-struct Executable { Runtime *runtime; int count; Node **targets, **values; void **results; };
+void runtime_notice(Runtime *runtime, const char *format, ...) {
+    char message[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    runtime->notifier.notice(runtime->notifier.user, message);
+}
+
+void count_bytes(Runtime *runtime, int64_t change) {
+    runtime->bytes += change;
+    if (runtime->bytes > runtime->peak_bytes)
+        runtime->peak_bytes = runtime->bytes;
+}
 
 tn_status runtime_open(const char *choice, void *queue, OclNotifier notifier, Error *error, Runtime **runtime) {
-    (void)notifier;
-    if (queue || (strcmp(choice, "host") && strcmp(choice, "auto")))
-        return error_set(error, TN_ERROR_DEVICE, "this build runs on the host only");
-    *runtime = calloc(1, sizeof **runtime);
-    (*runtime)->error = error;
-    return TN_OK;
-}
-void runtime_close(Runtime *runtime) { free(runtime); }
-const char *runtime_device_name(const Runtime *runtime) { (void)runtime; return "host"; }
-void runtime_set_strict(Runtime *runtime, bool strict) { (void)runtime, (void)strict; }
-bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) { (void)runtime, (void)precision; return false; }
-int64_t runtime_count(const Runtime *runtime, tn_counter counter) { (void)runtime, (void)counter; return 0; }
-tn_status runtime_finish(Runtime *runtime) { (void)runtime; return TN_OK; }
-tn_status storage_create(Runtime *runtime, size_t bytes, void *buffer, Storage **storage) {
-    void *host = buffer ? NULL : calloc(1, bytes + 1);
-    if (!host) return error_out_of_memory(runtime->error);
-    *storage = malloc(sizeof **storage);
-    **storage = (Storage){bytes, host};
-    return TN_OK;
-}
-void storage_release(Storage *storage) { free(storage->host); free(storage); }
-tn_status storage_write(Storage *storage, const void *data) { memcpy(storage->host, data, storage->bytes); return TN_OK; }
-tn_status storage_read(Storage *storage, void *data) { memcpy(data, storage->host, storage->bytes); return TN_OK; }
-static const void *stored_data(const Node *node, void *user) { (void)user; return node->storage ? node->storage->host : NULL; }
-tn_status runtime_read_on_host(Runtime *runtime, Node *value, void *data) {
-    void *result;
-    tn_status status = host_evaluate(&value, &result, 1, stored_data, NULL, runtime->error);
-    if (!status) memcpy(data, result, node_bytes(value));
-    free(result);
-    return status;
-}
-tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision, Executable **executable) {
-    (void)precision;
-    Executable *e = *executable = calloc(1, sizeof *e + 3 * sizeof(void *) * (size_t)count);
-    *e = (Executable){runtime, count, (Node **)(e + 1), (Node **)(e + 1) + count, (void **)(e + 1) + 2 * count};
-    for (int i = 0; i < count; i++) {
-        e->targets[i] = node_retain(assignments[i].target);
-        e->values[i] = node_retain(assignments[i].value);
+    OclDevice *device = NULL;
+    bool wants_host = !queue && !strcmp(choice, "host");
+    tn_status status = queue        ? ocl_open_queue(queue, notifier, &device, error)
+                       : wants_host ? TN_OK
+                                    : ocl_open(choice, notifier, &device, error);
+    if (status)
+        return status;
+    Runtime *opened = calloc(1, sizeof *opened);
+    if (!opened) {
+        if (device)
+            ocl_close(device);
+        return error_out_of_memory(error);
     }
+    opened->error = error;
+    opened->notifier = notifier;
+    opened->device = device;
+    opened->borrowed_queue = queue != NULL;
+    opened->journal.first_number = 1;
+    snprintf(opened->name, sizeof opened->name, "%s", device ? ocl_info(device)->name : "host");
+    if (device) {
+        target_describe(opened);
+    } else if (!queue && !wants_host && strcmp(choice, "auto") != 0) {
+        opened->fallbacks = 1;
+        error_set(&opened->last_failure, TN_ERROR_DEVICE, "nothing runs on the device \"%s\"", choice);
+    }
+    *runtime = opened;
     return TN_OK;
 }
-void executable_release(Executable *e) {
-    for (int i = 0; i < e->count; i++) { node_release(e->targets[i]); node_release(e->values[i]); }
-    free(e);
+
+void runtime_close(Runtime *runtime) {
+    Error ignored = {0};
+    if (runtime->device)
+        ocl_finish(runtime->device, &ignored);
+    journal_clear(runtime);
+    ladder_release_programs(runtime);
+    for (int i = 0; i < COMPILED_BUCKETS; i++)
+        while (runtime->compiled[i]) {
+            Compiled *compiled = runtime->compiled[i];
+            runtime->compiled[i] = compiled->next;
+            free(compiled);
+        }
+    if (runtime->device)
+        ocl_close(runtime->device);
+    free(runtime->journal.entries);
+    free(runtime);
 }
-tn_status executable_run(Executable *e) {
-    tn_status status = host_evaluate(e->values, e->results, e->count, stored_data, NULL, e->runtime->error);
-    for (int i = 0; i < e->count && !status; i++) { free(e->targets[i]->storage->host); e->targets[i]->storage->host = e->results[i]; }
-    return status;
+
+const OclInfo *runtime_device_info(const Runtime *runtime) {
+    return runtime->device ? ocl_info(runtime->device) : NULL;
 }
-int64_t executable_launches(const Executable *executable) { (void)executable; return 0; }
-tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user) { (void)executable, (void)handler, (void)user; return TN_OK; }
-tn_status executable_tune(Executable *executable, double seconds, int *improved) { (void)executable, (void)seconds; *improved = 0; return TN_OK; }
+
+const char *runtime_device_name(const Runtime *runtime) {
+    return runtime->name;
+}
+
+void runtime_set_strict(Runtime *runtime, bool strict) {
+    runtime->strict = strict;
+}
+
+bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) {
+    target_probe(runtime, precision);
+    return runtime->device && runtime->target.best_form >= GEMM_MMA && precision != TN_PRECISION_FP32 &&
+           precision != TN_PRECISION_FP64;
+}
+
+int64_t runtime_count(const Runtime *runtime, tn_counter counter) {
+    switch (counter) {
+    case TN_COUNT_FALLBACKS:
+        return runtime->fallbacks;
+    case TN_COUNT_KERNELS:
+        return runtime->kernels;
+    case TN_COUNT_BYTES:
+        return runtime->bytes;
+    case TN_COUNT_PEAK_BYTES:
+        return runtime->peak_bytes;
+    case TN_COUNT_RECOVERIES:
+        return runtime->recoveries;
+    default:
+        return 0;
+    }
+}
+
+static tn_status finish(void *argument, Error *trouble) {
+    Runtime *runtime = argument;
+    return runtime->device ? ocl_finish(runtime->device, trouble) : TN_OK;
+}
+
+tn_status runtime_finish(Runtime *runtime) {
+    return with_recovery(runtime, finish, runtime);
+}

@@ -15,6 +15,8 @@ tn_status runtime_open(const char *choice, void *queue, OclNotifier notifier, Er
 /* Release all storage and executables first. */
 void runtime_close(Runtime *runtime);
 const char *runtime_device_name(const Runtime *runtime);
+/* NULL on the host. */
+const OclInfo *runtime_device_info(const Runtime *runtime);
 void runtime_set_strict(Runtime *runtime, bool strict);
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision);
 int64_t runtime_count(const Runtime *runtime, tn_counter counter);
@@ -35,7 +37,9 @@ void executable_release(Executable *executable);
 tn_status executable_run(Executable *executable);
 int64_t executable_launches(const Executable *executable);
 tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user);
-/* Remembers better schedules, which executables created later use. */
-tn_status executable_tune(Executable *executable, double seconds, int *improved);
+
+/* Remembers better schedules for these assignments' products, which executables created later use. */
+tn_status runtime_tune(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                       double seconds, int *improved);
 
 #endif

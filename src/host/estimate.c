@@ -1,0 +1,186 @@
+#include "host/estimate.h"
+
+#include "base/integer.h"
+#include "host/operations.h"
+
+#include <float.h>
+#include <math.h>
+
+double rounding_error(tn_dtype type) {
+    return type == TN_F64 ? 0x1p-53 : type == TN_F16 ? 0x1p-11 : type == TN_BF16 ? 0x1p-8 : 0x1p-24;
+}
+
+/* Kernels compute 16-bit types as f32. */
+static double working_error(tn_dtype type) {
+    return rounding_error(type == TN_F64 ? TN_F64 : TN_F32);
+}
+
+static Scalar apply(const Node *node, Scalar a, Scalar b) {
+    Scalar result;
+    if (node->op == OP_CAST)
+        return scalar_cast(a, node->inputs[0]->type, node->type);
+    scalars_apply(node->op, node->inputs[0]->type, &a, &b, &result, 1);
+    return type_is_real(node->type) ? result : scalar_cast(result, node->type, node->type);
+}
+
+/* OpenCL allows a few units in the last place for division, and up to 16 for functions. */
+static double own_error(const Node *node, double value, bool inputs_exact) {
+    bool inexact = (node->op >= OP_SQRT && node->op <= OP_ERF) || (node->op >= OP_DIV && node->op <= OP_ATAN2);
+    if (inexact)
+        return 32 * working_error(node->type) * (fabs(value) + (node->op == OP_SIN || node->op == OP_COS)) + FLT_MIN;
+    bool rounds = node->op >= OP_ADD && node->op <= OP_MUL && !(inputs_exact && (float)value == value);
+    return rounds ? 2 * working_error(node->type) * fabs(value) + FLT_MIN : 0;
+}
+
+/* The inputs' errors carry over as the spread of the results at the corners of their ranges. */
+static Estimate estimate_operation(const Node *node, Estimate a, Estimate b) {
+    Estimate result = {apply(node, a.value, b.value), isinf(a.error) || isinf(b.error) ? INFINITY : 0};
+    bool exact = a.error == 0 && b.error == 0, jumps = node->op == OP_EQUAL || node->op == OP_REM;
+    for (int corner = 0; corner < 4 && !exact && !isinf(result.error); corner++) {
+        Scalar moved = apply(node, (Scalar){.real = a.value.real + (corner & 1 ? a.error : -a.error)},
+                             (Scalar){.real = b.value.real + (corner & 2 ? b.error : -b.error)});
+        if (jumps || (type_is_real(node->type) ? isnan(moved.real) : moved.integer != result.value.integer))
+            result.error = INFINITY;
+        else if (type_is_real(node->type))
+            result.error = fmax(result.error, fabs(moved.real - result.value.real));
+    }
+    if (node->op == OP_DIV && b.error > 0 && 2 * b.error >= fabs(b.value.real))
+        result.error = INFINITY;
+    if (type_is_real(node->type))
+        result.error += fabs(result.value.real) < FLT_MAX ? own_error(node, result.value.real, exact) : INFINITY;
+    return result;
+}
+
+static Estimate estimate_elementwise(Estimator *estimator, const Node *node, int64_t position) {
+    Estimate first = host_estimate(estimator, node->inputs[0], position);
+    if (node->op != OP_WHERE)
+        return estimate_operation(node, first,
+                                  node->input_count > 1 ? host_estimate(estimator, node->inputs[1], position) : first);
+    Estimate chosen = host_estimate(estimator, node->inputs[first.value.integer ? 1 : 2], position);
+    chosen.error += first.error;
+    return chosen;
+}
+
+/* Terms combined in any order. */
+typedef struct Total {
+    Estimate estimate;
+    double magnitude;
+    int64_t count, winner;
+} Total;
+
+static void add_term(Total *total, Op op, tn_dtype type, Estimate term) {
+    Scalar *value = &total->estimate.value;
+    if (op_finds_position(op) && (!total->count || reduction_prefers(op, type, term.value, *value)))
+        total->winner = total->count;
+    if (!total->count++)
+        *value = reduction_identity(op, type);
+    scalars_apply(reduction_combiner(op), type, value, &term.value, value, 1);
+    total->estimate.error = op == OP_SUM ? total->estimate.error + term.error : fmax(total->estimate.error, term.error);
+    total->magnitude += type_is_real(type) ? fabs(term.value.real) : 0;
+}
+
+static Estimate settle(Total total, Op op, tn_dtype type) {
+    Estimate result = total.estimate;
+    if (op_finds_position(op))
+        return (Estimate){{total.winner}, result.error > 0 ? INFINITY : 0};
+    if (!type_is_real(type))
+        result.value = scalar_cast(result.value, type, type);
+    else if (op == OP_SUM)
+        result.error += total.magnitude * working_error(type) * (4 + 2 * sqrt((double)total.count));
+    else if (op == OP_PRODUCT)
+        result.error = result.error > 0 || total.count > 64 ? INFINITY : fabs(result.value.real) * 128 * working_error(type);
+    return result;
+}
+
+static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64_t position) {
+    const Node *x = node->inputs[0];
+    int64_t length = x->shape.at[1], inner = x->shape.at[2], runs = node->shape.at[1];
+    int64_t first = position / inner % runs * node->attr.chunk, outer = position / inner / runs;
+    Total total = {0};
+    for (int64_t row = first; row < (runs > 1 ? min64(first + node->attr.chunk, length) : length); row++)
+        add_term(&total, node->op, x->type, host_estimate(estimator, x, (outer * length + row) * inner + position % inner));
+    return settle(total, node->op, x->type);
+}
+
+/* Inputs are short fractions, so matrix units lose nothing by dropping bits, and short sums are exact. */
+static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t position) {
+    int64_t groups = node->shape.at[1], rows = node->shape.at[2], columns = node->shape.at[3];
+    int64_t depth = node->inputs[0]->shape.at[2], matrix = position / columns / rows, group = matrix % groups;
+    int64_t a = (group * rows + position / columns % rows) * depth, b = (group * columns + position % columns) * depth;
+    int64_t first = matrix / groups * node->attr.chunk;
+    Total total = {0};
+    for (int64_t k = first; k < min64(first + node->attr.chunk, depth); k++) {
+        double term = host_estimate(estimator, node->inputs[0], a + k).value.real *
+                      host_estimate(estimator, node->inputs[1], b + k).value.real;
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, 0});
+    }
+    return total.magnitude < 1 << 14 ? total.estimate : settle(total, OP_SUM, node->type);
+}
+
+static Estimate estimate_indexing(Estimator *estimator, const Node *node, int64_t position) {
+    const Node *x = node->inputs[0];
+    int64_t inner = dims_stride(&node->shape, node->attr.axis), own = node->shape.at[node->attr.axis];
+    int64_t length = x->shape.at[node->attr.axis], start = position / inner / own * length * inner + position % inner;
+    if (node->op == OP_GATHER) {
+        Estimate index = host_estimate(estimator, node->inputs[1], position), picked = {{0}, 0};
+        if (index.value.integer >= 0 && index.value.integer < length)
+            picked = host_estimate(estimator, x, start + index.value.integer * inner);
+        picked.error += index.error;
+        return picked;
+    }
+    Total total = {0};
+    for (int64_t j = 0; j < length; j++) {
+        Estimate index = host_estimate(estimator, node->inputs[1], start + j * inner);
+        total.estimate.error += index.error;
+        if (index.value.integer == position / inner % own)
+            add_term(&total, OP_SUM, node->type, host_estimate(estimator, x, start + j * inner));
+    }
+    return settle(total, OP_SUM, node->type);
+}
+
+static Estimate estimate_concat(Estimator *estimator, const Node *node, int64_t position) {
+    int64_t rows = dims_product(&node->shape, 0, node->attr.axis), row = position / (node->size / rows);
+    Node *const *part = node->inputs;
+    for (position %= node->size / rows; position >= (*part)->size / rows; part++)
+        position -= (*part)->size / rows;
+    return host_estimate(estimator, *part, row * ((*part)->size / rows) + position);
+}
+
+static Estimate compute(Estimator *estimator, const Node *node, int64_t position) {
+    if (op_is_elementwise(node->op))
+        return estimate_elementwise(estimator, node, position);
+    if (op_is_reduction(node->op))
+        return estimate_reduction(estimator, node, position);
+    switch (node->op) {
+    case OP_CONST:
+        return (Estimate){node->attr.value, 0};
+    case OP_IOTA:
+        return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
+    case OP_CONCAT:
+        return estimate_concat(estimator, node, position);
+    case OP_GEMM:
+        return estimate_product(estimator, node, position);
+    default:
+        return estimate_indexing(estimator, node, position);
+    }
+}
+
+Estimate host_estimate(Estimator *estimator, const Node *node, int64_t position) {
+    Estimate known = {{0}, 0};
+    for (;; node = node->inputs[0]) {
+        estimator->work++;
+        if (estimator->lookup(node, position, &known.value, estimator->user))
+            return known;
+        if (!op_is_view(node->op))
+            break;
+        position = host_view_source(node, position);
+        if (position < 0)
+            return (Estimate){node->attr.value, 0};
+    }
+    struct Recent *recent = &estimator->recent[node->id % COUNT_OF(estimator->recent)];
+    if (recent->node != node || recent->position != position) {
+        known = compute(estimator, node, position);
+        *recent = (struct Recent){node, position, known};
+    }
+    return recent->estimate;
+}

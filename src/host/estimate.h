@@ -1,0 +1,31 @@
+/* Single elements of a planned graph, each with a bound on how far a correct kernel may stray from it. */
+#ifndef TENON_HOST_ESTIMATE_H
+#define TENON_HOST_ESTIMATE_H
+
+#include "graph/node.h"
+
+typedef struct Estimate {
+    Scalar value;
+    double error; /* infinite if rounding could change the result at will, as at a comparison that is too close */
+} Estimate;
+
+/* Gives true, and the element, for a node that is an input. */
+typedef bool (*EstimateLookup)(const Node *node, int64_t position, Scalar *value, void *user);
+
+typedef struct Estimator {
+    EstimateLookup lookup;
+    void *user;
+    int64_t work; /* nodes visited so far */
+    struct Recent {
+        const Node *node;
+        int64_t position;
+        Estimate estimate;
+    } recent[256];
+} Estimator;
+
+Estimate host_estimate(Estimator *estimator, const Node *node, int64_t position);
+
+/* The largest relative error of rounding to a real type. */
+double rounding_error(tn_dtype type);
+
+#endif

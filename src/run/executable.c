@@ -1,0 +1,262 @@
+/* A plan, bound to kernels and memory: running it is a flat list of launches. */
+#include "run/internal.h"
+
+#include <stdlib.h>
+
+tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, void *user, OclKernel **kernel,
+                      Error *trouble) {
+    tn_status status = ocl_kernel_create(runtime->device, unit->compiled->program, kernel, trouble);
+    for (int i = 0; i < unit->kernel.arguments.count && !status; i++) {
+        Argument argument = unit->kernel.arguments.at[i];
+        status = argument.buffer ? ocl_set_buffer(runtime->device, *kernel, i,
+                                                  memory_of(argument.buffer, user)->pieces[argument.number], trouble)
+                                 : ocl_set_long(runtime->device, *kernel, i, argument.number, trouble);
+    }
+    return status;
+}
+
+static const Memory *memory_of_buffer(const Buffer *buffer, void *executable) {
+    return buffer->storage ? &buffer->storage->memory : &((Executable *)executable)->slots[buffer->slot]->memory;
+}
+
+static tn_status take_scratch(Executable *executable, int slot, Error *trouble) {
+    Runtime *runtime = executable->runtime;
+    size_t bytes = executable->plan->slot_bytes.at[slot];
+    Scratch *best = NULL;
+    for (Scratch *scratch = runtime->scratch; scratch; scratch = scratch->next)
+        if (scratch->taken_by != executable && scratch->memory.bytes >= bytes &&
+            (!best || scratch->memory.bytes < best->memory.bytes))
+            best = scratch;
+    bool is_new = !best;
+    if (is_new) {
+        best = malloc(sizeof *best);
+        if (!best)
+            return error_out_of_memory(trouble);
+        *best = (Scratch){.memory = {.bytes = bytes}, .next = runtime->scratch};
+        runtime->scratch = best;
+        count_bytes(runtime, (int64_t)bytes);
+    }
+    best->users++;
+    best->taken_by = executable;
+    executable->slots[slot] = best;
+    tn_status status = memory_allocate(runtime, &best->memory, trouble);
+    /* Drivers put off allocating until the first use. */
+    return status || !is_new ? status : memory_write(runtime, &best->memory, 0, "", 1, true, trouble);
+}
+
+static void give_up_scratch(Runtime *runtime, Scratch *scratch) {
+    scratch->taken_by = NULL;
+    if (--scratch->users)
+        return;
+    Scratch **link = &runtime->scratch;
+    while (*link != scratch)
+        link = &(*link)->next;
+    *link = scratch->next;
+    count_bytes(runtime, -(int64_t)scratch->memory.bytes);
+    memory_free(runtime, &scratch->memory);
+    free(scratch);
+}
+
+void executable_unbind(Executable *executable) {
+    Runtime *runtime = executable->runtime;
+    for (int i = 0; i < executable->units.count; i++)
+        if (executable->units.at[i].bound)
+            ocl_kernel_release(runtime->device, executable->units.at[i].bound);
+    for (int slot = 0; executable->slots && slot < executable->plan->slot_bytes.count; slot++)
+        if (executable->slots[slot])
+            give_up_scratch(runtime, executable->slots[slot]);
+    arena_free(&executable->arena);
+    executable->units = (UnitList){0};
+    executable->slots = NULL;
+    executable->ready = false;
+}
+
+static double needed_bytes(const Plan *plan) {
+    size_t bytes = 0;
+    for (int i = 0; i < plan->slot_bytes.count; i++)
+        bytes += plan->slot_bytes.at[i];
+    for (int i = 0; i < plan->stored.count; i++)
+        bytes += node_bytes(plan->stored.at[i]);
+    return (double)bytes;
+}
+
+static tn_status lack_of_memory(const Executable *executable, Error *error) {
+    const OclInfo *info = ocl_info(executable->runtime->device);
+    return error_set(error, TN_ERROR_MEMORY, "the device lacks memory: this work needs %lld MB, and %s has %lld MB in all",
+                     (long long)(needed_bytes(executable->plan) / 1e6) + 1, info->name,
+                     (long long)(info->memory_bytes / 1000000));
+}
+
+static tn_status upload_stored(const Plan *plan, Error *trouble) {
+    tn_status status = TN_OK;
+    for (int i = 0; i < plan->stored.count && !status; i++)
+        status = storage_upload(plan->stored.at[i]->storage, trouble);
+    return status;
+}
+
+static tn_status bind_all(Executable *executable, Error *trouble) {
+    Runtime *runtime = executable->runtime;
+    Arena *arena = &executable->arena;
+    const Plan *plan = executable->plan;
+    for (int i = 0; i < plan->launches.count; i++)
+        LIST_PUSH(arena, executable->units, ((Unit){.tasks = plan->launches.at[i].tasks}));
+    executable->slots = ARENA_NEW(arena, Scratch *, plan->slot_bytes.count);
+    tn_status status = ladder_settle(runtime, arena, plan, &executable->units, trouble);
+    for (int slot = 0; slot < plan->slot_bytes.count && !status; slot++)
+        status = take_scratch(executable, slot, trouble);
+    if (!status)
+        status = upload_stored(plan, trouble);
+    for (int i = 0; i < executable->units.count && !status; i++) {
+        Unit *unit = &executable->units.at[i];
+        if (unit->rung != RUNG_HOST)
+            status = bind_kernel(runtime, unit, memory_of_buffer, executable, &unit->bound, trouble);
+    }
+    return status;
+}
+
+static tn_status bind_or_escape(Executable *executable, Error *trouble) {
+    jmp_buf escape;
+    executable->arena.escape = &escape;
+    if (setjmp(escape)) {
+        executable->arena.escape = NULL;
+        return error_out_of_memory(trouble);
+    }
+    tn_status status = bind_all(executable, trouble);
+    executable->arena.escape = NULL;
+    return status;
+}
+
+static tn_status explained(Executable *executable, tn_status status, Error *trouble) {
+    if (status != TN_ERROR_MEMORY)
+        return status;
+    error_clear(trouble);
+    return lack_of_memory(executable, trouble);
+}
+
+tn_status executable_prepare(void *argument, Error *trouble) {
+    Executable *executable = argument;
+    if (executable->ready || !executable->runtime->device)
+        return TN_OK;
+    tn_status status = bind_or_escape(executable, trouble);
+    if (status)
+        executable_unbind(executable);
+    executable->ready = !status;
+    return explained(executable, status, trouble);
+}
+
+static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error *trouble) {
+    Runtime *runtime = executable->runtime;
+    if (unit->rung == RUNG_HOST)
+        return run_tasks_on_host(runtime, executable->plan, unit->tasks, memory_of_buffer, executable, trouble);
+    tn_status status = ocl_launch(runtime->device, unit->bound, unit->kernel.items, unit->kernel.group_size, trouble);
+    if (!status && carefully)
+        status = ocl_finish(runtime->device, trouble);
+    if (status == TN_ERROR_DEVICE && carefully)
+        ladder_blame(unit->compiled, trouble);
+    return status;
+}
+
+tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble) {
+    const Plan *plan = executable->plan;
+    if (!executable->runtime->device)
+        return assign_on_host(plan->roots.at, plan->root_targets.at, plan->roots.count, trouble);
+    tn_status status = executable_prepare(executable, trouble);
+    if (!status)
+        status = upload_stored(plan, trouble);
+    for (int i = 0; i < plan->root_targets.count && !status; i++)
+        plan->root_targets.at[i]->storage->changed = true;
+    for (int i = 0; i < executable->units.count && !status; i++)
+        status = enqueue_unit(executable, &executable->units.at[i], carefully, trouble);
+    return explained(executable, status, trouble);
+}
+
+static tn_status hold_for_host(Executable *executable, const Assignment *assignments, int count) {
+    Runtime *runtime = executable->runtime;
+    if (runtime->strict && runtime->fallbacks)
+        return error_set(runtime->error, TN_ERROR_DEVICE, "%s, and strict mode forbids the host",
+                         runtime->last_failure.message);
+    executable->ends = malloc((2 * (size_t)count + 1) * sizeof(Node *));
+    if (!executable->ends)
+        return error_out_of_memory(runtime->error);
+    executable->count = count;
+    for (int i = 0; i < count; i++) {
+        executable->ends[i] = node_retain(assignments[i].value);
+        executable->ends[count + i] = node_retain(assignments[i].target);
+    }
+    return TN_OK;
+}
+
+static tn_status plan_for_device(Executable *executable, const Assignment *assignments, int count,
+                                 tn_precision precision) {
+    Runtime *runtime = executable->runtime;
+    tn_status status = plan_create(assignments, count, &runtime->target, precision, &executable->plan, runtime->error);
+    if (status)
+        return status;
+    for (int i = 0; i < executable->plan->stored.count; i++)
+        executable->plan->stored.at[i]->storage->references++;
+    if (needed_bytes(executable->plan) > (double)ocl_info(runtime->device)->memory_bytes)
+        return lack_of_memory(executable, runtime->error);
+    return with_recovery(runtime, executable_prepare, executable);
+}
+
+tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                            Executable **executable) {
+    target_probe(runtime, precision);
+    Executable *made = malloc(sizeof *made);
+    if (!made)
+        return error_out_of_memory(runtime->error);
+    *made = (Executable){.runtime = runtime, .references = 1, .next = runtime->executables, .link = &runtime->executables};
+    if (made->next)
+        made->next->link = &made->next;
+    runtime->executables = made;
+    tn_status status =
+        runtime->device ? plan_for_device(made, assignments, count, precision) : hold_for_host(made, assignments, count);
+    if (status)
+        executable_unreference(made);
+    else
+        *executable = made;
+    return status;
+}
+
+void executable_unreference(Executable *executable) {
+    if (--executable->references)
+        return;
+    executable_unbind(executable);
+    *executable->link = executable->next;
+    if (executable->next)
+        executable->next->link = executable->link;
+    for (int i = 0; executable->plan && i < executable->plan->stored.count; i++)
+        storage_unreference(executable->plan->stored.at[i]->storage);
+    for (int i = 0; i < 2 * executable->count; i++)
+        node_release(executable->ends[i]);
+    plan_free(executable->plan);
+    free(executable->ends);
+    free(executable);
+}
+
+/* The journal may still need its plan, but not its memory. */
+void executable_release(Executable *executable) {
+    executable->runtime->journal.orphans += executable->references > 1;
+    executable_unbind(executable);
+    executable_unreference(executable);
+}
+
+tn_status executable_run(Executable *executable) {
+    Runtime *runtime = executable->runtime;
+    if (!executable->plan) {
+        tn_status status = with_recovery(runtime, NULL, NULL);
+        return status ? status
+                      : assign_on_host(executable->ends, executable->ends + executable->count, executable->count,
+                                       runtime->error);
+    }
+    if (runtime->borrowed_queue)
+        return executable_enqueue(executable, false, runtime->error);
+    return journal_add(runtime, (Entry){.executable = executable});
+}
+
+int64_t executable_launches(const Executable *executable) {
+    int64_t launches = 0;
+    for (int i = 0; i < executable->units.count; i++)
+        launches += executable->units.at[i].rung != RUNG_HOST;
+    return launches;
+}

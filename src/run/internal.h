@@ -1,0 +1,187 @@
+/* What the runtime's files share. Functions that take a `trouble` put failures there: most are mended by a restart or a
+ * lower rung, and the user never sees them. */
+#ifndef TENON_RUN_INTERNAL_H
+#define TENON_RUN_INTERNAL_H
+
+#include "kernels/kernel.h"
+#include "run/runtime.h"
+
+/* Device memory, in pieces below the driver's limit on one allocation. */
+typedef struct Memory {
+    size_t bytes;
+    OclBuffer **pieces; /* NULL until allocated */
+} Memory;
+
+/* Scratch memory lasts only within a run, so executables share it. */
+typedef struct Scratch {
+    Memory memory;
+    int users;
+    const Executable *taken_by;
+    struct Scratch *next;
+} Scratch;
+
+struct Storage {
+    Runtime *runtime;
+    int references;
+    Memory memory;
+    void *host;       /* the contents when the journal began; NULL for zeros */
+    void *fresh;      /* the next `host`, while a checkpoint is being taken */
+    bool uploaded;    /* the device holds the contents as of the journal's cursor */
+    bool changed;     /* by journal entries before the cursor, so `host` is behind */
+    int64_t last_use; /* the number of the last journal entry that uses it */
+    bool abandoned;   /* its array is gone, and only the journal needs it */
+    Storage *next, **link;
+};
+
+/* A source that has met the driver. */
+typedef struct Compiled {
+    uint64_t key;
+    OclProgram *program;
+    enum { VERDICT_NONE, VERDICT_GOOD, VERDICT_BAD } verdict;
+    bool counted, counted_bad; /* among the kernels in use, and among the fallbacks */
+    int failed_launches;
+    char cause[200];
+    struct Compiled *next;
+} Compiled;
+
+/* One launch, or one visit to the host. */
+typedef struct Unit {
+    TaskList tasks;
+    Rung rung;
+    Kernel kernel;
+    Compiled *compiled;
+    OclKernel *bound;
+    const char *demoted_for; /* why it left the first rung, if it did */
+} Unit;
+typedef LIST(Unit) UnitList;
+
+struct Executable {
+    Runtime *runtime;
+    int references;
+    Plan *plan;         /* NULL on the host, */
+    Node **ends;        /* where these are the values, then the targets */
+    int count;
+    Arena arena;
+    UnitList units;
+    Scratch **slots;
+    bool ready; /* its units are checked, and bound to memory */
+    Executable *next, **link;
+};
+
+/* A run, or a write of `data`. */
+typedef struct Entry {
+    Executable *executable;
+    Storage *storage;
+    void *data;
+} Entry;
+
+/* All that has happened since the stored arrays were last copied to the host. */
+typedef struct Journal {
+    Entry *entries;
+    int count, capacity, cursor; /* entries before the cursor are queued on the device */
+    int64_t first_number;
+    size_t held_bytes; /* of data and of abandoned arrays */
+    int orphans;
+    double began, next_pace;
+    int stride;   /* after a failure: entries between checkpoints, which doubles; else 0 */
+    int failures; /* since the last checkpoint */
+} Journal;
+
+enum { COMPILED_BUCKETS = 1024 };
+
+struct Runtime {
+    Error *error;
+    OclNotifier notifier;
+    OclDevice *device; /* NULL on the host */
+    char name[128];
+    Target target;
+    bool strict, units_probed;
+    bool borrowed_queue; /* which can't be replaced, so there is no journal */
+    bool broken;         /* the device must be restarted before its next use */
+    Error last_failure;
+    Journal journal;
+    Storage *storages;
+    Executable *executables;
+    Scratch *scratch;
+    Compiled *compiled[COMPILED_BUCKETS];
+    int rungs_reported;
+    int64_t fallbacks, kernels, recoveries, bytes, peak_bytes;
+};
+
+void runtime_notice(Runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
+void count_bytes(Runtime *runtime, int64_t change);
+
+/* target.c */
+void target_describe(Runtime *runtime);
+/* Settles which matrix instructions work, the first time that a precision could use them. */
+void target_probe(Runtime *runtime, tn_precision precision);
+uint64_t schedule_key(const GemmProblem *problem);
+
+/* memory.c */
+tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble);
+void memory_free(Runtime *runtime, Memory *memory);
+tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, void *data, size_t bytes, Error *trouble);
+tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, const void *data, size_t bytes, bool wait,
+                       Error *trouble);
+/* Fills it with copies of a block. */
+tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *block, size_t bytes, Error *trouble);
+
+/* storage.c */
+void storage_unreference(Storage *storage);
+tn_status storage_upload(Storage *storage, Error *trouble);
+/* Makes `host` point at memory, if it stood for zeros. */
+tn_status storage_on_host(Storage *storage, Error *error);
+/* Runs assignments with the host interpreter, on storage whose `host` is current. */
+tn_status assign_on_host(Node *const *values, Node *const *targets, int count, Error *error);
+
+/* journal.c */
+typedef tn_status (*Action)(void *argument, Error *trouble);
+/* Brings the device up to date and calls `action`, which may be NULL. After a failure it restarts and tries again. */
+tn_status with_recovery(Runtime *runtime, Action action, void *argument);
+/* Records an entry and queues it. It takes over `data`. */
+tn_status journal_add(Runtime *runtime, Entry entry);
+tn_status journal_checkpoint(Runtime *runtime);
+void journal_clear(Runtime *runtime);
+/* Drops all that lives on the device, and replaces its context; failing that, moves to the host. */
+void device_restart(Runtime *runtime);
+
+/* ladder.c */
+/* Gives each unit a kernel that builds and computes rightly, or the host. Units may split. */
+tn_status ladder_settle(Runtime *runtime, Arena *arena, const Plan *plan, UnitList *units, Error *trouble);
+/* The same for the units' present rungs only: each ends with a verdict. */
+tn_status ladder_judge(Runtime *runtime, Arena *arena, const Plan *plan, UnitList units, Error *trouble);
+void ladder_blame(Compiled *compiled, const Error *trouble);
+void ladder_release_programs(Runtime *runtime);
+
+/* trial.c: a unit's kernel on made-up data of its own. */
+typedef struct Trial Trial;
+tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **trial, Error *trouble);
+/* Runs it, and compares samples with the host. A wrong result is TN_ERROR_NUMERIC. */
+tn_status trial_check(Trial *trial, Error *trouble);
+void trial_end(Trial *trial);
+/* The seconds that one launch of a checked unit takes, among others. */
+tn_status trial_time(Runtime *runtime, const Plan *plan, const Unit *unit, double *seconds, Error *trouble);
+tn_status time_launches(Runtime *runtime, OclKernel *kernel, size_t items, size_t group_size, double *seconds,
+                        Error *trouble);
+
+/* executable.c */
+typedef const Memory *(*MemoryOf)(const Buffer *buffer, void *user);
+tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, void *user, OclKernel **kernel,
+                      Error *trouble);
+/* Checks and binds its units, unless that is done. An Action. */
+tn_status executable_prepare(void *argument, Error *trouble);
+tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);
+void executable_unbind(Executable *executable);
+void executable_unreference(Executable *executable);
+
+/* on_host.c */
+tn_status run_tasks_on_host(Runtime *runtime, const Plan *plan, TaskList tasks, MemoryOf memory_of, void *user,
+                            Error *trouble);
+
+static inline double task_operations(const Task *task) {
+    if (task->kind != TASK_GEMM)
+        return 0;
+    return 2.0 * (double)task->anchor->inputs[0]->size * (double)task->anchor->shape.at[3];
+}
+
+#endif

@@ -1,0 +1,65 @@
+#include "base/integer.h"
+#include "run/internal.h"
+
+#include <stdlib.h>
+
+static size_t piece_bytes(const Runtime *runtime) {
+    return (size_t)runtime->target.piece_bytes;
+}
+
+static size_t smaller(size_t a, size_t b) {
+    return a < b ? a : b;
+}
+
+tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble) {
+    if (memory->pieces)
+        return TN_OK;
+    size_t piece = piece_bytes(runtime), count = (memory->bytes + piece - 1) / piece;
+    memory->pieces = calloc(count + 1, sizeof(OclBuffer *));
+    tn_status status = memory->pieces ? TN_OK : error_out_of_memory(trouble);
+    for (size_t i = 0; i < count && !status; i++)
+        status = ocl_buffer_create(runtime->device, smaller(piece, memory->bytes - i * piece), &memory->pieces[i], trouble);
+    if (status)
+        memory_free(runtime, memory);
+    return status;
+}
+
+void memory_free(Runtime *runtime, Memory *memory) {
+    for (OclBuffer **piece = memory->pieces; piece && *piece; piece++)
+        ocl_buffer_release(runtime->device, *piece);
+    free(memory->pieces);
+    memory->pieces = NULL;
+}
+
+tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, void *data, size_t bytes, Error *trouble) {
+    size_t piece = piece_bytes(runtime);
+    tn_status status = TN_OK;
+    for (size_t done = 0, part; done < bytes && !status; done += part, offset += part) {
+        part = smaller(bytes - done, piece - offset % piece);
+        status = ocl_read(runtime->device, memory->pieces[offset / piece], offset % piece, (char *)data + done, part, trouble);
+    }
+    return status;
+}
+
+tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, const void *data, size_t bytes, bool wait,
+                       Error *trouble) {
+    size_t piece = piece_bytes(runtime);
+    tn_status status = TN_OK;
+    for (size_t done = 0, part; done < bytes && !status; done += part, offset += part) {
+        part = smaller(bytes - done, piece - offset % piece);
+        status = ocl_write(runtime->device, memory->pieces[offset / piece], offset % piece, (const char *)data + done,
+                           part, wait, trouble);
+    }
+    return status;
+}
+
+tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *block, size_t bytes, Error *trouble) {
+    bool doubles = memory->bytes <= piece_bytes(runtime);
+    tn_status status = TN_OK;
+    for (size_t done = 0, part; done < memory->bytes && !status; done += part) {
+        part = smaller(memory->bytes - done, doubles && done ? done : bytes);
+        status = doubles && done ? ocl_copy(runtime->device, memory->pieces[0], done, memory->pieces[0], 0, part, trouble)
+                                 : memory_write(runtime, memory, done, block, part, true, trouble);
+    }
+    return status;
+}

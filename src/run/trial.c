@@ -1,0 +1,213 @@
+/* Trials run on a pattern that the host can work out for any position: short fractions, which every type holds. */
+#include "base/hash.h"
+#include "base/integer.h"
+#include "base/number.h"
+#include "base/os.h"
+#include "graph/scalar.h"
+#include "host/estimate.h"
+#include "run/internal.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { PERIOD = 4099, WORK_FOR_KERNEL = 400000, WHOLE_READ = 1 << 20, MOST_SAMPLES = 4096, MOST_SINGLE_READS = 48 };
+
+typedef struct Patterned {
+    const Buffer *buffer;
+    Memory memory;
+    Scalar *pattern; /* PERIOD values */
+    tn_dtype type;
+} Patterned;
+
+struct Trial {
+    Runtime *runtime;
+    Arena *arena;
+    const Plan *plan;
+    const Unit *unit;
+    LIST(Patterned) buffers;
+    OclKernel *kernel;
+    const Task *task; /* being checked */
+    void *whole;      /* room for a small result */
+    Estimator estimator;
+};
+
+static Patterned *find_patterned(const Trial *trial, const Buffer *buffer) {
+    for (int i = 0; i < trial->buffers.count; i++)
+        if (trial->buffers.at[i].buffer == buffer)
+            return &trial->buffers.at[i];
+    return NULL;
+}
+
+static const Memory *trial_memory(const Buffer *buffer, void *trial) {
+    return &find_patterned(trial, buffer)->memory;
+}
+
+static bool is_task_input(const Node *node, void *task) {
+    return task_reads(task, node);
+}
+
+/* Roots and logarithms of negative numbers would test nothing. */
+static bool needs_positive_inputs(Arena *arena, Task *task) {
+    NodeList members = {0};
+    for (int i = 0; i < task->members.count; i++)
+        LIST_PUSH(arena, members, task->members.at[i].node);
+    NodeList order = graph_order(arena, members.at, members.count, is_task_input, task);
+    for (int i = 0; i < order.count; i++) {
+        Op op = order.at[i]->op;
+        if ((op == OP_SQRT || op == OP_LOG || op == OP_LOG1P || op == OP_POW) && !task_reads(task, order.at[i]))
+            return true;
+    }
+    return false;
+}
+
+static void add_buffer(Trial *trial, const Node *node, bool positive) {
+    const Value *value = value_of(trial->plan, node);
+    if (find_patterned(trial, value->buffer))
+        return;
+    Patterned made = {value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value->stored_type};
+    for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
+        uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
+        if (type_is_real(node->type))
+            made.pattern[i].real = (double)(bits % 16 + 1) / (positive || bits & 16 ? 8 : -8);
+        else
+            made.pattern[i].integer = (int64_t)(bits % (node->type == TN_BOOL ? 2 : 4));
+    }
+    LIST_PUSH(trial->arena, trial->buffers, made);
+}
+
+tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **made, Error *trouble) {
+    Trial *trial = ARENA_NEW(arena, Trial, 1);
+    trial->runtime = runtime;
+    trial->arena = arena;
+    trial->plan = plan;
+    trial->unit = unit;
+    trial->whole = arena_alloc(arena, WHOLE_READ, 1);
+    for (int i = 0; i < unit->tasks.count; i++) {
+        Task *task = unit->tasks.at[i];
+        bool positive = needs_positive_inputs(arena, task);
+        for (int j = 0; j < task->inputs.count; j++)
+            add_buffer(trial, task->inputs.at[j].node, positive);
+        for (int j = 0; j < task->members.count; j++)
+            if (task->members.at[j].written)
+                add_buffer(trial, task->members.at[j].node, false);
+    }
+    *made = trial;
+    tn_status status = TN_OK;
+    for (int i = 0; i < trial->buffers.count && !status; i++) {
+        Patterned *buffer = &trial->buffers.at[i];
+        scalars_store(trial->whole, buffer->type, 0, buffer->pattern, PERIOD);
+        status = memory_allocate(runtime, &buffer->memory, trouble);
+        if (!status)
+            status = memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->type), trouble);
+    }
+    return status ? status : bind_kernel(runtime, unit, trial_memory, trial, &trial->kernel, trouble);
+}
+
+void trial_end(Trial *trial) {
+    if (!trial)
+        return;
+    if (trial->kernel)
+        ocl_kernel_release(trial->runtime->device, trial->kernel);
+    for (int i = 0; i < trial->buffers.count; i++)
+        memory_free(trial->runtime, &trial->buffers.at[i].memory);
+}
+
+static bool patterned_input(const Node *node, int64_t position, Scalar *element, void *user) {
+    const Trial *trial = user;
+    const Value *value = value_of(trial->plan, node);
+    if (!value->buffer || !task_reads(trial->task, node))
+        return false;
+    *element = find_patterned(trial, value->buffer)->pattern[(value->offset + position) % PERIOD];
+    return true;
+}
+
+static bool agrees(Scalar found, Estimate wanted, tn_dtype type) {
+    if (isinf(wanted.error) || isnan(wanted.error))
+        return true;
+    if (!type_is_real(type))
+        return found.integer == wanted.value.integer;
+    double size = fabs(wanted.value.real), tiny = type == TN_F16 ? 0x1p-14 : 0x1p-120;
+    if (isnan(size) || size + 2 * wanted.error > (type == TN_F16 ? 65000 : 3e38))
+        return true;
+    return fabs(found.real - wanted.value.real) <= 2 * wanted.error + 2 * rounding_error(type) * size + tiny;
+}
+
+static tn_status check_output(Trial *trial, const Node *node, int64_t work, Error *trouble) {
+    const Value *value = value_of(trial->plan, node);
+    const Memory *memory = trial_memory(value->buffer, trial);
+    size_t element = tn_dtype_size(value->stored_type), bytes = stored_bytes(trial->plan, node);
+    size_t start = (size_t)value->offset * element;
+    bool whole = bytes <= WHOLE_READ;
+    tn_status status = whole ? memory_read(trial->runtime, memory, start, trial->whole, bytes, trouble) : TN_OK;
+    int64_t samples = min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS), limit = trial->estimator.work + work;
+    for (int64_t i = 0; i < samples && !status && (!i || trial->estimator.work < limit); i++) {
+        /* Edges go wrong most often. */
+        int64_t position = i == 0 ? node->size - 1 : i == 1 ? 0 : (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
+        if (!whole)
+            status = memory_read(trial->runtime, memory, start + (size_t)position * element, trial->whole, element, trouble);
+        Scalar found = {0};
+        scalars_load(trial->whole, value->stored_type, whole ? position : 0, &found, 1);
+        Estimate wanted = host_estimate(&trial->estimator, node, position);
+        if (!status && !agrees(found, wanted, value->stored_type))
+            status = error_set(trouble, TN_ERROR_NUMERIC, "element %" PRId64 " is %s instead of %s", position,
+                               number_rounded(scalar_real(found, node->type), 7).text,
+                               number_rounded(scalar_real(wanted.value, node->type), 7).text);
+    }
+    return status;
+}
+
+tn_status trial_check(Trial *trial, Error *trouble) {
+    const Unit *unit = trial->unit;
+    OclDevice *device = trial->runtime->device;
+    tn_status status = ocl_launch(device, trial->kernel, unit->kernel.items, unit->kernel.group_size, trouble);
+    status = status ? status : ocl_finish(device, trouble);
+    for (int i = 0; i < unit->tasks.count && !status; i++) {
+        const Task *task = trial->task = unit->tasks.at[i];
+        trial->estimator = (Estimator){.lookup = patterned_input, .user = trial};
+        int written = 0;
+        for (int j = 0; j < task->members.count; j++)
+            written += task->members.at[j].written;
+        for (int j = 0; j < task->members.count && !status; j++)
+            if (task->members.at[j].written)
+                status = check_output(trial, task->members.at[j].node, WORK_FOR_KERNEL / unit->tasks.count / written, trouble);
+    }
+    return status;
+}
+
+tn_status time_launches(Runtime *runtime, OclKernel *kernel, size_t items, size_t group_size, double *seconds,
+                        Error *trouble) {
+    tn_status status = ocl_finish(runtime->device, trouble);
+    *seconds = INFINITY;
+    for (int round = 0, launches = 1; round < 4 && !status; round++) {
+        double start = os_seconds();
+        for (int i = 0; i < launches && !status; i++)
+            status = ocl_launch(runtime->device, kernel, items, group_size, trouble);
+        status = status ? status : ocl_finish(runtime->device, trouble);
+        *seconds = fmin(*seconds, (os_seconds() - start) / launches);
+        launches = (int)fmin(1 + 2e-3 / *seconds, 100);
+    }
+    return status;
+}
+
+typedef struct Timing {
+    Runtime *runtime;
+    const Plan *plan;
+    const Unit *unit;
+    double *seconds;
+    Error *trouble;
+} Timing;
+
+static tn_status time_apart(Arena *arena, void *argument) {
+    const Timing *t = argument;
+    Trial *trial = NULL;
+    tn_status status = trial_begin(t->runtime, arena, t->plan, t->unit, &trial, t->trouble);
+    if (!status)
+        status = time_launches(t->runtime, trial->kernel, t->unit->kernel.items, t->unit->kernel.group_size, t->seconds,
+                               t->trouble);
+    trial_end(trial);
+    return status;
+}
+
+tn_status trial_time(Runtime *runtime, const Plan *plan, const Unit *unit, double *seconds, Error *trouble) {
+    return arena_call(time_apart, &(Timing){runtime, plan, unit, seconds, trouble}, trouble);
+}
