@@ -40,7 +40,8 @@ bool check_pair(const char *name, const Node *a, const Node *b) {
     if (a && b && a->graph == b->graph)
         return true;
     if (a || b)
-        refuse(owner(a ? a : b), "%s: %s", name, a && b ? "the arrays belong to different contexts" : "an array is null");
+        refuse(owner(a ? a : b), "%s: %s", name,
+               a && b ? "the arrays belong to different contexts" : "an array is null");
     return false;
 }
 

@@ -15,7 +15,8 @@ static Node *batched_product(Node *a, Node *b) {
         return node_reduce(OP_SUM, tn_mul(a, b), 1u << 2, tn_type(a));
     }
     Node *x = node_move_axis(a, 0, 1), *w = node_move_axis(b, 1, 2);
-    return node_move_axis(node_contract(ROLE_Y, x, w, TN_DIMS(rows, groups, columns), &(Geometry){{0}, {0}, {0}}), 0, 1);
+    return node_move_axis(node_contract(ROLE_Y, x, w, TN_DIMS(rows, groups, columns), &(Geometry){{0}, {0}, {0}}), 0,
+                          1);
 }
 
 static Node *stack_of_matrices(Node *x, tn_dtype type, tn_dims own, tn_dims batch) {

@@ -1,4 +1,5 @@
-/* What the files of the public array API share. They check arguments, and leave the rest to the graph's constructors. */
+/* What the files of the public array API share. They check arguments, and leave the rest to the graph's constructors.
+ */
 #ifndef TENON_API_INTERNAL_H
 #define TENON_API_INTERNAL_H
 

@@ -160,7 +160,8 @@ tn_status tn_step_tune(tn_step *step, double seconds, int *improved) {
     Executable *tuned = NULL;
     tn_status status = tn_step_compile(step);
     if (!status)
-        status = runtime_tune(step->context->runtime, step->assignments, step->count, step->precision, seconds, &changed);
+        status =
+            runtime_tune(step->context->runtime, step->assignments, step->count, step->precision, seconds, &changed);
     if (!status && changed)
         status = executable_create(step->context->runtime, step->assignments, step->count, step->precision, &tuned);
     if (tuned) {

@@ -30,33 +30,21 @@ static Node *is_zero(Node *x) {
 static Node *unary_gradient(Node *y, Node *g) {
     Node *x = y->inputs[0];
     switch (y->op) {
-    case OP_NEG:
-        return neg(g);
+    case OP_NEG: return neg(g);
     case OP_ABS:
         return node_where(node_binary(OP_LESS, x, node_like(x, 0)), neg(g),
                           only_where(node_binary(OP_LESS, node_like(x, 0), x), g));
-    case OP_SQRT:
-        return divide(times(g, 0.5), y);
-    case OP_EXP:
-        return node_mul(g, y);
-    case OP_EXPM1:
-        return node_mul(g, plus(y, 1));
-    case OP_LOG:
-        return divide(g, x);
-    case OP_LOG1P:
-        return divide(g, plus(x, 1));
-    case OP_SIN:
-        return node_mul(g, node_unary(OP_COS, x));
-    case OP_COS:
-        return neg(node_mul(g, node_unary(OP_SIN, x)));
-    case OP_TANH:
-        return node_mul(g, sub(node_like(y, 1), node_mul(y, y)));
-    case OP_SIGMOID:
-        return node_mul(g, node_mul(y, sub(node_like(y, 1), y)));
-    case OP_ERF:
-        return node_mul(g, times(node_unary(OP_EXP, neg(node_mul(x, x))), 1.1283791670955126));
-    default:
-        return node_cast(g, x->type);
+    case OP_SQRT: return divide(times(g, 0.5), y);
+    case OP_EXP: return node_mul(g, y);
+    case OP_EXPM1: return node_mul(g, plus(y, 1));
+    case OP_LOG: return divide(g, x);
+    case OP_LOG1P: return divide(g, plus(x, 1));
+    case OP_SIN: return node_mul(g, node_unary(OP_COS, x));
+    case OP_COS: return neg(node_mul(g, node_unary(OP_SIN, x)));
+    case OP_TANH: return node_mul(g, sub(node_like(y, 1), node_mul(y, y)));
+    case OP_SIGMOID: return node_mul(g, node_mul(y, sub(node_like(y, 1), y)));
+    case OP_ERF: return node_mul(g, times(node_unary(OP_EXP, neg(node_mul(x, x))), 1.1283791670955126));
+    default: return node_cast(g, x->type);
     }
 }
 
@@ -83,24 +71,17 @@ static Node *extremum_gradient(Node *y, Node *g, int input) {
 static Node *binary_gradient(Node *y, Node *g, int input) {
     Node *a = y->inputs[0], *b = y->inputs[1];
     switch (y->op) {
-    case OP_ADD:
-        return g;
-    case OP_SUB:
-        return input ? neg(g) : g;
-    case OP_MUL:
-        return node_mul(g, input ? a : b);
-    case OP_DIV:
-        return input ? neg(divide(node_mul(g, y), b)) : divide(g, b);
-    case OP_REM:
-        return input ? node_mul(g, node_unary(OP_ROUND, divide(sub(y, a), b))) : g;
+    case OP_ADD: return g;
+    case OP_SUB: return input ? neg(g) : g;
+    case OP_MUL: return node_mul(g, input ? a : b);
+    case OP_DIV: return input ? neg(divide(node_mul(g, y), b)) : divide(g, b);
+    case OP_REM: return input ? node_mul(g, node_unary(OP_ROUND, divide(sub(y, a), b))) : g;
     case OP_POW:
-        return node_where(is_zero(input ? a : b), node_like(g, 0),
-                          node_mul(g, input ? node_mul(y, node_unary(OP_LOG, a))
-                                            : node_mul(b, node_binary(OP_POW, a, plus(b, -1)))));
-    case OP_ATAN2:
-        return divide(node_mul(g, input ? neg(a) : b), node_add(node_mul(a, a), node_mul(b, b)));
-    default:
-        return extremum_gradient(y, g, input);
+        return node_where(
+            is_zero(input ? a : b), node_like(g, 0),
+            node_mul(g, input ? node_mul(y, node_unary(OP_LOG, a)) : node_mul(b, node_binary(OP_POW, a, plus(b, -1)))));
+    case OP_ATAN2: return divide(node_mul(g, input ? neg(a) : b), node_add(node_mul(a, a), node_mul(b, b)));
+    default: return extremum_gradient(y, g, input);
     }
 }
 
@@ -110,26 +91,18 @@ static Node *movement_gradient(Node *y, Node *g) {
     int axis = attr->axis;
     uint32_t repeated = 0;
     switch (y->op) {
-    case OP_RESHAPE:
-        return node_reshape(g, x->shape);
-    case OP_PERMUTE:
-        return node_permute(g, inverse_order(node_order(y)));
+    case OP_RESHAPE: return node_reshape(g, x->shape);
+    case OP_PERMUTE: return node_permute(g, inverse_order(node_order(y)));
     case OP_BROADCAST:
         for (int i = 0; i < x->shape.count; i++)
             repeated |= (uint32_t)(x->shape.at[i] == 1) << i;
         return node_reduce(OP_SUM, g, repeated, x->type);
-    case OP_SLICE:
-        return node_pad(g, axis, attr->start, attr->step, x->shape.at[axis], 0);
-    case OP_PAD:
-        return node_slice(g, axis, attr->start, attr->step, x->shape.at[axis]);
-    case OP_UNFOLD:
-        return node_fold(g, axis, x->shape.at[axis], attr->step, attr->dilation);
-    case OP_FOLD:
-        return node_unfold(g, axis, x->shape.at[axis + 1], attr->step, attr->dilation);
-    case OP_GATHER:
-        return node_scatter(g, y->inputs[1], axis, x->shape.at[axis]);
-    default:
-        return node_gather(g, y->inputs[1], axis);
+    case OP_SLICE: return node_pad(g, axis, attr->start, attr->step, x->shape.at[axis], 0);
+    case OP_PAD: return node_slice(g, axis, attr->start, attr->step, x->shape.at[axis]);
+    case OP_UNFOLD: return node_fold(g, axis, x->shape.at[axis], attr->step, attr->dilation);
+    case OP_FOLD: return node_unfold(g, axis, x->shape.at[axis + 1], attr->step, attr->dilation);
+    case OP_GATHER: return node_scatter(g, y->inputs[1], axis, x->shape.at[axis]);
+    default: return node_gather(g, y->inputs[1], axis);
     }
 }
 

@@ -116,9 +116,9 @@ struct tn_array {
     int64_t id;       /* counts from 0 in order of creation, so inputs come first */
     int64_t references, user_references;
     uint64_t hash;
-    Node *next;        /* in the graph's table */
-    uint64_t visit;    /* scratch for graph_order, */
-    int place;         /* and the position that the latest one gave */
+    Node *next;     /* in the graph's table */
+    uint64_t visit; /* scratch for graph_order, */
+    int place;      /* and the position that the latest one gave */
     int input_count;
     Node *inputs[];
 };

@@ -26,20 +26,13 @@ Scalar scalar_cast(Scalar value, tn_dtype from, tn_dtype to) {
     else if (type_is_real(from) && !type_is_real(to))
         value.integer = saturate(value.real, to);
     switch (to) {
-    case TN_F32:
-        return (Scalar){.real = (float)value.real};
-    case TN_F16:
-        return (Scalar){.real = f16_to_float(float_to_f16((float)value.real))};
-    case TN_BF16:
-        return (Scalar){.real = bf16_to_float(float_to_bf16((float)value.real))};
-    case TN_I32:
-        return (Scalar){(int32_t)value.integer};
-    case TN_U8:
-        return (Scalar){(uint8_t)value.integer};
-    case TN_BOOL:
-        return (Scalar){value.integer != 0};
-    default:
-        return value;
+    case TN_F32: return (Scalar){.real = (float)value.real};
+    case TN_F16: return (Scalar){.real = f16_to_float(float_to_f16((float)value.real))};
+    case TN_BF16: return (Scalar){.real = bf16_to_float(float_to_bf16((float)value.real))};
+    case TN_I32: return (Scalar){(int32_t)value.integer};
+    case TN_U8: return (Scalar){(uint8_t)value.integer};
+    case TN_BOOL: return (Scalar){value.integer != 0};
+    default: return value;
     }
 }
 
@@ -80,8 +73,7 @@ static void apply_to_reals(Op op, const Scalar *a, const Scalar *b, Scalar *out,
         EACH(OP_LESS, out[i].integer = X < Y);
         EACH(OP_LESS_EQUAL, out[i].integer = X <= Y);
         EACH(OP_EQUAL, out[i].integer = X == Y);
-    default:
-        memmove(out, a, (size_t)count * sizeof *out);
+    default: memmove(out, a, (size_t)count * sizeof *out);
     }
 }
 #undef X
@@ -120,8 +112,7 @@ static void apply_to_integers(Op op, const Scalar *a, const Scalar *b, Scalar *o
         EACH(OP_LESS, out[i].integer = X < Y);
         EACH(OP_LESS_EQUAL, out[i].integer = X <= Y);
         EACH(OP_EQUAL, out[i].integer = X == Y);
-    default:
-        memmove(out, a, (size_t)count * sizeof *out);
+    default: memmove(out, a, (size_t)count * sizeof *out);
     }
 }
 #undef X
@@ -161,7 +152,10 @@ void scalars_store(void *data, tn_dtype type, int64_t first, const Scalar *value
 }
 
 Op reduction_combiner(Op op) {
-    return op == OP_SUM ? OP_ADD : op == OP_PRODUCT ? OP_MUL : op == OP_MAX || op == OP_ARGMAX ? OP_MAXIMUM : OP_MINIMUM;
+    return op == OP_SUM                      ? OP_ADD
+           : op == OP_PRODUCT                ? OP_MUL
+           : op == OP_MAX || op == OP_ARGMAX ? OP_MAXIMUM
+                                             : OP_MINIMUM;
 }
 
 Scalar reduction_identity(Op op, tn_dtype type) {

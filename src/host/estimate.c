@@ -88,7 +88,8 @@ static Estimate settle(Total total, Op op, tn_dtype type) {
     else if (op == OP_SUM)
         result.error += total.magnitude * working_error(type) * (4 + 2 * sqrt((double)total.count));
     else if (op == OP_PRODUCT)
-        result.error = result.error > 0 || total.count > 64 ? INFINITY : fabs(result.value.real) * 128 * working_error(type);
+        result.error =
+            result.error > 0 || total.count > 64 ? INFINITY : fabs(result.value.real) * 128 * working_error(type);
     return result;
 }
 
@@ -98,7 +99,8 @@ static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64
     int64_t first = position / inner % runs * node->attr.chunk, outer = position / inner / runs;
     Total total = {0};
     for (int64_t row = first; row < (runs > 1 ? min64(first + node->attr.chunk, length) : length); row++)
-        add_term(&total, node->op, x->type, host_estimate(estimator, x, (outer * length + row) * inner + position % inner));
+        add_term(&total, node->op, x->type,
+                 host_estimate(estimator, x, (outer * length + row) * inner + position % inner));
     return settle(total, node->op, x->type);
 }
 
@@ -152,16 +154,11 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     if (op_is_reduction(node->op))
         return estimate_reduction(estimator, node, position);
     switch (node->op) {
-    case OP_CONST:
-        return (Estimate){node->attr.value, 0};
-    case OP_IOTA:
-        return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
-    case OP_CONCAT:
-        return estimate_concat(estimator, node, position);
-    case OP_GEMM:
-        return estimate_product(estimator, node, position);
-    default:
-        return estimate_indexing(estimator, node, position);
+    case OP_CONST: return (Estimate){node->attr.value, 0};
+    case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
+    case OP_CONCAT: return estimate_concat(estimator, node, position);
+    case OP_GEMM: return estimate_product(estimator, node, position);
+    default: return estimate_indexing(estimator, node, position);
     }
 }
 

@@ -52,8 +52,7 @@ static void compute_block(const Node *node, Scalar (*in)[BLOCK], int64_t first, 
         for (int i = 0; i < count; i++)
             out[i] = in[in[0][i].integer ? 1 : 2][i];
         break;
-    default:
-        scalars_apply(node->op, node->inputs[0]->type, in[0], in[1], out, count);
+    default: scalars_apply(node->op, node->inputs[0]->type, in[0], in[1], out, count);
     }
 }
 

@@ -147,7 +147,8 @@ void host_gather(const Node *node, const void *const *inputs, void *out) {
 static int64_t folded(const Node *node, int64_t position) {
     const tn_dims *shape = &node->inputs[0]->shape;
     const Attributes *attr = &node->attr;
-    int64_t inner = dims_stride(shape, attr->axis + 1), row = position / inner, window = row / shape->at[attr->axis + 1];
+    int64_t inner = dims_stride(shape, attr->axis + 1), row = position / inner,
+            window = row / shape->at[attr->axis + 1];
     int64_t j = window % shape->at[attr->axis] * attr->step + row % shape->at[attr->axis + 1] * attr->dilation;
     return (window / shape->at[attr->axis] * node->shape.at[attr->axis] + j) * inner + position % inner;
 }

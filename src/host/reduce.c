@@ -43,7 +43,8 @@ void host_reduce(Arena *scratch, const Node *node, const void *input, void *out)
     int64_t inner = runs > 1 ? shape->at[shape->count - 1] : 1;
     for (int64_t i = 0; i < kept; i++)
         for (int64_t run = 0; run < runs; run++) {
-            Scalar result = reduce_run(node, input, bases[i], offsets + run * chunk, min64(chunk, length - run * chunk));
+            Scalar result =
+                reduce_run(node, input, bases[i], offsets + run * chunk, min64(chunk, length - run * chunk));
             scalars_store(out, node->type, (i / inner * runs + run) * inner + i % inner, &result, 1);
         }
 }

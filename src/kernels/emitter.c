@@ -85,7 +85,11 @@ const char *vector_name(Emitter *e, const char *scalar, int lanes) {
 
 const char *value_type(Emitter *e, tn_dtype type, int lanes) {
     e->program->uses_f64 |= type == TN_F64;
-    return vector_name(e, type == TN_F64 ? "double" : type_is_real(type) ? "float" : type == TN_I64 ? "long" : "int",
+    return vector_name(e,
+                       type == TN_F64       ? "double"
+                       : type_is_real(type) ? "float"
+                       : type == TN_I64     ? "long"
+                                            : "int",
                        lanes);
 }
 
@@ -152,10 +156,13 @@ const char *literal(Emitter *e, tn_dtype type, Scalar value) {
     if (type == TN_I64)
         return value.integer == INT64_MIN ? "LONG_MIN" : FORMAT(e, "(%" PRId64 "L)", value.integer);
     if (!type_is_real(type))
-        return value.integer == INT32_MIN ? "INT_MIN" : FORMAT(e, value.integer < 0 ? "(%d)" : "%d", (int)value.integer);
+        return value.integer == INT32_MIN ? "INT_MIN"
+                                          : FORMAT(e, value.integer < 0 ? "(%d)" : "%d", (int)value.integer);
     if (!isfinite(value.real))
         return FORMAT(e, "((%s)%s)", value_type(e, type, 1),
-                      isnan(value.real) ? "NAN" : value.real < 0 ? "-INFINITY" : "INFINITY");
+                      isnan(value.real) ? "NAN"
+                      : value.real < 0  ? "-INFINITY"
+                                        : "INFINITY");
     NumberText digits = type == TN_F64 ? number_text(fabs(value.real)) : float_text(fabsf((float)value.real));
     return FORMAT(e, signbit(value.real) ? "(-%s%s%s)" : "%s%s%s", digits.text, strpbrk(digits.text, ".e") ? "" : ".0",
                   type == TN_F64 ? "" : "f");

@@ -102,7 +102,8 @@ static Emitter *write_finish(const Product *product, int lanes) {
     provide_value(e, task->anchor, position, (Operand){"product", lanes});
     for (int i = 0, sum = 0; i < task->members.count; i++)
         if (task->members.at[i].stage == STAGE_REDUCTION)
-            emit_line(e, "sums[%d] += %s;", sum++, emit_value(e, task->members.at[i].node->inputs[0], position, NULL).text);
+            emit_line(e, "sums[%d] += %s;", sum++,
+                      emit_value(e, task->members.at[i].node->inputs[0], position, NULL).text);
     emit_members(e, true, position);
     return e;
 }
@@ -196,9 +197,11 @@ int64_t write_gemm(Program *program, const Task *task, Text *source) {
     if (program->rung != RUNG_TUNED)
         product.schedule = schedule_conservative(target, p, &gemm->schedule);
     const GemmSchedule *s = &product.schedule;
-    int64_t groups = task->anchor->shape.at[0] * p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
+    int64_t groups =
+        task->anchor->shape.at[0] * p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
     program->group_size = schedule_group_size(s);
-    if (max64(max64(groups, p->rows), max64(p->columns, p->depth)) > 1 << 30 || program->group_size > target->group_size)
+    if (max64(max64(groups, p->rows), max64(p->columns, p->depth)) > 1 << 30 ||
+        program->group_size > target->group_size)
         return 0;
     write_sizes(&product);
     write_locator(&product, 0);

@@ -21,8 +21,8 @@ static void describe_product(Text *text, const Gemm *gemm) {
     const GemmProblem *p = &gemm->problem;
     const GemmSchedule *s = &gemm->schedule;
     text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
-                p->groups, p->rows, p->columns, p->depth, roles[p->role], forms[s->form], s->tile_m, s->tile_n, s->part_m,
-                s->part_n, s->stages, s->splits);
+                p->groups, p->rows, p->columns, p->depth, roles[p->role], forms[s->form], s->tile_m, s->tile_n,
+                s->part_m, s->part_n, s->stages, s->splits);
 }
 
 const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks) {
@@ -69,7 +69,8 @@ static void add_parameter(Signature *signature, const Node *node, bool written) 
         const Parameter *known = &program->parameters.at[i];
         if (known->node == node)
             return;
-        parameter.pointer = value_of(program->plan, known->node)->buffer == value->buffer ? known->pointer : parameter.pointer;
+        parameter.pointer =
+            value_of(program->plan, known->node)->buffer == value->buffer ? known->pointer : parameter.pointer;
     }
     if (!parameter.pointer) {
         const char *type = arena_printf(program->arena, "global %s%s *restrict ", written ? "" : "const ",
@@ -110,7 +111,8 @@ int widest_lanes(const Program *program, const Task *task) {
     for (int i = 0; i < task->inputs.count + task->members.count; i++) {
         bool is_input = i < task->inputs.count;
         const Node *node = is_input ? task->inputs.at[i].node : task->members.at[i - task->inputs.count].node;
-        has_halves |= type_is_half(value_of(plan, node)->stored_type) && (task->kind != TASK_GEMM || node->size == task->size);
+        has_halves |=
+            type_is_half(value_of(plan, node)->stored_type) && (task->kind != TASK_GEMM || node->size == task->size);
     }
     return has_halves && task_reductions(task) <= 4 ? 8 : 4;
 }

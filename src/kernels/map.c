@@ -16,8 +16,9 @@ static int64_t open_each(Emitter *e, int64_t count, int64_t span, Index *i) {
         emit_open(e, "if (i < %" PRId64 ")", count);
         return ceil_div(count, group_size);
     }
-    emit_line(e, "%s first = (%s)group * %" PRId64 ", end = first + %" PRId64 " < %" PRId64 " ? first + %" PRId64
-                 " : %" PRId64 ";",
+    emit_line(e,
+              "%s first = (%s)group * %" PRId64 ", end = first + %" PRId64 " < %" PRId64 " ? first + %" PRId64
+              " : %" PRId64 ";",
               type, type, span, span, count, span, count);
     /* The vectors are chosen already, and a compiler's own attempts take long. */
     if (e->lanes > 1)
@@ -59,8 +60,9 @@ int64_t write_scatter(Emitter *e) {
     Index i;
     int64_t groups = open_each(e, columns * ranges, 1, &i);
     Around parts = split_around(e, lanes_of(e, i), ranges, stride);
-    emit_line(e, "long low = (long)(%s) * %" PRId64 ", high = low + %" PRId64 " < %" PRId64 " ? low + %" PRId64
-                 " : %" PRId64 ";",
+    emit_line(e,
+              "long low = (long)(%s) * %" PRId64 ", high = low + %" PRId64 " < %" PRId64 " ? low + %" PRId64
+              " : %" PRId64 ";",
               index_text(e, parts.at), span, span, length, span, length);
     Index owned = index_variable(&e->algebra, "target", length, 0);
     Index place = join_around(e, (Around){parts.outer, owned, parts.inner}, length, stride);
@@ -75,7 +77,8 @@ int64_t write_scatter(Emitter *e) {
     emit_open(e, "if (target >= low && target < high)");
     if (index.lanes > 1 || !emit_load(e, node, place, NULL, &sum))
         return 0;
-    emit_store(e, node, place, emit_operation(e, OP_ADD, node->type, sum, emit_value(e, node->inputs[0], source, NULL)));
+    emit_store(e, node, place,
+               emit_operation(e, OP_ADD, node->type, sum, emit_value(e, node->inputs[0], source, NULL)));
     for (int block = 0; block < 3; block++)
         emit_close(e);
     return groups;
@@ -91,7 +94,8 @@ int64_t write_plain(Emitter *e) {
         }
         if (!size)
             continue;
-        emit_open(e, "for (%s i = get_global_id(0); i < %" PRId64 "; i += get_global_size(0))", counter_type(size), size);
+        emit_open(e, "for (%s i = get_global_id(0); i < %" PRId64 "; i += get_global_size(0))", counter_type(size),
+                  size);
         emit_members(e, wide, index_variable(&e->algebra, "i", size, 0));
         emit_close(e);
         largest = max64(largest, size);

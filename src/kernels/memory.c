@@ -101,8 +101,8 @@ static void store_vector(Emitter *e, tn_dtype type, Operand value, const char *p
         for (int lane = 0; lane < lanes; lane += 2)
             text_printf(&pairs, "%spack_%s(%s, %s)", lane ? ", " : "", tn_dtype_name(type),
                         component(e, raw, lanes, lane), component(e, raw, lanes, lane + 1));
-        emit_line(e, "%s = (%s)(%s);", vector_at(e, "uint", lanes / 2, pointer, true), vector_name(e, "uint", lanes / 2),
-                  text_string(&pairs));
+        emit_line(e, "%s = (%s)(%s);", vector_at(e, "uint", lanes / 2, pointer, true),
+                  vector_name(e, "uint", lanes / 2), text_string(&pairs));
         return;
     }
     if (type == TN_F16) {
@@ -133,5 +133,6 @@ void emit_store(Emitter *e, const Node *node, Index position, Operand value) {
         return;
     }
     for (int lane = 0; lane < lanes; lane++)
-        emit_store(e, node, index_at_lane(&e->algebra, position, lane), (Operand){component(e, value.text, lanes, lane), 1});
+        emit_store(e, node, index_at_lane(&e->algebra, position, lane),
+                   (Operand){component(e, value.text, lanes, lane), 1});
 }

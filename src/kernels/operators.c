@@ -26,8 +26,8 @@ static Operand wrapped(Emitter *e, tn_dtype type, int lanes, const char *express
 }
 
 static const char *function_name(Emitter *e, Op op, tn_dtype type) {
-    static const char *const own[] = {[OP_EXP] = "exponential",        [OP_EXPM1] = "exponential_less_one",
-                                      [OP_LOG] = "natural_logarithm",  [OP_LOG1P] = "logarithm_of_one_more",
+    static const char *const own[] = {[OP_EXP] = "exponential",         [OP_EXPM1] = "exponential_less_one",
+                                      [OP_LOG] = "natural_logarithm",   [OP_LOG1P] = "logarithm_of_one_more",
                                       [OP_TANH] = "hyperbolic_tangent", [OP_ERF] = "gauss_integral"};
     if (e->program->rung != RUNG_TUNED && type != TN_F64 && e->lanes == 1 && op <= OP_ERF && own[op]) {
         e->program->uses_own_math = true;
@@ -66,20 +66,16 @@ static const char *hash_expression(Emitter *e, const char *type, const char *key
 static const char *integer_expression(Emitter *e, Op op, const char *type, const char *a, const char *b) {
     const char *negated = FORMAT(e, "as_%s(-as_u%s(%s))", type, type, a);
     switch (op) {
-    case OP_NEG:
-        return negated;
-    case OP_ABS:
-        return FORMAT(e, "%s < 0 ? %s : %s", a, negated, a);
-    case OP_HASH:
-        return hash_expression(e, type, a, b);
+    case OP_NEG: return negated;
+    case OP_ABS: return FORMAT(e, "%s < 0 ? %s : %s", a, negated, a);
+    case OP_HASH: return hash_expression(e, type, a, b);
     case OP_DIV:
     case OP_REM: {
         const char *safe = bind(e, type, FORMAT(e, "(%s == 0) | (%s == -1) ? (%s)(1) : %s", b, b, type, b));
         return op == OP_REM ? FORMAT(e, "%s %% %s", a, safe)
                             : FORMAT(e, "%s == 0 ? (%s)(0) : %s == -1 ? %s : %s / %s", b, type, b, negated, a, safe);
     }
-    default:
-        return FORMAT(e, "as_%s(as_u%s(%s) %c as_u%s(%s))", type, type, a, symbol(op), type, b);
+    default: return FORMAT(e, "as_%s(as_u%s(%s) %c as_u%s(%s))", type, type, a, symbol(op), type, b);
     }
 }
 
@@ -114,8 +110,8 @@ Operand emit_select(Emitter *e, tn_dtype type, Operand condition, Operand a, Ope
 const char *emit_bf16_bits(Emitter *e, Operand x) {
     const char *type = vector_name(e, "uint", x.lanes), *bits = bind(e, type, FORMAT(e, "as_%s(%s)", type, x.text));
     return bind(e, type,
-                FORMAT(e, "%s != %s ? (%s)(0x7fc00000u) : (%s + 0x7fffu + (%s >> 16 & 1u)) & 0xffff0000u", x.text, x.text,
-                       type, bits, bits));
+                FORMAT(e, "%s != %s ? (%s)(0x7fc00000u) : (%s + 0x7fffu + (%s >> 16 & 1u)) & 0xffff0000u", x.text,
+                       x.text, type, bits, bits));
 }
 
 static Operand rounded_to_half(Emitter *e, Operand x, tn_dtype type) {
@@ -134,8 +130,9 @@ Operand emit_cast(Emitter *e, Operand x, tn_dtype from, tn_dtype to) {
     if (type_is_real(from) && to == TN_U8)
         return typed(e, to, x.lanes, FORMAT(e, "clamp(convert_%s_sat(%s), 0, 255)", type, x.text));
     if (type_is_real(from) && !type_is_real(to))
-        return typed(e, to, x.lanes, FORMAT(e, "%s(%s != %s) != 0 ? (%s)(0) : convert_%s_sat(%s)", FORMAT(e, "convert_%s", type),
-                                            x.text, x.text, type, type, x.text));
+        return typed(e, to, x.lanes,
+                     FORMAT(e, "%s(%s != %s) != 0 ? (%s)(0) : convert_%s_sat(%s)", FORMAT(e, "convert_%s", type),
+                            x.text, x.text, type, type, x.text));
     x = wrapped(e, to, x.lanes, FORMAT(e, x.lanes > 1 ? "convert_%s(%s)" : "(%s)%s", type, x.text));
     return type_is_half(to) ? rounded_to_half(e, x, to) : x;
 }

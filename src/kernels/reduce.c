@@ -20,7 +20,7 @@ static int choose_team(const Reduction *r) {
     int64_t wanted = 2 * (int64_t)r->e->program->plan->target.compute_units;
     /* Neighbouring work-items read neighbouring memory: a row's vectors, or for one column, its rows. */
     int64_t team = r->inner == 1 ? 32 : group_size / min64(power_of_two_above(r->inner / r->column_lanes), 32);
-    while (ceil_div(r->columns * team, group_size) < wanted && 4 * team <= rows)
+    while (team && ceil_div(r->columns * team, group_size) < wanted && 4 * team <= rows)
         team *= 2;
     while (team > 1 && 2 * team > rows)
         team /= 2;
@@ -35,8 +35,9 @@ static void write_rows(Reduction *r, Around column) {
     Emitter *e = r->e;
     int64_t rows = r->length / r->row_lanes, run = min64(r->run, r->length) / r->row_lanes;
     const char *type = counter_type(rows + run + r->team);
-    emit_line(e, "%s start = (%s)(%s) * %" PRId64 ", stop = start + %" PRId64 " < %" PRId64 " ? start + %" PRId64
-                 " : %" PRId64 ";",
+    emit_line(e,
+              "%s start = (%s)(%s) * %" PRId64 ", stop = start + %" PRId64 " < %" PRId64 " ? start + %" PRId64
+              " : %" PRId64 ";",
               type, type, index_text(e, column.at), run, run, rows, run, rows);
     if (e->program->rung == RUNG_TUNED)
         emit_line(e, "#pragma unroll %d", r->nodes.count > 4 || e->program->group_size == 1 ? 1 : 4);
@@ -69,7 +70,8 @@ static void across_team(Reduction *r, int first, int count) {
     int64_t bytes = 0;
     for (int i = 0; i < count; i++) {
         tn_dtype type = r->nodes.at[first + i]->type;
-        shared[i] = FORMAT(e, "((local %s *)(scratch + %" PRId64 "))", value_type(e, type, r->column_lanes), bytes / 64);
+        shared[i] =
+            FORMAT(e, "((local %s *)(scratch + %" PRId64 "))", value_type(e, type, r->column_lanes), bytes / 64);
         emit_line(e, "%s[item] = %s;", shared[i], r->totals[first + i].text);
         bytes += round_up((int64_t)group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
     }

@@ -118,7 +118,8 @@ static Index open_run(Emitter *e, Index run, int64_t chunk, int64_t length, Inde
     const char *end = FORMAT(e, "%" PRId64, length);
     if (chunk < length) {
         first = bind(e, type, index_text(e, index_combine(&e->algebra, run, chunk, index_constant(0))));
-        end = bind(e, type, FORMAT(e, "%s + %" PRId64 " < %s ? %s + %" PRId64 " : %s", first, chunk, end, first, chunk, end));
+        end = bind(e, type,
+                   FORMAT(e, "%s + %" PRId64 " < %s ? %s + %" PRId64 " : %s", first, chunk, end, first, chunk, end));
     } else if (length <= SHORT_REDUCTION && e->program->rung == RUNG_TUNED) {
         emit_line(e, "#pragma unroll %d", length == 25 ? 5 : 4);
     }
@@ -138,7 +139,8 @@ static Tally add_to_tally(Emitter *e, const Node *node, Tally tally, Operand val
         /* The best so far changes only for a better value or the first NaN. */
         Operand stays = emit_operation(e, OP_EQUAL, type, combined, tally.value);
         Operand here = {FORMAT(e, "(%s)(%s)", value_type(e, node->type, 1), index_text(e, offset)), 1};
-        here = emit_select(e, node->type, emit_operation(e, OP_EQUAL, type, tally.value, tally.value), here, tally.position);
+        here = emit_select(e, node->type, emit_operation(e, OP_EQUAL, type, tally.value, tally.value), here,
+                           tally.position);
         tally.position = emit_select(e, node->type, stays, tally.position, here);
     }
     tally.value = combined;
@@ -181,7 +183,8 @@ static Operand emit_product(Emitter *e, const Node *node, Index position) {
     Operand sum = declare(e, "total", node->type, 1, (Scalar){0});
     Index offset, k = open_run(e, matrix.outer, node->attr.chunk, depth, &offset);
     Operand a = emit_value(e, node->inputs[0], join_around(e, (Around){matrix.at, cell.at, k}, rows, depth), NULL);
-    Operand b = emit_value(e, node->inputs[1], join_around(e, (Around){matrix.at, cell.inner, k}, columns, depth), NULL);
+    Operand b =
+        emit_value(e, node->inputs[1], join_around(e, (Around){matrix.at, cell.inner, k}, columns, depth), NULL);
     emit_line(e, "%s += %s * %s;", sum.text, a.text, b.text);
     emit_close(e);
     return sum;
@@ -213,20 +216,13 @@ static Operand compute_value(Emitter *e, const Node *node, Index position, const
     if (op_is_view(node->op))
         return emit_view(e, node, position, mask);
     switch (node->op) {
-    case OP_CONST:
-        return constant(e, node->type, node->attr.value);
-    case OP_IOTA:
-        return emit_iota(e, node, position, mask);
-    case OP_CONCAT:
-        return emit_concat(e, node, position, mask);
-    case OP_GATHER:
-        return emit_gather(e, node, position, mask);
-    case OP_SCATTER:
-        return emit_scattered_sum(e, node, position);
-    case OP_GEMM:
-        return emit_product(e, node, position);
-    default:
-        return emit_reduction(e, node, position, mask);
+    case OP_CONST: return constant(e, node->type, node->attr.value);
+    case OP_IOTA: return emit_iota(e, node, position, mask);
+    case OP_CONCAT: return emit_concat(e, node, position, mask);
+    case OP_GATHER: return emit_gather(e, node, position, mask);
+    case OP_SCATTER: return emit_scattered_sum(e, node, position);
+    case OP_GEMM: return emit_product(e, node, position);
+    default: return emit_reduction(e, node, position, mask);
     }
 }
 

@@ -67,7 +67,8 @@ static Index overlap_source(Emitter *e, ViewSource *source, const Node *view, In
     if (attr->dilation == 1) {
         k = within(e, source, index_combine(algebra, term, attr->step, index_remainder(algebra, j, attr->step)),
                    lengths[1]);
-        window = within(e, source, index_combine(algebra, term, -1, index_quotient(algebra, j, attr->step)), lengths[0]);
+        window =
+            within(e, source, index_combine(algebra, term, -1, index_quotient(algebra, j, attr->step)), lengths[0]);
     } else {
         window = multiple(e, source, index_combine(algebra, term, -attr->dilation, j), attr->step, lengths[0]);
     }
@@ -97,7 +98,8 @@ ViewSource view_source(Emitter *e, const Node *view, Index position) {
         Index distance = index_combine(algebra, parts.at, 1, index_constant(-attr->start));
         parts.at = multiple(e, &source, distance, attr->step, length);
     } else if (view->op == OP_UNFOLD) {
-        parts.at = index_combine(algebra, parts.at, attr->step, index_combine(algebra, k, attr->dilation, index_constant(0)));
+        parts.at =
+            index_combine(algebra, parts.at, attr->step, index_combine(algebra, k, attr->dilation, index_constant(0)));
     } else {
         parts.at = overlap_source(e, &source, view, parts.at, k);
         length *= lengths[1];

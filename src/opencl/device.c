@@ -21,7 +21,7 @@ void device_notice(const OclDevice *device, const char *format, ...) {
         device->notifier.notice(device->notifier.user, message);
 }
 
-bool device_is_inherited(const OclDevice *device) {
+bool ocl_is_inherited(const OclDevice *device) {
     return device->process != os_process_id();
 }
 
@@ -31,7 +31,7 @@ static tn_status fork_error(Error *error) {
 }
 
 tn_status device_usable(const OclDevice *device, Error *error) {
-    if (device_is_inherited(device))
+    if (ocl_is_inherited(device))
         return fork_error(error);
     return device->session.queue ? TN_OK : error_set(error, TN_ERROR_DEVICE, "the device is lost");
 }
@@ -143,7 +143,7 @@ static void drop_pace(OclDevice *device) {
 }
 
 tn_status ocl_reopen(OclDevice *device, Error *error) {
-    if (device_is_inherited(device))
+    if (ocl_is_inherited(device))
         return fork_error(error);
     if (device->is_callers_queue)
         return error_set(error, TN_ERROR_DEVICE, "the caller's queue can't be replaced");
@@ -164,7 +164,7 @@ void ocl_close(OclDevice *device) {
         return;
     for (int i = 0; i < MAX_WORKERS; i++)
         worker_stop(&device->workers[i]);
-    if (!device_is_inherited(device)) {
+    if (!ocl_is_inherited(device)) {
         drop_pace(device);
         session_close(&device->session);
     }

@@ -21,6 +21,6 @@ struct OclDevice {
 void device_notice(const OclDevice *device, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Fails after a fork, and after a failed ocl_reopen. */
 tn_status device_usable(const OclDevice *device, Error *error);
-bool device_is_inherited(const OclDevice *device);
+
 
 #endif

@@ -41,6 +41,8 @@ tn_status ocl_open_queue(void *queue, OclNotifier notifier, OclDevice **device, 
 tn_status ocl_reopen(OclDevice *device, Error *error);
 void ocl_close(OclDevice *device);
 const OclInfo *ocl_info(const OclDevice *device);
+/* Whether this process was forked after the device was opened. */
+bool ocl_is_inherited(const OclDevice *device);
 
 tn_status ocl_buffer_create(OclDevice *device, size_t bytes, OclBuffer **buffer, Error *error);
 /* Retains a caller's cl_mem, after checking its context and that it holds `bytes`. */

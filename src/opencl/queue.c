@@ -36,7 +36,7 @@ tn_status ocl_buffer_wrap(OclDevice *device, void *memory, size_t bytes, OclBuff
 }
 
 void ocl_buffer_release(OclDevice *device, OclBuffer *buffer) {
-    if (buffer && !device_is_inherited(device))
+    if (buffer && !ocl_is_inherited(device))
         device->session.cl.ReleaseMemObject(buffer);
 }
 
@@ -82,7 +82,7 @@ tn_status ocl_pace(OclDevice *device, Error *error) {
 }
 
 void ocl_program_release(OclDevice *device, OclProgram *program) {
-    if (program && !device_is_inherited(device))
+    if (program && !ocl_is_inherited(device))
         device->session.cl.ReleaseProgram(program);
 }
 
@@ -97,7 +97,7 @@ tn_status ocl_kernel_create(OclDevice *device, OclProgram *program, OclKernel **
 }
 
 void ocl_kernel_release(OclDevice *device, OclKernel *kernel) {
-    if (kernel && !device_is_inherited(device))
+    if (kernel && !ocl_is_inherited(device))
         device->session.cl.ReleaseKernel(kernel);
 }
 

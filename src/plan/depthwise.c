@@ -61,7 +61,8 @@ Placed lower_depthwise(const Contraction *c) {
     if (c->role == ROLE_X) {
         w = backward_weights(c, w);
         w = node_reshape(w, TN_DIMS(c->groups, w->shape.at[1], w->shape.at[3]));
-        result.node = interleave_phases(c, node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, c->backward), w), 2, 0));
+        result.node =
+            interleave_phases(c, node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, c->backward), w), 2, 0));
         return result;
     }
     tn_dims shape = TN_DIMS(c->batch, c->groups, 1);

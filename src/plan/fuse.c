@@ -9,7 +9,7 @@ typedef struct Walk {
     Plan *plan;
     int *seen; /* by node id, twice: for in step and not */
     int stamp;
-    const Task *task;   /* whose members are looked through, or NULL */
+    const Task *task;    /* whose members are looked through, or NULL */
     NodeList recomputed; /* materialised nodes that are looked through too */
     InputList inputs;
     Task **pooled_by; /* by node id: the task of a short reduction of that node */
@@ -119,8 +119,9 @@ static bool takes_reduction(const Plan *plan, const Task *task, const Node *node
     if (op_finds_position(node->op) || (anchor && op_finds_position(anchor->op)))
         return false;
     if (task->kind == TASK_GEMM)
-        return task_reductions(task) < MOST_COLUMN_SUMS && node->op == OP_SUM && node->type == anchor->type && rows->at[1] == anchor->shape.at[2] &&
-               rows->at[2] == anchor->shape.at[3] && node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
+        return task_reductions(task) < MOST_COLUMN_SUMS && node->op == OP_SUM && node->type == anchor->type &&
+               rows->at[1] == anchor->shape.at[2] && rows->at[2] == anchor->shape.at[3] &&
+               node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
     return !anchor || (dims_equal(*rows, anchor->inputs[0]->shape) && node->attr.chunk == anchor->attr.chunk);
 }
 
@@ -135,7 +136,8 @@ static int joining_stage(const Plan *plan, const Task *task, const Node *node, I
         *(stage_of(task, inputs.at[i].node) == STAGE_WIDE ? &reads_wide : &reads_reduced) = true;
     }
     int arguments = task->members.count + task->inputs.count + inputs.count;
-    if (task->kind == TASK_SCATTER || task->members.count >= MOST_MEMBERS || arguments >= plan->target.max_arguments / 2)
+    if (task->kind == TASK_SCATTER || task->members.count >= MOST_MEMBERS ||
+        arguments >= plan->target.max_arguments / 2)
         return -1;
     if (reads_reduced)
         return !reads_wide && task->kind == TASK_REDUCE && kind_of(node) == TASK_MAP ? STAGE_AFTER : -1;

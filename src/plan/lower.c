@@ -134,7 +134,8 @@ static Placed lower_view(const Node *node, Placed x) {
     } else if (node->op == OP_PAD) {
         Attributes moved = *attr;
         moved.axis = axis;
-        x.node = graph_node(x.node->graph, OP_PAD, node->type, shape_in_order(node->shape, x.order), &x.node, 1, &moved);
+        x.node =
+            graph_node(x.node->graph, OP_PAD, node->type, shape_in_order(node->shape, x.order), &x.node, 1, &moved);
     } else {
         x.node = node_unfold(x.node, axis, node->shape.at[attr->axis + 1], attr->step, attr->dilation);
         for (int i = 0; i < x.order.count; i++)
@@ -180,14 +181,10 @@ static Placed lower_other(Plan *plan, Placed *placed, const Node *node) {
     if (op_is_reduction(node->op))
         return lower_reduction(plan, node, first);
     switch (node->op) {
-    case OP_CONCAT:
-        return lower_concat(plan, placed, node);
-    case OP_FOLD:
-        return lower_fold(plan, node, first);
-    case OP_CONTRACT:
-        return lower_contraction(plan, node, first, last);
-    default:
-        return lower_indexing(node, *first, last);
+    case OP_CONCAT: return lower_concat(plan, placed, node);
+    case OP_FOLD: return lower_fold(plan, node, first);
+    case OP_CONTRACT: return lower_contraction(plan, node, first, last);
+    default: return lower_indexing(node, *first, last);
     }
 }
 

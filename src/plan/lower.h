@@ -18,9 +18,9 @@ typedef struct Placed {
     int64_t distinct; /* elements that are not repeats of others */
     Claim claim;
     Width width;
-    Node *origin;           /* the newest node, other than elementwise ones, that it reads position by position */
-    int slices;             /* of it, in the original graph */
-    bool meets_transposed;  /* it was multiplied by weights that lie in memory as [in, out] */
+    Node *origin;          /* the newest node, other than elementwise ones, that it reads position by position */
+    int slices;            /* of it, in the original graph */
+    bool meets_transposed; /* it was multiplied by weights that lie in memory as [in, out] */
 } Placed;
 
 /* The node with its axes in another order. */

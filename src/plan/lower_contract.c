@@ -161,7 +161,8 @@ static Placed lower_weight_gradient(const Contraction *c) {
     Node *x = node_move_axis(window_operand(c, ROLE_X, c->forward), 1, 2);
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
-    bool planes_first = c->form == GEMM_VECTORS ? c->taps == 1 : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
+    bool planes_first =
+        c->form == GEMM_VECTORS ? c->taps == 1 : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
     w = node_slice(node_reshape(w, dims_insert(shape, out_axis, y->shape.at[1])), out_axis, 0, 1, c->out_planes);
@@ -198,7 +199,9 @@ static Placed lower_by_kind(const Contraction *c) {
         return lower_matrix_product(c);
     if (c->groups > 1 && c->in_planes == 1 && c->out_planes == 1)
         return lower_depthwise(c);
-    return c->role == ROLE_Y ? lower_forward(c) : c->role == ROLE_X ? lower_input_gradient(c) : lower_weight_gradient(c);
+    return c->role == ROLE_Y   ? lower_forward(c)
+           : c->role == ROLE_X ? lower_input_gradient(c)
+                               : lower_weight_gradient(c);
 }
 
 Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *second) {

@@ -57,14 +57,11 @@ static int own_operations(const Node *node) {
     case OP_POW:
     case OP_ATAN2:
     case OP_REM:
-    case OP_HASH:
-        return 2 * CHEAP;
+    case OP_HASH: return 2 * CHEAP;
     case OP_DIV:
     case OP_SQRT:
-    case OP_GATHER:
-        return CHEAP / 2;
-    default:
-        return op_is_elementwise(node->op);
+    case OP_GATHER: return CHEAP / 2;
+    default: return op_is_elementwise(node->op);
     }
 }
 

@@ -148,7 +148,8 @@ void plan_slots(Plan *plan) {
             continue;
         for (int j = 0; j < i; j++) {
             const Buffer *other = plan->buffers.at[j];
-            if (other->slot >= 0 && other->first_launch <= buffer->last_launch && buffer->first_launch <= other->last_launch)
+            if (other->slot >= 0 && other->first_launch <= buffer->last_launch &&
+                buffer->first_launch <= other->last_launch)
                 blocked_for[other->slot] = i;
         }
         buffer->slot = plan->slot_bytes.count - 1;

@@ -12,7 +12,8 @@ typedef struct Queue {
 } Queue;
 
 static bool is_small(const Queue *queue, const Task *task) {
-    return queue->plan->target.fuses && task->kind <= TASK_REDUCE && task_bytes(queue->plan, task) <= queue->small_limit;
+    return queue->plan->target.fuses && task->kind <= TASK_REDUCE &&
+           task_bytes(queue->plan, task) <= queue->small_limit;
 }
 
 static void make_ready(Queue *queue, Task *task) {
@@ -60,7 +61,8 @@ void plan_order(Plan *plan) {
             make_ready(&queue, plan->tasks.at[i]);
     }
     for (int first = 0; queue.small.count || queue.large.count;) {
-        while (first < plan->tasks.count && (plan->tasks.at[first]->waiting < 0 || is_small(&queue, plan->tasks.at[first])))
+        while (first < plan->tasks.count &&
+               (plan->tasks.at[first]->waiting < 0 || is_small(&queue, plan->tasks.at[first])))
             first++;
         bool large_is_due = first < plan->tasks.count && plan->tasks.at[first]->waiting == 0;
         if (queue.small.count && (!large_is_due || queue.small_bytes > 8 * queue.small_limit)) {

@@ -8,7 +8,8 @@ void plan_lower(Plan *plan, const Assignment *assignments, int count);
 /* Gives the materialised nodes, oldest first. */
 NodeList plan_materialise(Plan *plan);
 void plan_fuse(Plan *plan, NodeList materialised);
-/* Gives each value its buffer. An assignment overwrites its target where that is safe, and is copied there otherwise. */
+/* Gives each value its buffer. An assignment overwrites its target where that is safe, and is copied there otherwise.
+ */
 void plan_buffers(Plan *plan);
 void plan_order(Plan *plan);
 void plan_slots(Plan *plan);

@@ -19,11 +19,10 @@ static const Tile fma_tiles[] = {{128, 128, 8, 8, 2}, {128, 64, 8, 8, 2}, {64, 1
                                  {256, 32, 8, 8, 2},  {128, 32, 8, 4, 2}, {64, 64, 8, 4, 2},  {64, 64, 4, 4, 2},
                                  {128, 16, 4, 4, 2},  {32, 64, 4, 4, 2},  {64, 32, 4, 4, 2},  {32, 32, 4, 4, 2},
                                  {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1}};
-static const Tile mma_tiles[] = {{128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3},
-                                 {128, 128, 64, 32, 3}, {256, 64, 64, 64, 2},  {128, 64, 64, 32, 3},
-                                 {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},   {128, 32, 32, 32, 3},
-                                 {256, 32, 64, 32, 3},  {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},
-                                 {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4}};
+static const Tile mma_tiles[] = {
+    {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3}, {256, 64, 64, 64, 2},
+    {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},   {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},
+    {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},   {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4}};
 static const Tile wgmma_tiles[] = {{128, 256, 64, 256, 4}, {256, 128, 128, 128, 4}, {128, 128, 64, 128, 3},
                                    {128, 192, 64, 192, 4}, {256, 64, 128, 64, 4},   {128, 64, 64, 64, 4},
                                    {128, 64, 64, 64, 3},   {64, 128, 64, 128, 4},   {64, 64, 64, 64, 4},
@@ -81,7 +80,8 @@ static double gpu_cycles(const Target *target, const GemmProblem *p, const GemmS
     double alone = steps * fmax(step_cycles(s), 900.0 / (double)max64(s->stages - 1, 1)) + area / 4 + 2500;
     double cycles = fmax((double)load * busy + 2500, (double)ceil_div(load, room) * alone);
     double partials = (double)(splits * p->groups * p->rows * p->columns);
-    return cycles + (splits > 1 ? (p->role == ROLE_W ? 1000 : 6000) + partials * 8 / (16.0 * target->compute_units) : 0);
+    return cycles +
+           (splits > 1 ? (p->role == ROLE_W ? 1000 : 6000) + partials * 8 / (16.0 * target->compute_units) : 0);
 }
 
 static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) {
@@ -116,7 +116,8 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
     if (!fits(target, p, &s))
         return;
     double fewest = INFINITY;
-    int64_t most = min64(ceil_div(p->depth, 2 * (int64_t)tile_k), 8 * (int64_t)target->compute_units / count_tiles(p, &s));
+    int64_t most =
+        min64(ceil_div(p->depth, 2 * (int64_t)tile_k), 8 * (int64_t)target->compute_units / count_tiles(p, &s));
     for (s.splits = 1; s.splits <= max64(most, 1); s.splits++) {
         double cycles = gpu_cycles(target, p, &s);
         if (cycles < fewest) {

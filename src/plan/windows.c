@@ -86,7 +86,8 @@ Node *interleave_phases(const Contraction *c, Node *result) {
     for (int axis = 0; axis < spatial; axis++) {
         const Sweep *forward = &c->forward[axis];
         bool spreads = forward->size == 1;
-        x = node_pad(x, 1 + axis, spreads ? -forward->padding : 0, spreads ? forward->stride : 1, c->in_lengths[axis], 0);
+        x = node_pad(x, 1 + axis, spreads ? -forward->padding : 0, spreads ? forward->stride : 1, c->in_lengths[axis],
+                     0);
     }
     return x;
 }

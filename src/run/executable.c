@@ -82,9 +82,9 @@ static double needed_bytes(const Plan *plan) {
 
 static tn_status lack_of_memory(const Executable *executable, Error *error) {
     const OclInfo *info = ocl_info(executable->runtime->device);
-    return error_set(error, TN_ERROR_MEMORY, "the device lacks memory: this work needs %lld MB, and %s has %lld MB in all",
-                     (long long)(needed_bytes(executable->plan) / 1e6) + 1, info->name,
-                     (long long)(info->memory_bytes / 1000000));
+    return error_set(
+        error, TN_ERROR_MEMORY, "the device lacks memory: this work needs %lld MB, and %s has %lld MB in all",
+        (long long)(needed_bytes(executable->plan) / 1e6) + 1, info->name, (long long)(info->memory_bytes / 1000000));
 }
 
 static tn_status upload_stored(const Plan *plan, Error *trouble) {
@@ -205,12 +205,13 @@ tn_status executable_create(Runtime *runtime, const Assignment *assignments, int
     Executable *made = malloc(sizeof *made);
     if (!made)
         return error_out_of_memory(runtime->error);
-    *made = (Executable){.runtime = runtime, .references = 1, .next = runtime->executables, .link = &runtime->executables};
+    *made =
+        (Executable){.runtime = runtime, .references = 1, .next = runtime->executables, .link = &runtime->executables};
     if (made->next)
         made->next->link = &made->next;
     runtime->executables = made;
-    tn_status status =
-        runtime->device ? plan_for_device(made, assignments, count, precision) : hold_for_host(made, assignments, count);
+    tn_status status = runtime->device ? plan_for_device(made, assignments, count, precision)
+                                       : hold_for_host(made, assignments, count);
     if (status)
         executable_unreference(made);
     else

@@ -58,8 +58,8 @@ typedef LIST(Unit) UnitList;
 struct Executable {
     Runtime *runtime;
     int references;
-    Plan *plan;         /* NULL on the host, */
-    Node **ends;        /* where these are the values, then the targets */
+    Plan *plan;  /* NULL on the host, */
+    Node **ends; /* where these are the values, then the targets */
     int count;
     Arena arena;
     UnitList units;
@@ -155,7 +155,8 @@ void ladder_release_programs(Runtime *runtime);
 
 /* trial.c: a unit's kernel on made-up data of its own. */
 typedef struct Trial Trial;
-tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **trial, Error *trouble);
+tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **trial,
+                      Error *trouble);
 /* Runs it, and compares samples with the host. A wrong result is TN_ERROR_NUMERIC. */
 tn_status trial_check(Trial *trial, Error *trouble);
 void trial_end(Trial *trial);

@@ -76,7 +76,8 @@ static tn_status apply(Runtime *runtime, Entry entry, Error *trouble) {
     }
     storage->uploaded = storage->changed = true;
     tn_status status = memory_allocate(runtime, &storage->memory, trouble);
-    return status ? status : memory_write(runtime, &storage->memory, 0, entry.data, storage->memory.bytes, false, trouble);
+    return status ? status
+                  : memory_write(runtime, &storage->memory, 0, entry.data, storage->memory.bytes, false, trouble);
 }
 
 static tn_status catch_up(Runtime *runtime, Error *trouble) {
@@ -120,7 +121,7 @@ void device_restart(Runtime *runtime) {
 static bool may_recover(Runtime *runtime, const Error *trouble, int *lacks_of_memory) {
     *lacks_of_memory += trouble->status == TN_ERROR_MEMORY;
     if (!runtime->device || runtime->borrowed_queue || runtime->strict || *lacks_of_memory > 2 ||
-        (trouble->status != TN_ERROR_DEVICE && trouble->status != TN_ERROR_MEMORY) || !ocl_is_usable(runtime->device))
+        (trouble->status != TN_ERROR_DEVICE && trouble->status != TN_ERROR_MEMORY) || ocl_is_inherited(runtime->device))
         return false;
     if (trouble->status == TN_ERROR_DEVICE && !runtime->recoveries++)
         runtime_notice(runtime, "the device failed (%s); going on from the last good state", trouble->message);
@@ -133,7 +134,7 @@ tn_status with_recovery(Runtime *runtime, Action action, void *argument) {
     for (int lacks_of_memory = 0;;) {
         Error trouble;
         error_clear(&trouble);
-        if (runtime->broken && ocl_is_usable(runtime->device))
+        if (runtime->broken && !ocl_is_inherited(runtime->device))
             device_restart(runtime);
         tn_status status = catch_up(runtime, &trouble);
         if (!status && action)
@@ -204,7 +205,7 @@ tn_status journal_add(Runtime *runtime, Entry entry) {
     status = with_recovery(runtime, paces ? pace : NULL, runtime);
     journal->next_pace = paces ? now + PACE_SECONDS : journal->next_pace;
     if (status && journal->count) {
-        if (runtime->broken && ocl_is_usable(runtime->device))
+        if (runtime->broken && !ocl_is_inherited(runtime->device))
             device_restart(runtime);
         release_entry(journal->entries[--journal->count]);
         journal->cursor = (int)min64(journal->cursor, journal->count);

@@ -69,7 +69,8 @@ static tn_status generate_apart(Arena *arena, void *argument) {
     jmp_buf *outer = generation->keep->escape;
     generation->keep->escape = NULL;
     char *source = arena_printf(generation->keep, "%s", kernel.source ? kernel.source : "");
-    kernel.arguments.at = arena_copy(generation->keep, kernel.arguments.at, (size_t)kernel.arguments.count * sizeof(Argument));
+    kernel.arguments.at =
+        arena_copy(generation->keep, kernel.arguments.at, (size_t)kernel.arguments.count * sizeof(Argument));
     generation->keep->escape = outer;
     kernel.source = kernel.source ? source : NULL;
     unit->kernel = kernel;
@@ -80,7 +81,8 @@ static void generate(Runtime *runtime, Arena *arena, const Plan *plan, Unit *uni
     if (arena_call(generate_apart, &(Generation){arena, plan, unit}, &(Error){0}))
         longjmp(*arena->escape, 1);
     const char *source = unit->kernel.source;
-    unit->compiled = find_compiled(runtime, arena, hash_string(unit->rung, source ? source : describe_tasks(arena, plan, unit->tasks)));
+    unit->compiled = find_compiled(runtime, arena,
+                                   hash_string(unit->rung, source ? source : describe_tasks(arena, plan, unit->tasks)));
     if (!source)
         condemn(unit->compiled, "it exceeds the device's limits", "");
     else if (unit->kernel.uses_f64 && !runtime->target.has_f64)
@@ -99,7 +101,9 @@ static void build_missing(Runtime *runtime, Arena *arena, UnitList units) {
             continue;
         LIST_PUSH(arena, built, unit->compiled);
         LIST_PUSH(arena, builds,
-                  ((OclBuild){.source = unit->kernel.source, .group_size = unit->kernel.group_size, .items = unit->kernel.items}));
+                  ((OclBuild){.source = unit->kernel.source,
+                              .group_size = unit->kernel.group_size,
+                              .items = unit->kernel.items}));
     }
     if (builds.count)
         ocl_build(runtime->device, builds.at, builds.count);
@@ -191,7 +195,8 @@ static void step_down(Runtime *runtime, Arena *arena, Unit unit, UnitList *next)
     bool splits = unit.tasks.count > 1;
     Rung rung = splits ? RUNG_TUNED : unit.kernel.uses_f64 && !runtime->target.has_f64 ? RUNG_HOST : unit.rung + 1;
     for (int i = 0; i < unit.tasks.count; i++)
-        LIST_PUSH(arena, *next, ((Unit){.tasks = {unit.tasks.at + i, 1, 1}, .rung = rung, .demoted_for = unit.demoted_for}));
+        LIST_PUSH(arena, *next,
+                  ((Unit){.tasks = {unit.tasks.at + i, 1, 1}, .rung = rung, .demoted_for = unit.demoted_for}));
 }
 
 /* One notice for the worst step down so far, however many kernels take it. */
@@ -212,8 +217,8 @@ static void report(Runtime *runtime, Arena *arena, const Plan *plan, UnitList un
     if (!worst || (int)worst->rung < runtime->rungs_reported)
         return;
     runtime->rungs_reported = (int)worst->rung + 1;
-    runtime_notice(runtime, "%d of %d kernels run more slowly than planned; \"%s\" runs %s, as %s", demoted, units.count,
-                   describe_tasks(arena, plan, worst->tasks), outcomes[worst->rung], worst->demoted_for);
+    runtime_notice(runtime, "%d of %d kernels run more slowly than planned; \"%s\" runs %s, as %s", demoted,
+                   units.count, describe_tasks(arena, plan, worst->tasks), outcomes[worst->rung], worst->demoted_for);
 }
 
 tn_status ladder_settle(Runtime *runtime, Arena *arena, const Plan *plan, UnitList *units, Error *trouble) {

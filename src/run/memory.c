@@ -18,7 +18,8 @@ tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble) {
     memory->pieces = calloc(count + 1, sizeof(OclBuffer *));
     tn_status status = memory->pieces ? TN_OK : error_out_of_memory(trouble);
     for (size_t i = 0; i < count && !status; i++)
-        status = ocl_buffer_create(runtime->device, smaller(piece, memory->bytes - i * piece), &memory->pieces[i], trouble);
+        status =
+            ocl_buffer_create(runtime->device, smaller(piece, memory->bytes - i * piece), &memory->pieces[i], trouble);
     if (status)
         memory_free(runtime, memory);
     return status;
@@ -36,7 +37,8 @@ tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, voi
     tn_status status = TN_OK;
     for (size_t done = 0, part; done < bytes && !status; done += part, offset += part) {
         part = smaller(bytes - done, piece - offset % piece);
-        status = ocl_read(runtime->device, memory->pieces[offset / piece], offset % piece, (char *)data + done, part, trouble);
+        status = ocl_read(runtime->device, memory->pieces[offset / piece], offset % piece, (char *)data + done, part,
+                          trouble);
     }
     return status;
 }
@@ -58,8 +60,9 @@ tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *bloc
     tn_status status = TN_OK;
     for (size_t done = 0, part; done < memory->bytes && !status; done += part) {
         part = smaller(memory->bytes - done, doubles && done ? done : bytes);
-        status = doubles && done ? ocl_copy(runtime->device, memory->pieces[0], done, memory->pieces[0], 0, part, trouble)
-                                 : memory_write(runtime, memory, done, block, part, true, trouble);
+        status = doubles && done
+                     ? ocl_copy(runtime->device, memory->pieces[0], done, memory->pieces[0], 0, part, trouble)
+                     : memory_write(runtime, memory, done, block, part, true, trouble);
     }
     return status;
 }

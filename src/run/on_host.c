@@ -47,8 +47,8 @@ static tn_status send(const Visit *visit, const Node *node, void *data) {
     if (value->stored_type != node->type)
         convert(data, node->type, data, value->stored_type, node->size);
     return memory_write(visit->runtime, visit->memory_of(value->buffer, visit->user),
-                        (size_t)value->offset * tn_dtype_size(value->stored_type), data, stored_bytes(visit->plan, node),
-                        true, visit->trouble);
+                        (size_t)value->offset * tn_dtype_size(value->stored_type), data,
+                        stored_bytes(visit->plan, node), true, visit->trouble);
 }
 
 static const void *fetched(const Node *node, void *user) {

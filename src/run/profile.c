@@ -26,7 +26,8 @@ static double copy_rate(Runtime *runtime) {
     double best = INFINITY;
     for (int round = 0; round < 4 && !memory_allocate(runtime, &memory, &ignored); round++) {
         double start = os_seconds();
-        if (!ocl_copy(runtime->device, memory.pieces[0], round % 2 * half, memory.pieces[0], half - round % 2 * half, half, &ignored) &&
+        if (!ocl_copy(runtime->device, memory.pieces[0], round % 2 * half, memory.pieces[0], half - round % 2 * half,
+                      half, &ignored) &&
             !ocl_finish(runtime->device, &ignored))
             best = fmin(best, os_seconds() - start);
     }
@@ -41,7 +42,8 @@ static double arithmetic_rate(Runtime *runtime, Arena *arena, bool matrix_units)
     const char *kind = matrix_units ? "MMA \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\""
                        : lanes > 1  ? arena_printf(arena, "VECTOR float%d", lanes)
                                     : "VECTOR float";
-    OclBuild build = {.source = arena_printf(arena, "#define ROUNDS %d\n#define %s\n%s", ROUNDS, kind, skeleton_ceilings),
+    OclBuild build = {.source =
+                          arena_printf(arena, "#define ROUNDS %d\n#define %s\n%s", ROUNDS, kind, skeleton_ceilings),
                       .group_size = target->is_cpu ? 1 : (size_t)min64(target->group_size, 128)};
     build.items = (size_t)target->compute_units * (target->is_cpu ? 256 : 24 * build.group_size);
     Memory memory = {.bytes = build.items * (size_t)lanes * sizeof(float)};
@@ -50,7 +52,8 @@ static double arithmetic_rate(Runtime *runtime, Arena *arena, bool matrix_units)
     ocl_build(runtime->device, &build, 1);
     if (!build.program)
         return INFINITY;
-    bool failed = memory_allocate(runtime, &memory, &ignored) || ocl_kernel_create(runtime->device, build.program, &kernel, &ignored) ||
+    bool failed = memory_allocate(runtime, &memory, &ignored) ||
+                  ocl_kernel_create(runtime->device, build.program, &kernel, &ignored) ||
                   ocl_set_buffer(runtime->device, kernel, 0, memory.pieces[0], &ignored) ||
                   time_launches(runtime, kernel, build.items, build.group_size, &seconds, &ignored);
     if (kernel)
@@ -94,7 +97,8 @@ static tn_status report_units(Arena *arena, void *argument) {
             seconds[i] = executable->units.at[earlier].compiled == unit->compiled ? seconds[earlier] : 0;
         if (unit->rung == RUNG_HOST)
             continue;
-        tn_status status = seconds[i] ? TN_OK : trial_time(executable->runtime, executable->plan, unit, &seconds[i], profile->trouble);
+        tn_status status =
+            seconds[i] ? TN_OK : trial_time(executable->runtime, executable->plan, unit, &seconds[i], profile->trouble);
         if (status)
             return status;
         tn_launch_profile launch = describe_unit(profile, arena, unit, seconds[i]);
@@ -111,5 +115,6 @@ static tn_status run_profile(void *argument, Error *trouble) {
 }
 
 tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user) {
-    return with_recovery(executable->runtime, run_profile, &(Profile){.executable = executable, .handler = handler, .user = user});
+    return with_recovery(executable->runtime, run_profile,
+                         &(Profile){.executable = executable, .handler = handler, .user = user});
 }

@@ -87,18 +87,12 @@ bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) {
 
 int64_t runtime_count(const Runtime *runtime, tn_counter counter) {
     switch (counter) {
-    case TN_COUNT_FALLBACKS:
-        return runtime->fallbacks;
-    case TN_COUNT_KERNELS:
-        return runtime->kernels;
-    case TN_COUNT_BYTES:
-        return runtime->bytes;
-    case TN_COUNT_PEAK_BYTES:
-        return runtime->peak_bytes;
-    case TN_COUNT_RECOVERIES:
-        return runtime->recoveries;
-    default:
-        return 0;
+    case TN_COUNT_FALLBACKS: return runtime->fallbacks;
+    case TN_COUNT_KERNELS: return runtime->kernels;
+    case TN_COUNT_BYTES: return runtime->bytes;
+    case TN_COUNT_PEAK_BYTES: return runtime->peak_bytes;
+    case TN_COUNT_RECOVERIES: return runtime->recoveries;
+    default: return 0;
     }
 }
 

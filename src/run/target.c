@@ -38,19 +38,21 @@ void target_describe(Runtime *runtime) {
     const OclInfo *info = ocl_info(runtime->device);
     int capability = info->nvidia_capability;
     Target *target = &runtime->target;
-    *target = (Target){
-        .is_cpu = info->kind == OCL_CPU,
-        .has_f64 = info->has_f64,
-        .best_form = info->kind == OCL_CPU ? GEMM_VECTORS : capability == 90 ? GEMM_WGMMA : capability >= 80 ? GEMM_MMA : GEMM_FMA,
-        .compute_units = (int)max64(info->compute_units, 1),
-        .vector_width = (int)clamp64(power_of_two_above(info->vector_width), 4, 16),
-        .group_size = (int)power_of_two_above(clamp64(info->max_group_size, 1, 512) + 1) / 2,
-        .max_arguments = (int)clamp64(info->max_argument_bytes / 8, 4, 256),
-        .capability = capability,
-        .local_bytes = capability >= 80 ? nvidia_local_bytes(capability) : info->local_bytes,
-        .piece_bytes = power_of_two_above(max64(info->max_buffer_bytes, 4096) + 1) / 2,
-        .recall = recall_schedule,
-        .user = runtime};
+    *target = (Target){.is_cpu = info->kind == OCL_CPU,
+                       .has_f64 = info->has_f64,
+                       .best_form = info->kind == OCL_CPU ? GEMM_VECTORS
+                                    : capability == 90    ? GEMM_WGMMA
+                                    : capability >= 80    ? GEMM_MMA
+                                                          : GEMM_FMA,
+                       .compute_units = (int)max64(info->compute_units, 1),
+                       .vector_width = (int)clamp64(power_of_two_above(info->vector_width), 4, 16),
+                       .group_size = (int)power_of_two_above(clamp64(info->max_group_size, 1, 512) + 1) / 2,
+                       .max_arguments = (int)clamp64(info->max_argument_bytes / 8, 4, 256),
+                       .capability = capability,
+                       .local_bytes = capability >= 80 ? nvidia_local_bytes(capability) : info->local_bytes,
+                       .piece_bytes = power_of_two_above(max64(info->max_buffer_bytes, 4096) + 1) / 2,
+                       .recall = recall_schedule,
+                       .user = runtime};
     apply_settings(target);
 }
 
@@ -75,8 +77,9 @@ static bool choose_largest(void *target, const GemmProblem *problem, GemmSchedul
     int count = schedule_candidates(target, problem, candidates);
     *schedule = candidates[0];
     for (int i = 1; i < count; i++)
-        if (candidates[i].form > schedule->form || (candidates[i].form == schedule->form &&
-                                                     schedule_local_bytes(problem, &candidates[i]) > schedule_local_bytes(problem, schedule)))
+        if (candidates[i].form > schedule->form ||
+            (candidates[i].form == schedule->form &&
+             schedule_local_bytes(problem, &candidates[i]) > schedule_local_bytes(problem, schedule)))
             *schedule = candidates[i];
     schedule->splits = 1;
     return true;
@@ -88,15 +91,18 @@ static tn_status try_product(void *argument, Error *trouble) {
     Graph graph = {.error = trouble};
     Node *stored[3];
     for (int i = 0; i < 3; i++)
-        stored[i] = graph_node(&graph, OP_STORED, TN_BF16, i == 1 ? TN_DIMS(1, 512, 512) : TN_DIMS(512, 1, 512), NULL, 0,
-                               &(Attributes){.serial = i});
-    Assignment product = {stored[2], node_contract(ROLE_Y, stored[0], stored[1], TN_DIMS(512, 1, 512), &(Geometry){{0}, {0}, {0}})};
+        stored[i] = graph_node(&graph, OP_STORED, TN_BF16, i == 1 ? TN_DIMS(1, 512, 512) : TN_DIMS(512, 1, 512), NULL,
+                               0, &(Attributes){.serial = i});
+    Assignment product = {
+        stored[2], node_contract(ROLE_Y, stored[0], stored[1], TN_DIMS(512, 1, 512), &(Geometry){{0}, {0}, {0}})};
     target.recall = choose_largest;
     target.user = &target;
     probe->trouble = trouble;
     probe->plan = NULL;
     probe->works = false;
-    tn_status status = product.target && product.value ? plan_create(&product, 1, &target, TN_PRECISION_BF16, &probe->plan, trouble) : TN_ERROR_MEMORY;
+    tn_status status = product.target && product.value
+                           ? plan_create(&product, 1, &target, TN_PRECISION_BF16, &probe->plan, trouble)
+                           : TN_ERROR_MEMORY;
     if (!status && probe->runtime->device)
         status = arena_call(judge_plan, probe, trouble);
     plan_free(probe->plan);
@@ -106,7 +112,8 @@ static tn_status try_product(void *argument, Error *trouble) {
 
 void target_probe(Runtime *runtime, tn_precision precision) {
     Target *target = &runtime->target;
-    if (runtime->units_probed || precision == TN_PRECISION_FP32 || precision == TN_PRECISION_FP64 || target->emulates_units)
+    if (runtime->units_probed || precision == TN_PRECISION_FP32 || precision == TN_PRECISION_FP64 ||
+        target->emulates_units)
         return;
     runtime->units_probed = true;
     GemmForm hoped = target->best_form;

@@ -64,7 +64,8 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     const Value *value = value_of(trial->plan, node);
     if (find_patterned(trial, value->buffer))
         return;
-    Patterned made = {value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value->stored_type};
+    Patterned made = {
+        value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value->stored_type};
     for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
         uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
         if (type_is_real(node->type))
@@ -75,7 +76,8 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     LIST_PUSH(trial->arena, trial->buffers, made);
 }
 
-tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **made, Error *trouble) {
+tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **made,
+                      Error *trouble) {
     Trial *trial = ARENA_NEW(arena, Trial, 1);
     trial->runtime = runtime;
     trial->arena = arena;
@@ -98,7 +100,8 @@ tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Un
         scalars_store(trial->whole, buffer->type, 0, buffer->pattern, PERIOD);
         status = memory_allocate(runtime, &buffer->memory, trouble);
         if (!status)
-            status = memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->type), trouble);
+            status =
+                memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->type), trouble);
     }
     return status ? status : bind_kernel(runtime, unit, trial_memory, trial, &trial->kernel, trouble);
 }
@@ -142,9 +145,12 @@ static tn_status check_output(Trial *trial, const Node *node, int64_t work, Erro
     int64_t samples = min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS), limit = trial->estimator.work + work;
     for (int64_t i = 0; i < samples && !status && (!i || trial->estimator.work < limit); i++) {
         /* Edges go wrong most often. */
-        int64_t position = i == 0 ? node->size - 1 : i == 1 ? 0 : (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
+        int64_t position = i == 0   ? node->size - 1
+                           : i == 1 ? 0
+                                    : (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
         if (!whole)
-            status = memory_read(trial->runtime, memory, start + (size_t)position * element, trial->whole, element, trouble);
+            status =
+                memory_read(trial->runtime, memory, start + (size_t)position * element, trial->whole, element, trouble);
         Scalar found = {0};
         scalars_load(trial->whole, value->stored_type, whole ? position : 0, &found, 1);
         Estimate wanted = host_estimate(&trial->estimator, node, position);
@@ -169,7 +175,8 @@ tn_status trial_check(Trial *trial, Error *trouble) {
             written += task->members.at[j].written;
         for (int j = 0; j < task->members.count && !status; j++)
             if (task->members.at[j].written)
-                status = check_output(trial, task->members.at[j].node, WORK_FOR_KERNEL / unit->tasks.count / written, trouble);
+                status = check_output(trial, task->members.at[j].node, WORK_FOR_KERNEL / unit->tasks.count / written,
+                                      trouble);
     }
     return status;
 }

@@ -1,5 +1,6 @@
 /* The search for faster schedules. A schedule shapes the plan around it, so each round plans the whole step again, with
- * every product's next candidate; the round's kernels then build in parallel, and each is checked before it is timed. */
+ * every product's next candidate; the round's kernels then build in parallel, and each is checked before it is timed.
+ */
 #include "base/os.h"
 #include "plan/schedule.h"
 #include "run/internal.h"
@@ -66,7 +67,8 @@ static tn_status time_round(Arena *arena, void *argument) {
     UnitList units = {0};
     for (int i = 0; i < plan->launches.count; i++) {
         TaskList tasks = plan->launches.at[i].tasks;
-        if (tasks.at[0]->kind == TASK_GEMM && search->round < find_contest(search, &gemm_of(plan, tasks.at[0]->anchor)->problem)->count)
+        if (tasks.at[0]->kind == TASK_GEMM &&
+            search->round < find_contest(search, &gemm_of(plan, tasks.at[0]->anchor)->problem)->count)
             LIST_PUSH(arena, units, ((Unit){.tasks = tasks}));
     }
     double *times = ARENA_NEW(arena, double, units.count);
@@ -80,7 +82,8 @@ static tn_status time_round(Arena *arena, void *argument) {
             times[i] = INFINITY;
         else if (!times[i])
             status = trial_time(search->runtime, plan, &units.at[i], &times[i], search->trouble);
-        find_contest(search, &gemm->problem)->seconds[search->round] += times[i] + split_seconds(&plan->target, gemm, product);
+        find_contest(search, &gemm->problem)->seconds[search->round] +=
+            times[i] + split_seconds(&plan->target, gemm, product);
     }
     return status;
 }
@@ -95,7 +98,8 @@ static tn_status run_round(void *argument, Error *trouble) {
         target.user = search;
     }
     search->trouble = trouble;
-    tn_status status = plan_create(search->assignments, search->count, &target, search->precision, &search->plan, trouble);
+    tn_status status =
+        plan_create(search->assignments, search->count, &target, search->precision, &search->plan, trouble);
     for (int i = 0; !status && i < search->plan->gemms.count; i++)
         if (!find_contest(search, &search->plan->gemms.at[i].problem))
             open_contest(search, &search->plan->gemms.at[i]);
@@ -125,7 +129,8 @@ static void crown(Search *search, const Contest *contest) {
             log_entrant(search->runtime, contest, i);
     }
     if (contest->seconds[best] < LEAST_GAIN * contest->seconds[0]) {
-        ocl_remember(search->runtime->device, schedule_key(&contest->problem), &contest->entrants[best], sizeof(GemmSchedule));
+        ocl_remember(search->runtime->device, schedule_key(&contest->problem), &contest->entrants[best],
+                     sizeof(GemmSchedule));
         search->improved++;
     }
 }
@@ -134,7 +139,8 @@ static tn_status run_search(Arena *arena, void *argument) {
     Search *search = argument;
     search->arena = arena;
     double start = os_seconds(), last_round = 0;
-    for (; search->round <= MAX_CANDIDATES && os_seconds() - start + last_round / 2 < search->seconds; search->round++) {
+    for (; search->round <= MAX_CANDIDATES && os_seconds() - start + last_round / 2 < search->seconds;
+         search->round++) {
         double began = os_seconds();
         tn_status status = with_recovery(search->runtime, run_round, search);
         if (status)
@@ -148,7 +154,8 @@ static tn_status run_search(Arena *arena, void *argument) {
 
 tn_status runtime_tune(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                        double seconds, int *improved) {
-    Search search = {.runtime = runtime, .assignments = assignments, .count = count, .precision = precision, .seconds = seconds};
+    Search search = {
+        .runtime = runtime, .assignments = assignments, .count = count, .precision = precision, .seconds = seconds};
     tn_status status = arena_call(run_search, &search, runtime->error);
     *improved = search.improved;
     return status;
