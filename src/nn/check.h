@@ -22,7 +22,6 @@ bool nn_find_axis(const char *operation, tn_array *x, int *axis);
 /* Spreads `list` (empty for `fallback`, one number, or one each) over x's spatial axes; none may be under `least`. */
 bool nn_spread(const char *operation, tn_array *x, const char *what, tn_dims *list, int64_t fallback, int64_t least);
 
-#define nn_same_dims dims_equal
 bool nn_is_real(const tn_array *x);
 /* x, with integers turned into f32. */
 tn_array *nn_as_real(tn_array *x);

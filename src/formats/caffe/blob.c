@@ -90,7 +90,7 @@ static tn_dims without_leading_ones(tn_dims shape) {
 
 void blob_check_fits(Caffe *caffe, PbMessage blob, tn_dims shape) {
     tn_dims saved = blob_shape(caffe, blob);
-    CAFFE_REQUIRE(caffe, nn_same_dims(without_leading_ones(saved), without_leading_ones(shape)),
+    CAFFE_REQUIRE(caffe, dims_equal(without_leading_ones(saved), without_leading_ones(shape)),
                   "the saved blob has the shape %s, but the net needs %s", dims_text(saved).text,
                   dims_text(shape).text);
 }

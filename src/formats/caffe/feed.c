@@ -112,10 +112,10 @@ static tn_status check_fits(const CaffeFeed *feed, ImageSize size, Error *error)
     if (crop > size.height || crop > size.width)
         return error_set(error, TN_ERROR_FORMAT, "its shape %s is smaller than the crop_size %lld",
                          dims_text(shape).text, (long long)crop);
-    if (!nn_same_dims(transformed_shape(feed, size), feed->shape))
+    if (!dims_equal(transformed_shape(feed, size), feed->shape))
         return error_set(error, TN_ERROR_FORMAT, "its shape is %s, and the batch needs %s; resize or crop the images",
                          dims_text(shape).text, dims_text(feed->shape).text);
-    if (feed->mean && !nn_same_dims(shape, feed->mean_shape))
+    if (feed->mean && !dims_equal(shape, feed->mean_shape))
         return error_set(error, TN_ERROR_FORMAT, "its shape is %s, and that of the mean file %s", dims_text(shape).text,
                          dims_text(feed->mean_shape).text);
     if (means > 1 && means != size.planes)

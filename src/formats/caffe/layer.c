@@ -57,7 +57,7 @@ int64_t layer_outputs(Layer *layer) {
 
 void layer_match_shapes(Layer *layer, int first, int second) {
     tn_dims a = tn_shape(layer->bottoms[first]), b = tn_shape(layer->bottoms[second]);
-    REQUIRE(layer, nn_same_dims(a, b), "its bottoms need one shape, but have %s and %s", dims_text(a).text,
+    REQUIRE(layer, dims_equal(a, b), "its bottoms need one shape, but have %s and %s", dims_text(a).text,
             dims_text(b).text);
 }
 

@@ -58,6 +58,9 @@ static tn_array *minus_mean(Layer *layer, tn_array *x, const Transform *transfor
 static void build_data(Layer *layer) {
     if (!layer->pass->net->is_model)
         return;
+    REQUIRE(layer, tn_rank(layer->tops[0]) >= 2,
+            "it needs a batch of images, not %s; the net doesn't give their shape, so the command must",
+            dims_text(tn_shape(layer->tops[0])).text);
     Transform transform = transform_read(layer->caffe, layer->definition, &layer->caffe->scratch);
     tn_array *x = middle_of(layer, layer->tops[0], transform.crop);
     if (pb_bool(layer->options, "is_color")) /* ImageData reads BGR, where models take RGB */

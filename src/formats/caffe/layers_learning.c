@@ -47,7 +47,7 @@ static tn_array *operand_of(Layer *layer, double fallback) {
 static tn_array *aligned(Layer *layer, tn_array *operand) {
     tn_array *x = layer->bottoms[0];
     int axis = tn_rank(operand) == 0 ? 0 : layer_axis(layer, x, "axis");
-    REQUIRE(layer, nn_same_dims(tn_shape(operand), shape_part(tn_shape(x), axis, axis + tn_rank(operand))),
+    REQUIRE(layer, dims_equal(tn_shape(operand), shape_part(tn_shape(x), axis, axis + tn_rank(operand))),
             "the shape %s doesn't match %s from axis %d on", dims_text(tn_shape(operand)).text,
             dims_text(tn_shape(x)).text, axis);
     return nn_align(operand, axis, tn_rank(x));

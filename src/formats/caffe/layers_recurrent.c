@@ -44,7 +44,7 @@ static Sequence start_sequence(Layer *layer, int state_count, int64_t gates_per_
     int64_t gates = gates_per_unit * sequence.width;
     REQUIRE(layer, (inputs == 2 || inputs == 3) && layer->top_count == 1 + exposed,
             "it takes %d or %d bottoms, and has %d tops", 2 + exposed, 3 + exposed, 1 + exposed);
-    REQUIRE(layer, tn_rank(x) >= 2 && nn_same_dims(tn_shape(layer->bottoms[1]), shape_part(tn_shape(x), 0, 2)),
+    REQUIRE(layer, tn_rank(x) >= 2 && dims_equal(tn_shape(layer->bottoms[1]), shape_part(tn_shape(x), 0, 2)),
             "its first two bottoms must be [time, batch, ...] and [time, batch]");
     REQUIRE(layer, inputs == 2 || tn_dim(layer->bottoms[2], 0) == sequence.batch,
             "its static bottom must be [batch, ...]");
@@ -112,9 +112,9 @@ static void build_lstm(Layer *layer) {
 static void build_lstm_unit(Layer *layer) {
     int64_t batch = tn_dim(layer->bottoms[0], 1), width = tn_dim(layer->bottoms[0], 2);
     REQUIRE(layer,
-            nn_same_dims(tn_shape(layer->bottoms[0]), TN_DIMS(1, batch, width)) &&
-                nn_same_dims(tn_shape(layer->bottoms[1]), TN_DIMS(1, batch, LSTM_GATES * width)) &&
-                nn_same_dims(tn_shape(layer->bottoms[2]), TN_DIMS(1, batch)),
+            dims_equal(tn_shape(layer->bottoms[0]), TN_DIMS(1, batch, width)) &&
+                dims_equal(tn_shape(layer->bottoms[1]), TN_DIMS(1, batch, LSTM_GATES * width)) &&
+                dims_equal(tn_shape(layer->bottoms[2]), TN_DIMS(1, batch)),
             "its bottoms must be [1, batch, width], [1, batch, 4 * width] and [1, batch]");
     tn_array *cont = tn_reshape(tn_stop_gradient(layer->bottoms[2]), TN_DIMS(batch, 1));
     layer->tops[0] = layer->bottoms[0];

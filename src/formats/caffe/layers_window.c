@@ -69,7 +69,7 @@ static void set_output(Layer *layer, Windows *windows, int i, int64_t length) {
 }
 
 static void count_windows(Layer *layer, Windows *windows, bool round_up) {
-    bool padded = !nn_same_dims(windows->pad, repeated(0, windows->pad.count));
+    bool padded = !dims_equal(windows->pad, repeated(0, windows->pad.count));
     for (int i = 0; i < windows->input.count; i++) {
         int64_t stride = windows->stride.at[i], end = windows->input.at[i] + windows->pad.at[i];
         int64_t steps = (round_up ? ceil_div : floor_div)(end + windows->pad.at[i] - extent(windows, i), stride);

@@ -88,14 +88,26 @@ static tn_dims data_layer_shape(Caffe *caffe, const CaffeLayer *layer) {
     return crop ? TN_DIMS(-1, planes, crop, crop) : TN_NO_DIMS;
 }
 
+/* In a recurrent net it is the time, and inputs whose first lengths differ can't share a batch. */
+static bool first_axis_is_batch(const CaffeNet *net) {
+    for (int i = 0; i < net->layers.count; i++)
+        if (is_type(&net->layers.at[i], "LSTM") || is_type(&net->layers.at[i], "RNN"))
+            return false;
+    for (int i = 1; i < net->inputs.count; i++)
+        if (net->values.at[net->inputs.at[i]].shape.at[0] != net->values.at[net->inputs.at[0]].shape.at[0])
+            return false;
+    return true;
+}
+
 static void declare_ports(CaffeModel *self) {
     const CaffeNet *net = &self->net;
     tn_dtype dtype = caffe_dtype(&self->caffe);
+    bool has_batch = first_axis_is_batch(net);
     for (int i = 0; i < net->inputs.count; i++) {
         const CaffeValue *value = &net->values.at[net->inputs.at[i]];
         const CaffeLayer *layer = producer_of(net, net->inputs.at[i]);
         tn_dims shape = layer && layer->kind->role == ROLE_DATA ? data_layer_shape(&self->caffe, layer) : value->shape;
-        shape.at[0] = -1;
+        shape.at[0] = has_batch ? -1 : shape.at[0];
         model_add_input(self->model, value->name, dtype, shape);
     }
     for (int i = 0; i < net->outputs.count; i++)

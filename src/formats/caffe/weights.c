@@ -137,7 +137,7 @@ static tn_array *create_param(Layer *layer, const char *name, BlobRequest reques
 }
 
 static void check_sharing(Layer *layer, const char *name, tn_array *param, tn_dims shape, bool permissive) {
-    REQUIRE(layer, permissive ? tn_size(param) == shape_size(shape) : nn_same_dims(tn_shape(param), shape),
+    REQUIRE(layer, permissive ? tn_size(param) == shape_size(shape) : dims_equal(tn_shape(param), shape),
             "it needs a blob of shape %s, but '%s' has %s", dims_text(shape).text, name,
             dims_text(tn_shape(param)).text);
 }
@@ -204,7 +204,7 @@ static tn_array *next_blob(Layer *layer, BlobRequest request) {
     check_sharing(layer, slot.param, param, request.shape, spec.permissive);
     layer->blob_count++;
     layer->parameters += request.filler && slot.is_owner ? tn_size(param) : 0;
-    return nn_same_dims(tn_shape(param), request.shape) ? param : tn_reshape(param, request.shape);
+    return dims_equal(tn_shape(param), request.shape) ? param : tn_reshape(param, request.shape);
 }
 
 tn_array *layer_blob(Layer *layer, tn_dims shape, const char *filler, double fallback) {
