@@ -1,5 +1,5 @@
 /* libFuzzer target for every data reader. An input is a byte of options and a file; after the mark "@@@@" comes the
- * file of labels beside it. fuzz_data_seeds.py writes a seed of each format. */
+ * file of labels beside it. fuzz_data.py writes a seed of each format. */
 #include "base/integer.h"
 #include "base/os.h"
 #include "tenon/data.h"

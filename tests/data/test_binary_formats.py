@@ -7,6 +7,7 @@ import tarfile
 
 import numpy as np
 import pytest
+
 from readers import EVAL, PREDICT, SHARED, Refused, assert_holds, load
 from writers import cifar_bytes, idx_bytes, kgs_bytes, random_images, write, write_idx, write_norb
 

@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+
 from readers import EVAL, PREDICT, Refused, assert_holds, load
 from writers import write
 

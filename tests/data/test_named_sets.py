@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from readers import Refused, assert_holds, load
 from writers import random_images, write, write_idx
 

@@ -6,6 +6,7 @@ import zipfile
 
 import numpy as np
 import pytest
+
 from readers import EVAL, PREDICT, VALUES, Refused, assert_holds, check, host_context, load, tn
 from writers import random_images, write
 

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
+
 from readers import BUILD
 from writers import cifar_bytes, idx_bytes, kgs_bytes, write, write_norb
 

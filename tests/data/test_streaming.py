@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+
 from writers import idx_bytes, write
 
 SIDE = 512

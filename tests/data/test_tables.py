@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import pytest
+
 from readers import CLASSES, PREDICT, VALUES, Refused, assert_holds, load
 from writers import random_images, write
 

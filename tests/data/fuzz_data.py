@@ -1,4 +1,4 @@
-"""Writes seeds for fuzz_data.c into the folder given, in a folder for each format."""
+"""Writes seeds for fuzz_data.c into the folder given."""
 
 import gzip
 import io
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
 from writers import cifar_bytes, idx_bytes, kgs_bytes, norb_bytes, random_images, write
 
 X, Y = random_images(3, (1, 2, 3))
@@ -58,4 +59,4 @@ if __name__ == "__main__":
     for form, seeds in SEEDS.items():
         for index, seed in enumerate(seeds):
             for options in 0, PREDICT | RESIZE, COLUMNS | LAST_COLUMN:
-                write(Path(sys.argv[1]) / form / f"{index}-{options}", bytes([options]) + seed)
+                write(Path(sys.argv[1]) / f"{form}-{index}-{options}", bytes([options]) + seed)
