@@ -1,0 +1,37 @@
+"""Training from Python comes through a faulty driver with the host's result. tests/faults has every kind of fault."""
+
+from pathlib import Path
+
+import pytest
+from staged import BUILD
+
+LAYER = BUILD / "tests/libfault_layer.so"
+POCL = Path("/etc/OpenCL/vendors/pocl.icd")
+TRAINING = """
+    import numpy as np, tenon
+    x = np.random.default_rng(0).standard_normal((256, 8))
+    model = tenon.Model("8n-tanh-2n")
+    history = model.fit(x, x[:, 0] > 0, epochs=10, batch=16, rate=0.02, progress=False)
+    print(history[-1].train_loss, model.context.count("fallbacks") + model.context.count("recoveries"))
+"""
+FAULTS = {
+    "compiler_crashes": {"FAULT_MATCH": "tanh("},
+    "launches_fail_from": {"FAULT_N": "500"},
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fit_survives(script, tmp_path, fault):
+    if not (LAYER.exists() and POCL.exists()):
+        pytest.skip("needs opencl-c-headers and pocl-opencl-icd")
+    places = {
+        "OPENCL_LAYERS": LAYER,
+        "OCL_ICD_VENDORS": POCL,
+        "XDG_CACHE_HOME": tmp_path,
+        "FAULT_LOG": tmp_path / "log",
+    }
+    settings = {name: str(path) for name, path in places.items()} | FAULTS[fault]
+    loss, steps_down = script(TRAINING, TENON_DEVICE="cpu", FAULT=fault, **settings).split()
+    assert fault in (tmp_path / "log").read_text()
+    assert int(steps_down) > 0
+    assert float(loss) == pytest.approx(float(script(TRAINING).split()[0]), rel=0.01)
