@@ -160,7 +160,7 @@ static void test_lstm_kernels_do_not_grow_with_length(void **state) {
     assert_in_range(kernels_of_lstm(100), 0, kernels_of_lstm(25));
 }
 
-/* Trains a small net, and gives its last loss. `growth` gets the heap's, over all but the first tenth of the runs. */
+/* Trains a small net, and gives its last loss. `growth` gets the heap's, over all but the first third of the runs. */
 static double train_for(tn_context *context, int runs, double *growth) {
     tn_params *params = tn_params_create(context, 1);
     tn_array *x = noise(params, "x", TN_DIMS(2, 3));
@@ -175,7 +175,7 @@ static double train_for(tn_context *context, int runs, double *growth) {
         tn_step_run(step);
         if (run % 10 == 0)
             last = tn_item(last_loss);
-        if (run == runs / 10 || run == runs) {
+        if (run == runs / 3 || run == runs) {
             double now =
                 heap_bytes() + 1e6 * (double)(tn_count(context, TN_COUNT_BYTES) + tn_count(context, TN_COUNT_ARRAYS));
             *growth = now - held;
@@ -187,11 +187,12 @@ static double train_for(tn_context *context, int runs, double *growth) {
     return last;
 }
 
-/* A leak of the smallest block, or of one event, in each run would add at least 288,000 bytes. */
+/* The journal for recovery fills and empties by some 130,000 bytes. Leaking the smallest block, or one event, in each
+ * run would add 640,000. */
 static void test_long_runs_hold_no_more_memory(void **state) {
     double growth;
-    assert_true(train_for(*state, test_small() ? 100 : 10000, &growth) < 0.1);
-    assert_true(growth < 100000);
+    assert_true(train_for(*state, test_small() ? 120 : 30000, &growth) < 0.1);
+    assert_true(growth < 250000);
     assert_ok(*state);
 }
 
