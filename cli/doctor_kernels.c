@@ -19,13 +19,12 @@ static const Type types[] = {{"f32", TN_F32, TN_PRECISION_FP32, 1e-4}, {"f64", T
 
 /* Small whole numbers, which every type holds. */
 static tn_array *sample(tn_context *context, tn_dtype dtype, tn_dims shape) {
-    int8_t step = (int8_t)shape.at[shape.count - 1];
     int32_t values[MAX_VALUES];
     size_t count = 1;
     for (int i = 0; i < shape.count; i++)
         count *= (size_t)shape.at[i];
     for (size_t i = 0; i < count; i++)
-        values[i] = (int32_t)((i * i + (size_t)step) % 31 % 7) - 3;
+        values[i] = (int32_t)((i * i + count) % 31 % 7) - 3;
     /* The host converts them, so that the kernel under test is the device's only one. */
     unsigned char converted[MAX_VALUES * sizeof(double)];
     size_t bytes = count * tn_dtype_size(dtype);
@@ -56,8 +55,8 @@ static tn_array *convolution(tn_context *context, tn_dtype dtype) {
 }
 
 static tn_array *indexing(tn_context *context, tn_dtype dtype) {
-    tn_array *indices = tn_abs(sample(context, TN_I32, TN_DIMS(23)));
-    return tn_scatter_add(tn_gather(sample(context, dtype, TN_DIMS(5, 19)), indices, 0), indices, 0, 4);
+    tn_array *indices = tn_abs(sample(context, TN_I32, TN_DIMS(23, 19)));
+    return tn_scatter_add(tn_gather_along(sample(context, dtype, TN_DIMS(5, 19)), indices, 0), indices, 0, 4);
 }
 
 typedef struct Family {

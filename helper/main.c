@@ -58,7 +58,7 @@ static void open_device(Helper *helper, const DeviceRecord *record, const char *
         os_set_environment("POCL_CACHE_DIR", scratch);
     }
     if (session_open(&helper->session, record, error) == TN_OK && helper->scratch)
-        helper->shortcuts = pocl_shortcuts(&helper->session, helper->scratch, &helper->arena);
+        helper->shortcuts = pocl_shortcuts(&record->info, helper->scratch, &helper->arena);
 }
 
 static Compiled answer(Helper *helper, const Request *request, const char *text, Arena *arena, Error *error) {
@@ -67,7 +67,10 @@ static Compiled answer(Helper *helper, const Request *request, const char *text,
     switch (request->kind) {
     case REQUEST_LIST: result.binary = list(text, arena, error); break;
     case REQUEST_OPEN: open_device(helper, &request->record, text, error); break;
-    case REQUEST_TRY: try_device(&helper->session, helper->shortcuts, error); break;
+    case REQUEST_TRY:
+        result.binary = (Bytes){(const unsigned char *)text, request->text_bytes};
+        try_device(&helper->session, helper->shortcuts, arena, &result, error);
+        break;
     case REQUEST_COMPILE: compile(&helper->session, helper->shortcuts, &build, arena, &result, error); break;
     }
     return result;

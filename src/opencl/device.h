@@ -22,5 +22,4 @@ void device_notice(const OclDevice *device, const char *format, ...) PRINTF_LIKE
 /* Fails after a fork, and after a failed ocl_reopen. */
 tn_status device_usable(const OclDevice *device, Error *error);
 
-
 #endif

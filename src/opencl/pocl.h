@@ -14,7 +14,7 @@ void pocl_repair_cache(Bytes binary);
 
 /* For the helper only, as these change the environment. `scratch` is PoCL's cache folder, and no other process's.
  * The result lasts as long as `arena`; it is NULL on other drivers. */
-PoclShortcuts *pocl_shortcuts(Session *session, const char *scratch, Arena *arena);
+PoclShortcuts *pocl_shortcuts(const OclInfo *info, const char *scratch, Arena *arena);
 /* Compiles the very code that the build's launches will ask for, and no more. False if that didn't work. */
 bool pocl_compile(PoclShortcuts *shortcuts, Session *session, const OclBuild *build, Arena *arena, Compiled *compiled);
 

@@ -15,6 +15,8 @@ enum { VARIANTS_BYTES = 100 };
 
 struct PoclShortcuts {
     const char *scratch;
+    Arena *arena;
+    bool is_prepared;
     const char *header;  /* the text of opencl-c.h, or NULL */
     Bytes placeholder;   /* code for any size that does nothing. PoCL compiles afresh rather than run it. */
     char *kept_variants; /* see choose_variants */
@@ -136,18 +138,21 @@ static void choose_variants(const PoclShortcuts *shortcuts, const OclBuild *buil
         memcpy(shortcuts->kept_variants, variants, sizeof variants);
 }
 
-PoclShortcuts *pocl_shortcuts(Session *session, const char *scratch, Arena *arena) {
-    if (!is_pocl_cpu(&session->record.info) || os_environment("POCL_WORK_GROUP_SPECIALIZATION") ||
-        os_environment("POCL_KERNEL_CACHE"))
+PoclShortcuts *pocl_shortcuts(const OclInfo *info, const char *scratch, Arena *arena) {
+    if (!is_pocl_cpu(info) || os_environment("POCL_WORK_GROUP_SPECIALIZATION") || os_environment("POCL_KERNEL_CACHE"))
         return NULL;
     PoclShortcuts *shortcuts = ARENA_NEW(arena, PoclShortcuts, 1);
-    if (shortcuts) {
-        shortcuts->scratch = scratch;
-        shortcuts->header = find_header(session, arena);
-        shortcuts->kept_variants = find_kept_variants();
-        shortcuts->placeholder = make_placeholder(shortcuts, session, arena);
-    }
+    if (shortcuts)
+        *shortcuts = (PoclShortcuts){.scratch = scratch, .arena = arena};
     return shortcuts;
+}
+
+/* This starts the compiler, which takes most of a second, so it waits for the first source. */
+static void prepare(PoclShortcuts *shortcuts, Session *session) {
+    shortcuts->is_prepared = true;
+    shortcuts->header = find_header(session, shortcuts->arena);
+    shortcuts->kept_variants = find_kept_variants();
+    shortcuts->placeholder = make_placeholder(shortcuts, session, shortcuts->arena);
 }
 
 static void plant_placeholder(const PoclShortcuts *shortcuts, Arena *arena) {
@@ -160,6 +165,8 @@ static void plant_placeholder(const PoclShortcuts *shortcuts, Arena *arena) {
 }
 
 bool pocl_compile(PoclShortcuts *shortcuts, Session *session, const OclBuild *build, Arena *arena, Compiled *compiled) {
+    if (shortcuts && !shortcuts->is_prepared)
+        prepare(shortcuts, session);
     OclProgram *program = shortcuts ? build_alone(shortcuts, session, build->source, arena, &compiled->log) : NULL;
     if (!program)
         return false;

@@ -180,31 +180,30 @@ static tn_status run_trial(Session *session, OclProgram *program, Error *error) 
     return error->status;
 }
 
-static tn_status try_once(Session *session, PoclShortcuts *shortcuts, Error *error) {
+static tn_status try_once(Session *session, PoclShortcuts *shortcuts, Arena *arena, Compiled *trial, Error *error) {
     const OclBuild build = {
         .source = "/* trial */\nkernel void run(global int *x) { int i = get_global_id(0); x[i] += i + 1; }\n",
         .group_size = 1,
         .items = TRIAL_ITEMS};
-    Arena arena = {0};
-    Compiled compiled;
-    OclProgram *program = NULL;
-    if (compile(session, shortcuts, &build, &arena, &compiled, error) == TN_OK)
-        program = compiled.binary.size ? program_from_binary(session, compiled.binary, error)
-                                       : program_from_source(session, build.source, "", &arena, NULL, error);
+    if (!trial->binary.size && compile(session, shortcuts, &build, arena, trial, error) != TN_OK)
+        return error->status;
+    OclProgram *program = trial->binary.size ? program_from_binary(session, trial->binary, error)
+                                             : program_from_source(session, build.source, "", arena, NULL, error);
     if (program) {
         run_trial(session, program, error);
         session->cl.ReleaseProgram(program);
     }
-    arena_free(&arena);
     return error->status;
 }
 
-tn_status try_device(Session *session, PoclShortcuts *shortcuts, Error *error) {
+tn_status try_device(Session *session, PoclShortcuts *shortcuts, Arena *arena, Compiled *trial, Error *error) {
     /* A failure that passes is no reason to give up a device. */
-    for (int failures = 0; failures < 3; failures++) {
+    for (int failures = 0; failures < 4; failures++) {
         error_clear(error);
-        if ((!failures || session_renew(session, error) == TN_OK) && try_once(session, shortcuts, error) == TN_OK)
+        if ((!failures || session_renew(session, error) == TN_OK) &&
+            try_once(session, shortcuts, arena, trial, error) == TN_OK)
             break;
+        trial->binary = (Bytes){0};
     }
     return error->status;
 }

@@ -26,8 +26,9 @@ typedef struct PoclShortcuts PoclShortcuts;
 tn_status compile(Session *session, PoclShortcuts *shortcuts, const OclBuild *build, Arena *arena, Compiled *compiled,
                   Error *error);
 
-/* Whether the device can build and run a trivial kernel. */
-tn_status try_device(Session *session, PoclShortcuts *shortcuts, Error *error);
+/* Whether the device can build and run a trivial kernel. `trial` may bring its binary, which spares starting the
+ * compiler, and receives it. */
+tn_status try_device(Session *session, PoclShortcuts *shortcuts, Arena *arena, Compiled *trial, Error *error);
 
 /* Hopper PTX with its hidden instructions revealed, or empty if `ptx` is not for that target. */
 Bytes reveal_hopper_ptx(Bytes ptx, Arena *arena);

@@ -9,7 +9,7 @@
 typedef enum RequestKind {
     REQUEST_LIST,   /* the devices of record.library, as an array of records */
     REQUEST_OPEN,   /* the record's device, for the requests below; the text is a folder for scratch files, or "" */
-    REQUEST_TRY,    /* whether a trivial kernel runs */
+    REQUEST_TRY,    /* whether a trivial kernel runs; the text and the reply are its binary, or empty */
     REQUEST_COMPILE /* the text, to a binary */
 } RequestKind;
 

@@ -145,32 +145,37 @@ void survey_devices(Survey *survey, Cache *cache, bool fresh) {
 
 /* ---- Trying and choosing ---- */
 
-static void try_here(const DeviceRecord *record, Error *error) {
+static void try_anywhere(const Survey *survey, const DeviceRecord *record, Worker *worker, Arena *arena,
+                         Compiled *trial, Error *error) {
+    if (!survey->lacks_helper && worker_try(worker, record, arena, trial, error) != WORKER_UNAVAILABLE)
+        return;
+    error_clear(error);
     Session session;
     if (session_open(&session, record, error) == TN_OK)
-        try_device(&session, NULL, error);
+        try_device(&session, NULL, arena, trial, error);
     session_close(&session);
 }
 
 tn_status survey_try(const Survey *survey, int index, Cache *cache, bool fresh, Worker *worker, Error *error) {
     const DeviceRecord *record = &survey->devices[index];
-    uint64_t key = hash_mix(hash_mix(survey->key, record->info.identity), (uint64_t)index);
+    uint64_t passed_key = hash_mix(hash_mix(survey->key, record->info.identity), (uint64_t)index);
+    uint64_t binary_key = hash_string(record->info.identity, "trial");
     Arena arena = {0};
-    Bytes saved;
-    bool passed_before = !fresh && cache_load(cache, key, &arena, &saved);
+    Compiled trial = {0};
+    if (fresh || !cache_load(cache, passed_key, &arena, &trial.binary)) {
+        if (!fresh)
+            cache_load(cache, binary_key, &arena, &trial.binary);
+        try_anywhere(survey, record, worker, &arena, &trial, error);
+        if (error->status == TN_OK) {
+            cache_store(cache, binary_key, trial.binary);
+            cache_store(cache, passed_key, (Bytes){0});
+        } else {
+            cache_drop(cache, binary_key);
+            cache_drop(cache, passed_key);
+            worker_stop(worker);
+        }
+    }
     arena_free(&arena);
-    if (passed_before)
-        return TN_OK;
-    if (survey->lacks_helper || worker_try(worker, record, error) == WORKER_UNAVAILABLE) {
-        error_clear(error);
-        try_here(record, error);
-    }
-    if (error->status == TN_OK) {
-        cache_store(cache, key, (Bytes){0});
-    } else {
-        cache_drop(cache, key);
-        worker_stop(worker);
-    }
     return error->status;
 }
 

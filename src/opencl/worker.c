@@ -72,7 +72,7 @@ static ProcessEnd stop(Worker *worker) {
     if (worker->scratch && !drivers_were_inherited())
         os_remove_tree(worker->scratch);
     free(worker->scratch);
-    *worker = (Worker){0};
+    *worker = (Worker){.hangs = worker->hangs};
     return end;
 }
 
@@ -127,8 +127,10 @@ static bool receive_part(Process *process, Watch *watch, size_t bytes, Arena *ar
 
 static Outcome ask(Worker *worker, Request *request, const char *text, Arena *arena, Compiled *answer, Error *error) {
     /* Assembling Hopper's instructions has been seen to take over a minute. */
-    Watch watch = start_watch(worker->process, strncmp(text, OCL_HOPPER_MARK, strlen(OCL_HOPPER_MARK)) == 0 ? 3 : 1);
-    request->text_bytes = strlen(text);
+    double scale = strncmp(text, OCL_HOPPER_MARK, strlen(OCL_HOPPER_MARK)) == 0 ? 3 : 1;
+    Watch watch = start_watch(worker->process, scale / (double)min64(1 + 2 * worker->hangs, 6));
+    if (request->kind != REQUEST_TRY)
+        request->text_bytes = strlen(text);
     Reply reply;
     Bytes data, log;
     if (transfer(worker->process, &watch, request, NULL, sizeof *request) &&
@@ -141,6 +143,7 @@ static Outcome ask(Worker *worker, Request *request, const char *text, Arena *ar
             error_set(error, reply.error.status, "%.1000s", reply.error.message);
         return WORKER_ANSWERED;
     }
+    worker->hangs += watch.expired;
     ProcessEnd end = stop(worker);
     const char *who = request->kind == REQUEST_COMPILE ? "the driver's compiler" : "the driver";
     if (watch.expired)
@@ -219,22 +222,20 @@ static Outcome open_device(Worker *worker, const DeviceRecord *record, Error *er
     return outcome;
 }
 
-Outcome worker_try(Worker *worker, const DeviceRecord *record, Error *error) {
+Outcome worker_try(Worker *worker, const DeviceRecord *record, Arena *arena, Compiled *trial, Error *error) {
     Outcome outcome = open_device(worker, record, error);
     if (error->status != TN_OK)
         return outcome;
     Request request = request_for(REQUEST_TRY, NULL);
-    Arena arena = {0};
-    Compiled answer;
-    outcome = ask(worker, &request, "", &arena, &answer, error);
-    arena_free(&arena);
-    return outcome;
+    request.text_bytes = trial->binary.size;
+    return ask(worker, &request, request.text_bytes ? (const char *)trial->binary.data : "", arena, trial, error);
 }
 
 Outcome worker_compile(Worker *worker, const DeviceRecord *record, const OclBuild *build, Arena *arena,
                        Compiled *compiled, Error *error) {
     for (;;) {
         bool was_used = worker->has_device;
+        int hangs = worker->hangs;
         open_device(worker, record, error);
         if (error->status != TN_OK)
             return WORKER_UNAVAILABLE;
@@ -244,7 +245,7 @@ Outcome worker_compile(Worker *worker, const DeviceRecord *record, const OclBuil
         Outcome outcome = ask(worker, &request, build->source, arena, compiled, error);
         /* A used helper may have left by itself, or been damaged by an earlier source: only a new one's crash counts.
          */
-        if (outcome != WORKER_LOST || !was_used || strstr(error->message, " hung"))
+        if (outcome != WORKER_LOST || !was_used || worker->hangs > hangs)
             return outcome;
         error_clear(error);
     }

@@ -11,6 +11,7 @@ typedef struct Worker {
     Process *process;
     char *scratch;
     bool has_device;
+    int hangs; /* each shortens the time limit, since a driver that hangs once tends to hang on many kernels */
 } Worker;
 
 typedef enum Outcome {
@@ -21,7 +22,7 @@ typedef enum Outcome {
 
 /* These take a clear `error`. */
 Outcome worker_list(const char *library, DeviceRecord *records, int *count, Error *error);
-Outcome worker_try(Worker *worker, const DeviceRecord *record, Error *error);
+Outcome worker_try(Worker *worker, const DeviceRecord *record, Arena *arena, Compiled *trial, Error *error);
 Outcome worker_compile(Worker *worker, const DeviceRecord *record, const OclBuild *build, Arena *arena,
                        Compiled *compiled, Error *error);
 void worker_stop(Worker *worker);
