@@ -10,7 +10,7 @@ pytest.importorskip("onnxruntime")
 
 from onnx import helper, numpy_helper
 
-from harness import RefusedError, assert_same, make_model, normal, reference, run, save, tenon
+from harness import SHARED, RefusedError, assert_same, make_model, normal, reference, run, save, tenon
 
 node = helper.make_node
 HOST = ("--device", "host")
@@ -84,6 +84,14 @@ def test_nets_are_written_as_plain_layers(net, shape, layers, tmp_path):
     path = assert_exports_alike(net, tmp_path, shape, "--shape", "x".join(map(str, shape)))
     assert layers is None or operators(path) == layers
     assert not {"Expand", "Gather", "Transpose", "Pad"} & set(operators(path))
+
+
+def test_a_caffe_net_is_exported_with_its_weights(tmp_path):
+    net = SHARED / "data/caffe/mtcnn/det2.prototxt"
+    if not net.exists():
+        pytest.skip(f"{net} is missing")
+    weights, inputs = ("--weights", net.with_suffix(".caffemodel")), {"data": normal(3, 3, 24, 24)}
+    assert_same(reference(export(net, tmp_path, *weights), inputs), run(net, inputs, tmp_path, options=weights))
 
 
 def test_class_names_travel_with_the_file(tmp_path):
@@ -167,6 +175,6 @@ def test_an_imported_net_keeps_its_free_lengths_and_takes_in_external_data(tmp_p
 
 def test_a_failed_export_leaves_the_old_file(tmp_path):
     (tmp_path / "old.onnx").write_bytes(b"old")
-    with pytest.raises(RefusedError, match="shape"):
+    with pytest.raises(RefusedError, match="--shape"):
         tenon("export", "4c3-10n", tmp_path / "old.onnx")
     assert (tmp_path / "old.onnx").read_bytes() == b"old"

@@ -27,9 +27,12 @@ static tn_dims input_shape(const Export *export, int index, int64_t batch) {
     const tn_port *port = tn_model_input(export->model, index);
     tn_dims shape = index == 0 ? dims_insert(tn_model_shape(export->model), 0, batch) : port->shape;
     shape.at[0] = index == 0 || !export->fixed_batch || shape.at[0] < 0 ? batch : shape.at[0];
+    bool is_known = port->shape.count > 0 || shape.count > 1;
     for (int axis = 0; axis < shape.count; axis++)
-        if (shape.at[axis] <= 0)
-            JOB_UNSUPPORTED(export->job, "the model doesn't say what shape its input '%s' has", port->name);
+        is_known &= shape.at[axis] > 0;
+    if (!is_known)
+        JOB_UNSUPPORTED(export->job, "the model doesn't say what shape its input '%s' has%s", port->name,
+                        index == 0 ? "; give it with --shape" : "");
     return shape;
 }
 
