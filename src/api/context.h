@@ -4,6 +4,7 @@
 
 #include "graph/node.h"
 #include "opencl/opencl.h"
+#include "tenon/step.h"
 
 /* The context's sticky error. `context` is not NULL. */
 Error *context_error(tn_context *context);
@@ -13,6 +14,12 @@ const OclInfo *context_device_info(const tn_context *context);
 void context_notice(tn_context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Computes x with the host interpreter, whatever the device, and builds no kernel: for folding shape arithmetic. */
 tn_status context_read_on_host(tn_array *x, void *data, size_t bytes);
+
+/* Queues one run, and hands over the contents of `outputs`, stored arrays that the step assigns, in order: each as soon
+ * as it is written, while the device goes on. `data` may be changed, and lasts until `receive` returns; of the context,
+ * that may only use tn_write, once. */
+tn_status step_run_and_read(tn_step *step, tn_array *const *outputs, int count,
+                            tn_status (*receive)(int index, void *data, void *user), void *user);
 
 /* A list as text, such as "[2, 3]", for messages: dims_text(tn_shape(x)).text */
 typedef struct DimsText {

@@ -144,6 +144,15 @@ tn_status tn_step_run(tn_step *step) {
     return executable_run(step->executable);
 }
 
+tn_status step_run_and_read(tn_step *step, tn_array *const *outputs, int count,
+                            tn_status (*receive)(int index, void *data, void *user), void *user) {
+    tn_status status = tn_step_compile(step);
+    if (status)
+        return status;
+    step->context->indices_unchecked |= step->checks_indices;
+    return executable_run_and_read(step->executable, outputs, count, receive, user);
+}
+
 int64_t tn_step_launches(const tn_step *step) {
     return step && step->executable ? executable_launches(step->executable) : 0;
 }

@@ -3,6 +3,8 @@
 #include "base/integer.h"
 #include "base/os.h"
 
+#include <string.h>
+
 static const char *const loader_names[] = {
 #if defined(_WIN32)
     "OpenCL.dll",
@@ -30,7 +32,9 @@ static void *find_loader(const char *chosen) {
 
 static tn_status check_complete(const ClApi *api, const char *library, Error *error) {
     const char *missing = NULL;
-#define CHECK(slot, Result, name, parameters) missing = api->name ? missing : "cl" #name;
+/* Mapping only makes downloads faster. */
+#define CHECK(slot, Result, name, parameters)                                                                          \
+    missing = api->name || strstr(#name, "Map") || strstr(#name, "Unmap") ? missing : "cl" #name;
     CL_FUNCTIONS(CHECK)
 #undef CHECK
     return missing ? error_set(error, TN_ERROR_DEVICE, "%s lacks %s", library, missing) : TN_OK;

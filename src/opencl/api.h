@@ -57,6 +57,9 @@ typedef struct OclKernel OclKernel;
       (ClQueue *, OclBuffer *, uint32_t, size_t, size_t, const void *, uint32_t, ClEvent *const *, ClEvent **)) \
     F(50, int32_t, EnqueueCopyBuffer, \
       (ClQueue *, OclBuffer *, OclBuffer *, size_t, size_t, size_t, uint32_t, ClEvent *const *, ClEvent **)) \
+    F(56, void *, EnqueueMapBuffer, (ClQueue *, OclBuffer *, uint32_t, uint64_t, size_t, size_t, uint32_t, \
+                                     ClEvent *const *, ClEvent **, int32_t *)) \
+    F(58, int32_t, EnqueueUnmapMemObject, (ClQueue *, OclBuffer *, void *, uint32_t, ClEvent *const *, ClEvent **)) \
     F(59, int32_t, EnqueueNDRangeKernel, (ClQueue *, OclKernel *, uint32_t, const size_t *, const size_t *, \
                                           const size_t *, uint32_t, ClEvent *const *, ClEvent **)) \
     F(62, int32_t, EnqueueMarker, (ClQueue *, ClEvent **))
@@ -100,7 +103,14 @@ enum {
     PROGRAM_BINARIES = 0x1166,
     PROGRAM_BUILD_LOG = 0x1183
 };
-enum { TYPE_CPU = 2, TYPE_GPU = 4, QUEUE_OUT_OF_ORDER = 1, MEMORY_READ_WRITE = 1 };
+enum {
+    TYPE_CPU = 2,
+    TYPE_GPU = 4,
+    QUEUE_OUT_OF_ORDER = 1,
+    MEMORY_READ_WRITE = 1,
+    MEMORY_PINNED = 16,
+    MAP_READ_WRITE = 3
+};
 #define TYPE_ALL UINT64_C(0xFFFFFFFF)
 
 /* Loads the system's OpenCL library, which finds the drivers. */

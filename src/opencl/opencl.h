@@ -58,6 +58,15 @@ tn_status ocl_finish(OclDevice *device, Error *error);
 /* Submits queued work, and waits for the work queued before the previous call: the queue stays short, but not empty. */
 tn_status ocl_pace(OclDevice *device, Error *error);
 
+/* Pinned host memory, which a buffer is copied to while the host does other work. NULL if the driver has none. */
+typedef struct OclDownload OclDownload;
+OclDownload *ocl_download_create(OclDevice *device, size_t bytes);
+/* Queues the copy, and submits the queue. */
+void ocl_download_start(OclDevice *device, OclDownload *download, OclBuffer *from);
+/* Waits for the copy last started, and for nothing queued after it. NULL if there was none, or it failed. */
+void *ocl_download_wait(OclDevice *device, OclDownload *download);
+void ocl_download_release(OclDevice *device, OclDownload *download);
+
 /* A program of one kernel, named "run". */
 typedef struct OclBuild {
     const char *source;

@@ -59,6 +59,7 @@ static void give_up_scratch(Runtime *runtime, Scratch *scratch) {
 
 void executable_unbind(Executable *executable) {
     Runtime *runtime = executable->runtime;
+    taps_release(executable);
     for (int i = 0; i < executable->units.count; i++)
         if (executable->units.at[i].bound)
             ocl_kernel_release(runtime->device, executable->units.at[i].bound);
@@ -165,8 +166,11 @@ tn_status executable_enqueue(Executable *executable, bool carefully, Error *trou
         status = upload_stored(plan, trouble);
     for (int i = 0; i < plan->root_targets.count && !status; i++)
         plan->root_targets.at[i]->storage->changed = true;
-    for (int i = 0; i < executable->units.count && !status; i++)
+    for (int i = 0; i < executable->units.count && !status; i++) {
         status = enqueue_unit(executable, &executable->units.at[i], carefully, trouble);
+        if (!status && executable->tapping)
+            taps_start(executable, i);
+    }
     return explained(executable, status, trouble);
 }
 

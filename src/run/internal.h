@@ -55,6 +55,13 @@ typedef struct Unit {
 } Unit;
 typedef LIST(Unit) UnitList;
 
+/* An output that is copied to the host as soon as a unit has written it. */
+typedef struct Tap {
+    Storage *storage;
+    int after_unit;
+    OclDownload *download;
+} Tap;
+
 struct Executable {
     Runtime *runtime;
     int references;
@@ -64,7 +71,10 @@ struct Executable {
     Arena arena;
     UnitList units;
     Scratch **slots;
-    bool ready; /* its units are checked, and bound to memory */
+    Tap *taps;
+    int tap_count;
+    bool tapping; /* while executable_run_and_read queues its run */
+    bool ready;   /* its units are checked, and bound to memory */
     Executable *next, **link;
 };
 
@@ -174,6 +184,10 @@ tn_status executable_prepare(void *argument, Error *trouble);
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);
 void executable_unbind(Executable *executable);
 void executable_unreference(Executable *executable);
+
+/* taps.c */
+void taps_start(const Executable *executable, int after_unit);
+void taps_release(Executable *executable);
 
 /* on_host.c */
 tn_status run_tasks_on_host(Runtime *runtime, const Plan *plan, TaskList tasks, MemoryOf memory_of, void *user,

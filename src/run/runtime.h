@@ -35,6 +35,10 @@ tn_status executable_create(Runtime *runtime, const Assignment *assignments, int
                             Executable **executable);
 void executable_release(Executable *executable);
 tn_status executable_run(Executable *executable);
+typedef tn_status (*OutputReceiver)(int index, void *data, void *user);
+/* As step_run_and_read, in api/context.h. */
+tn_status executable_run_and_read(Executable *executable, Node *const *outputs, int count, OutputReceiver receive,
+                                  void *user);
 int64_t executable_launches(const Executable *executable);
 tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user);
 

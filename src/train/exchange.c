@@ -1,7 +1,6 @@
 #include "train/exchange.h"
 
 #include "api/context.h"
-#include "base/integer.h"
 
 #include <stdlib.h>
 
@@ -10,10 +9,6 @@ enum { BUCKET_VALUES = 1 << 20 };
 
 static Error *error_of(const Exchange *exchange) {
     return context_error(tn_params_context(exchange->params));
-}
-
-static size_t bytes_of(const tn_array *array) {
-    return (size_t)tn_size(array) * tn_dtype_size(tn_type(array));
 }
 
 static int64_t values_of(const Exchange *exchange, int index) {
@@ -34,18 +29,16 @@ static tn_status plan_buckets(Exchange *exchange, int count) {
     exchange->outgoing = calloc((size_t)count, sizeof(tn_array *));
     if (!exchange->buckets || !exchange->outgoing)
         return error_out_of_memory(error_of(exchange));
-    int64_t values = 0, largest = 1;
+    int64_t values = 0;
     for (int i = count - 1, last = i; i >= 0; i--) {
         values += values_of(exchange, i);
         if (values == 0 || (i > 0 && values + values_of(exchange, i - 1) <= BUCKET_VALUES))
             continue;
         add_bucket(exchange, i, last, values);
-        largest = max64(largest, values);
         values = 0;
         last = i - 1;
     }
-    exchange->staging = calloc((size_t)largest, sizeof(double));
-    return exchange->staging ? error_of(exchange)->status : error_out_of_memory(error_of(exchange));
+    return error_of(exchange)->status;
 }
 
 /* `list` has room for an array for each of the `count` parameters. */
@@ -89,16 +82,16 @@ tn_status exchange_add_gradients(Exchange *exchange, tn_step *step, tn_array *lo
     return error_of(exchange)->status;
 }
 
+static tn_status sum_bucket(int index, void *values, void *user) {
+    Exchange *exchange = user;
+    tn_array *summed = exchange->buckets[index].summed;
+    tn_status status = group_sum(exchange->group, values, tn_size(summed), tn_type(summed), error_of(exchange));
+    return status ? status : tn_write(summed, values, node_bytes(summed));
+}
+
 tn_status exchange_run(Exchange *exchange, tn_step *step) {
-    Error *error = error_of(exchange);
-    tn_step_run(step);
-    for (int b = 0; b < exchange->count && !error->status; b++) {
-        tn_array *outgoing = exchange->outgoing[b];
-        if (!tn_read(outgoing, exchange->staging, bytes_of(outgoing)) &&
-            !group_sum(exchange->group, exchange->staging, tn_size(outgoing), tn_type(outgoing), error))
-            tn_write(exchange->buckets[b].summed, exchange->staging, bytes_of(outgoing));
-    }
-    return error->status ? error->status : tn_step_run(exchange->apply);
+    tn_status status = step_run_and_read(step, exchange->outgoing, exchange->count, sum_bucket, exchange);
+    return status ? status : tn_step_run(exchange->apply);
 }
 
 void exchange_close(Exchange *exchange) {
@@ -109,6 +102,5 @@ void exchange_close(Exchange *exchange) {
     tn_step_free(exchange->apply);
     free(exchange->outgoing);
     free(exchange->buckets);
-    free(exchange->staging);
     *exchange = (Exchange){0};
 }

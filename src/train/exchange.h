@@ -1,5 +1,5 @@
-/* Sums gradients over the ranks. They leave the device in buckets, last layers first, and a second step applies the
- * sums. */
+/* Sums gradients over the ranks. They leave the device in buckets, last layers first, while the backward pass goes on,
+ * and a second step applies the sums. */
 #ifndef TENON_TRAIN_EXCHANGE_H
 #define TENON_TRAIN_EXCHANGE_H
 
@@ -23,7 +23,6 @@ typedef struct Exchange {
     tn_array **outgoing; /* this rank's part of each */
     int count;
     int64_t bytes; /* in all buckets */
-    void *staging; /* room for the largest */
     tn_step *apply;
 } Exchange;
 

@@ -3,12 +3,17 @@
 #include "base/hash.h"
 #include "base/integer.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 bool feed_can_be_resident(tn_context *context, const tn_data *data) {
-    (void)context;
+    const OclInfo *device = context_device_info(context);
+    /* Where the device's memory is the host's, streaming costs little. */
+    double limit = device && !device->shares_host_memory ? 0x1p30 : 0x1p26;
+    if (device)
+        limit = fmin(limit, (double)device->memory_bytes / 8);
     double bytes = (double)tn_data_count(data) * (double)(tn_data_input_bytes(data) + target_bytes(data));
-    return bytes <= 0x1p26;
+    return bytes <= limit;
 }
 
 static tn_array *new_targets(const Feed *feed, int64_t rows) {

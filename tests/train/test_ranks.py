@@ -60,10 +60,11 @@ def test_ranks_reach_the_weights_of_one(words, alone, out, count, device):
     assert_same_weights(out, alone[0], 1e-4)
 
 
-def test_several_buckets_and_more_ranks_than_examples(data, out, tmp_path):
+@pytest.mark.parametrize("device", ["host", DEVICE])
+def test_several_buckets_and_more_ranks_than_examples(data, out, tmp_path, device):
     words = ("train", "--net", "1100n-relu-1000n-relu-3n", "--data", data, "--limit", 3, "--batch", 2, "--epochs", 1)
     run(*words, "--optimizer", "sgd", "--out", tmp_path / "alone.safetensors")
-    run(*words, "--optimizer", "sgd", "--out", out, launcher=ranks(3))
+    run(*words, "--optimizer", "sgd", "--precision", "fp32", "--out", out, launcher=ranks(3), device=device)
     assert_same_weights(out, tmp_path / "alone.safetensors", 1e-6)
 
 
