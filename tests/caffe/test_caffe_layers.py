@@ -1,6 +1,7 @@
 """Each layer's values and gradients: against Caffe's recorded ones, and against formulas where Caffe 1.0 lacks it."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ from protos import (
 
 RECORDED = cases.recording()
 ON_DEVICE = ["conv_grouped", "pool_average_padded", "scale_in_place_middle", "softmax_loss_ignore"]
+if os.environ.get("TENON_TEST_EVERY_LAYER"):  # takes minutes of compiling on a CPU
+    ON_DEVICE = list(cases.LAYERS)
 
 
 def check_layer(folder, name, *options, device="host"):
