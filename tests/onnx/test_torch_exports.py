@@ -17,7 +17,7 @@ from harness import DEVICE, assert_same, normal, reference, run
 
 LONG = bool(os.environ.get("TENON_TEST_LONG"))
 long_test = pytest.mark.skipif(not LONG, reason="set TENON_TEST_LONG for the large nets")
-SIZE = int(os.environ.get("TENON_TEST_IMAGE_SIZE", "64"))
+SIZE = 224
 
 
 class UNet(nn.Module):
@@ -72,7 +72,7 @@ def settle(net, shape):
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = None
     with torch.no_grad():
-        net.train()(torch.from_numpy(normal(8, *shape)))
+        net.train()(torch.from_numpy(normal(3, *shape)))
     return net.eval()
 
 
