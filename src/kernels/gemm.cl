@@ -34,7 +34,7 @@ FUNCTION Tile find_tile(uint group) {
     group /= CEIL_DIV(COLUMNS, TILE_N);
     tile.number = group % CEIL_DIV(ROWS, TILE_M);
     tile.m = tile.number * TILE_M;
-    tile.matrix = CHUNK >= DEPTH && GROUPS == 1 ? 0 : group / CEIL_DIV(ROWS, TILE_M);
+    tile.matrix = (CHUNK >= DEPTH) & (GROUPS == 1) ? 0 : group / CEIL_DIV(ROWS, TILE_M);
     tile.g = (uint)tile.matrix % GROUPS;
     tile.k = CHUNK >= DEPTH ? 0 : (uint)tile.matrix / GROUPS * CHUNK;
     tile.k_end = SMALLER(tile.k + CHUNK, DEPTH);

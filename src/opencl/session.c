@@ -37,12 +37,29 @@ static int enumerate(const ClApi *cl, ClDevice **devices) {
     return (int)count;
 }
 
+/* Khronos's loader cuts these lists short where they lie, which would hide drivers from helpers and later contexts. */
+static int enumerate_keeping_environment(const ClApi *cl, ClDevice **devices) {
+    static const char *const lists[] = {"OCL_ICD_FILENAMES", "OPENCL_LAYERS"};
+    const char *before[2];
+    Arena arena = {0};
+    for (int i = 0; i < 2; i++)
+        before[i] = os_environment(lists[i]) ? arena_printf(&arena, "%s", os_environment(lists[i])) : NULL;
+    int count = enumerate(cl, devices);
+    for (int i = 0; i < 2; i++) {
+        const char *after = os_environment(lists[i]);
+        if (before[i] && (!after || strcmp(before[i], after) != 0))
+            os_set_environment(lists[i], before[i]);
+    }
+    arena_free(&arena);
+    return count;
+}
+
 /* One thread at a time: PoCL reports no device to a second thread while the first is setting it up. */
 static tn_status find_devices(const char *library, ClApi *cl, ClDevice **devices, int *count, Error *error) {
     while (!drivers_were_inherited() && atomic_flag_test_and_set(&enumerating))
         os_sleep(0.001);
     tn_status status = load(library, cl, error);
-    *count = status == TN_OK ? enumerate(cl, devices) : 0;
+    *count = status == TN_OK ? enumerate_keeping_environment(cl, devices) : 0;
     atomic_flag_clear(&enumerating);
     return status;
 }

@@ -120,7 +120,7 @@ static bool takes_reduction(const Plan *plan, const Task *task, const Node *node
         return false;
     if (task->kind == TASK_GEMM)
         return task_reductions(task) < MOST_COLUMN_SUMS && node->op == OP_SUM && node->type == anchor->type &&
-               rows->at[1] == anchor->shape.at[2] && rows->at[2] == anchor->shape.at[3] &&
+               rows->at[0] == 1 && rows->at[1] == anchor->shape.at[2] && rows->at[2] == anchor->shape.at[3] &&
                node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
     return !anchor || (dims_equal(*rows, anchor->inputs[0]->shape) && node->attr.chunk == anchor->attr.chunk);
 }

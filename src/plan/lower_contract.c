@@ -87,9 +87,27 @@ static Placed lower_matrix_product(const Contraction *c) {
     return (Placed){.node = multiply_weights(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(1, 0, 2)};
 }
 
-/* GPUs copy 16 aligned bytes at a time, so planes are padded to that. */
+/* GPUs copy 16 aligned bytes at a time, or for few planes 8 or 4, so planes are padded to that. */
 static int64_t padded_planes(const Contraction *c, int64_t planes) {
-    return c->form == GEMM_VECTORS ? planes : round_up(planes, 16 / (int64_t)tn_dtype_size(c->operand_type));
+    int64_t element = (int64_t)tn_dtype_size(c->operand_type);
+    return c->form == GEMM_VECTORS
+               ? planes
+               : round_up(planes, clamp64(power_of_two_above(planes * element), max64(element, 4), 16) / element);
+}
+
+/* In a first layer with a stride, neighbouring pixels can make up the 16 bytes. Gives how many, or 1. */
+static int64_t pixels_in_copy(const Contraction *c) {
+    const Sweep *last = &c->forward[c->spatial - 1];
+    int64_t pixels = 16 / (padded_planes(c, c->in_planes) * (int64_t)tn_dtype_size(c->operand_type));
+    bool pairs = c->form >= GEMM_MMA && c->role != ROLE_X && c->groups == 1 && pixels > 1 && last->size > 1;
+    return pairs && last->stride % pixels == 0 && last->dilation == 1 ? pixels : 1;
+}
+
+/* The forward sweeps, with the last one widened to whole copies. Its extra taps have weights of zero. */
+static void widen_sweeps(const Contraction *c, Sweep *sweeps) {
+    for (int axis = 0; axis < c->spatial; axis++)
+        sweeps[axis] = c->forward[axis];
+    sweeps[c->spatial - 1].size = round_up(c->forward[c->spatial - 1].size, pixels_in_copy(c));
 }
 
 static Node *pad_last_axis(Node *x, int64_t length) {
@@ -107,9 +125,9 @@ static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps
     const Placed *placed = c->by_role[role];
     Node *x = placed_in_order(placed, channels_last(c->spatial));
     x = pad_last_axis(x, padded_planes(c, x->shape.at[x->shape.count - 1]));
-    /* The CPU's inner loop has no tests, so there the zeros around an image are real. */
+    /* The CPU's inner loop has no tests, nor has a copy of several pixels, so there an image's border is real. */
     Node *padded = pad_for_sweeps(x, sweeps, c->spatial);
-    if (c->form == GEMM_VECTORS && adds_zeros(padded, x))
+    if ((c->form == GEMM_VECTORS && adds_zeros(padded, x)) || (role == ROLE_X && pixels_in_copy(c) > 1))
         padded = as_operand(c, padded, placed->width);
     else
         padded = pad_for_sweeps(as_operand(c, x, placed->width), sweeps, c->spatial);
@@ -121,6 +139,7 @@ static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps
 static Node *packed_weights(const Contraction *c) {
     const Placed *placed = c->by_role[ROLE_W];
     Node *w = pad_last_axis(placed_in_order(placed, taps_then_planes(c->spatial)), padded_planes(c, c->in_planes));
+    w = node_pad(w, c->spatial + 1, 0, 1, round_up(w->shape.at[c->spatial + 1], pixels_in_copy(c)), 0);
     return c->form == GEMM_VECTORS ? w : as_operand(c, w, placed->width);
 }
 
@@ -131,7 +150,9 @@ static Node *multiply_by_filters(const Contraction *c, Node *a, Node *b, bool b_
 }
 
 static Placed lower_forward(const Contraction *c) {
-    Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, c->forward);
+    Sweep sweeps[MAX_SPATIAL];
+    widen_sweeps(c, sweeps);
+    Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, sweeps);
     Node *y = multiply_by_filters(c, a, node_reshape(w, TN_DIMS(c->groups, c->out_planes, a->shape.at[2])), true);
     tn_dims shape = TN_DIMS(c->batch);
     for (int axis = 0; axis < c->spatial; axis++)
@@ -151,14 +172,15 @@ static Placed lower_input_gradient(const Contraction *c) {
 }
 
 static Placed lower_weight_gradient(const Contraction *c) {
-    Sweep whole[MAX_SPATIAL];
+    Sweep whole[MAX_SPATIAL], sweeps[MAX_SPATIAL];
+    widen_sweeps(c, sweeps);
     tn_dims shape = TN_DIMS(c->groups), order = taps_then_planes(c->spatial);
     for (int axis = 0; axis < c->spatial; axis++) {
         whole[axis] = (Sweep){.size = 1, .stride = 1, .dilation = 1, .outputs = c->forward[axis].outputs};
-        dims_append(&shape, c->forward[axis].size);
+        dims_append(&shape, sweeps[axis].size);
     }
     dims_append(&shape, padded_planes(c, c->in_planes));
-    Node *x = node_move_axis(window_operand(c, ROLE_X, c->forward), 1, 2);
+    Node *x = node_move_axis(window_operand(c, ROLE_X, sweeps), 1, 2);
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
     bool planes_first =
@@ -166,6 +188,7 @@ static Placed lower_weight_gradient(const Contraction *c) {
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
     w = node_slice(node_reshape(w, dims_insert(shape, out_axis, y->shape.at[1])), out_axis, 0, 1, c->out_planes);
+    w = node_slice(w, c->spatial + planes_first, 0, 1, c->forward[c->spatial - 1].size);
     return (Placed){.node = node_slice(w, c->spatial + 1 + planes_first, 0, 1, c->in_planes),
                     .order = dims_insert(dims_remove(order, 1), out_axis, 1)};
 }

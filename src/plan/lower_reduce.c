@@ -12,7 +12,7 @@ static Node *reduce_runs(Op op, Node *x, int64_t chunk, tn_dtype type) {
 /* Column sums of a matrix product can be taken from each tile, before it leaves the registers. */
 static int64_t rows_of_product_tile(const Plan *plan, Op op, const Node *x, const Node *origin) {
     bool fits = origin && origin->op == OP_GEMM && op == OP_SUM && x->type == origin->type && x->size == origin->size &&
-                x->shape.at[1] == origin->shape.at[2] && x->shape.at[2] == origin->shape.at[3];
+                x->shape.at[0] == 1 && x->shape.at[1] == origin->shape.at[2] && x->shape.at[2] == origin->shape.at[3];
     return fits && plan->target.fuses ? gemm_of(plan, origin)->schedule.tile_m : 0;
 }
 

@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "plan/passes.h"
 
-enum { MOST_LEAVES = 12, MOST_OPERATIONS = 400, CHEAP = 8 };
+enum { MOST_LEAVES = 12, MOST_OPERATIONS = 400, CHEAP = 8, FEW_ELEMENTS = 2048 };
 
 /* How a node is used, seen through the views of it. */
 typedef struct Demand {
@@ -17,11 +17,17 @@ static bool passes_demand(const Node *node) {
     return (op_is_view(node->op) || node->op == OP_CONCAT) && !is_in_place(node);
 }
 
+/* A slice that only drops a border is kept in place of its input, so that its users can fuse with it. */
+static bool is_trim(const Node *node) {
+    return node->op == OP_SLICE && node->attr.step == 1 && 4 * node->size > 3 * node->inputs[0]->size;
+}
+
 static void add_demand(Demand *demands, const Node *user, int input) {
     Node *node = user->inputs[input];
     Demand *demand = &demands[node->place], own = {.users = 1, .repeats = 1, .summed = user->op == OP_ADD};
     if (passes_demand(user)) {
         own = demands[user->place];
+        own.users = is_trim(user) ? 1 : own.users;
         if (user->op == OP_BROADCAST || user->op == OP_UNFOLD)
             own.repeats *= (double)user->size / (double)node->size;
         own.scrambled |= user->op == OP_PERMUTE && user->attr.order[user->shape.count - 1] != user->shape.count - 1;
@@ -98,20 +104,27 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
     int large_leaves = 0;
     for (int i = 0; i < value->leaves.count; i++)
         large_leaves += 2 * value->leaves.at[i]->size > node->size;
-    if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || value->operations > MOST_OPERATIONS)
+    if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || accumulates(node, demand))
+        return true;
+    /* On a GPU, a small softmax is sooner computed again for each element than launched in steps. */
+    double reads = (double)node->size * demand->repeats;
+    if (!plan->target.is_cpu && reads <= FEW_ELEMENTS && value->operations <= 4 * MOST_OPERATIONS &&
+        (demand->repeats > 1 || value->operations > MOST_OPERATIONS / 10))
+        return false;
+    if (value->operations > MOST_OPERATIONS)
         return true;
     if (demand->repeats > 1 && value->operations > (node->op == OP_CAST) &&
         (large_leaves > 1 || (demand->repeats - 1) * value->operations > (value->leaves.count ? CHEAP - 1 : 1e9)))
         return true;
     if (demand->users > 1 && node->op != OP_CONCAT && (large_leaves > 1 || value->operations > CHEAP))
         return true;
-    return (is_short_reduction(node) && demand->scrambled) || accumulates(node, demand);
+    return is_short_reduction(node) && demand->scrambled && (plan->target.is_cpu || node->inputs[0]->size > 1 << 19);
 }
 
 static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
     if (node->op == OP_STORED || node->op == OP_COPY || is_anchor(node) || is_in_place(node) || demand->pinned)
         return true;
-    if (op_is_view(node->op) || !node->input_count)
+    if ((op_is_view(node->op) && !is_trim(node)) || !node->input_count)
         return false;
     return plan->target.fuses ? worth_keeping(plan, node, demand) : demand->repeats < 2 || node->size < 1 << 24;
 }

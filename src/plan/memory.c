@@ -26,7 +26,7 @@ static Value *locate(Plan *plan, Node *node) {
     if (value->buffer)
         return value;
     int64_t row = dims_stride(&node->shape, 0), first_row = 0;
-    if (node->op == OP_SLICE) {
+    if (node->op == OP_SLICE && is_in_place(node)) {
         place_within(value, locate(plan, under_reshapes(node->inputs[0])), row, node->attr.start);
         return value;
     }
