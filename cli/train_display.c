@@ -129,6 +129,7 @@ void print_train_summary(const TrainDisplay *display, bool interrupted) {
     cJSON_AddStringToObject(summary, "precision", precision_name(tn_get_precision(cli->context)));
     cJSON_AddNumberToObject(summary, "fallbacks", (double)tn_count(cli->context, TN_COUNT_FALLBACKS));
     cJSON_AddNumberToObject(summary, "recoveries", (double)tn_count(cli->context, TN_COUNT_RECOVERIES));
+    cJSON_AddNumberToObject(summary, "launches", (double)end->launches);
     cJSON_AddNumberToObject(summary, "peak_bytes", (double)tn_count(cli->context, TN_COUNT_PEAK_BYTES));
     cJSON_AddNumberToObject(summary, "ranks", tn_group_size(cli->group));
     cJSON_AddNumberToObject(summary, "gradient_bytes", (double)end->bytes_per_step);

@@ -76,6 +76,7 @@ typedef struct tn_progress {
     double examples_per_second;            /* leaving out compilation, validation and saving */
     double seconds_left;
     int64_t bytes_per_step; /* of gradients that each rank hands over to be summed */
+    int64_t launches;       /* of kernels in one step */
 } tn_progress;
 
 /* Returning false saves a checkpoint, and ends the run with TN_ERROR_INTERRUPTED. */

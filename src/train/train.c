@@ -33,6 +33,7 @@ static void tell(Loop *loop, tn_train_event event) {
     progress->kept_epoch = run->best_epoch ? run->best_epoch : run->epoch;
     progress->examples_per_second = loop->examples > 0 ? loop->examples / loop->seconds : NAN;
     progress->seconds_left = left / progress->examples_per_second;
+    progress->launches = tn_step_launches(run->steps.whole) + tn_step_launches(run->steps.exchange.apply);
     progress->bytes_per_step = run->steps.exchange.bytes;
     if (run->options.on_progress && !run->options.on_progress(progress, run->options.user))
         loop->stop = true;
