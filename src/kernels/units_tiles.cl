@@ -4,7 +4,10 @@
 #define ELEMENT_BYTES (128 / TILE_K)
 #define EXTENT(is_b) ((is_b) ? TILE_N : TILE_M)
 #define WIDTH(is_b) ((is_b) ? B_LANES : A_LANES)
-#define ALONG_K(is_b) ((is_b) ? B_ALONG_K : A_ALONG_K)
+/* wgmma takes 32-bit operands only along K, so others are turned on their way. Row 4q + i of every 32 then lies in line
+ * 8i + q, which lets neighbouring work-items read neighbouring memory and still write to different banks. */
+#define TURNED(is_b) (WARPGROUPS & (ELEMENT_BYTES == 4) & !((is_b) ? B_ALONG_K : A_ALONG_K))
+#define ALONG_K(is_b) (((is_b) ? B_ALONG_K : A_ALONG_K) | TURNED(is_b))
 #define LINES(is_b) (ALONG_K(is_b) ? EXTENT(is_b) : CEIL_DIV(EXTENT(is_b), TILE_K) * TILE_K)
 #define STAGE_BYTES ((LINES(0) + LINES(1)) * 128)
 #define STEP_K (TILE_K / 4)

@@ -12,7 +12,8 @@ typedef struct Queue {
 } Queue;
 
 static bool is_small(const Queue *queue, const Task *task) {
-    return queue->plan->target.fuses && task->kind <= TASK_REDUCE &&
+    const Target *target = &queue->plan->target;
+    return target->fuses && task->kind <= (target->barriers_apart ? TASK_MAP : TASK_REDUCE) &&
            task_bytes(queue->plan, task) <= queue->small_limit;
 }
 

@@ -15,10 +15,11 @@ typedef struct Tile {
     int m, n, part_m, part_n, stages;
 } Tile;
 
-static const Tile fma_tiles[] = {{128, 128, 8, 8, 2}, {128, 64, 8, 8, 2}, {64, 128, 8, 8, 2}, {256, 64, 8, 8, 2},
-                                 {256, 32, 8, 8, 2},  {128, 32, 8, 4, 2}, {64, 64, 8, 4, 2},  {64, 64, 4, 4, 2},
-                                 {128, 16, 4, 4, 2},  {32, 64, 4, 4, 2},  {64, 32, 4, 4, 2},  {32, 32, 4, 4, 2},
-                                 {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1}};
+static const Tile fma_tiles[] = {{128, 128, 8, 8, 2},  {128, 128, 16, 8, 2}, {256, 128, 16, 8, 2}, {256, 64, 16, 8, 2},
+                                 {128, 256, 8, 16, 2}, {128, 64, 8, 8, 2},   {64, 128, 8, 8, 2},   {256, 64, 8, 8, 2},
+                                 {256, 32, 8, 8, 2},   {128, 32, 8, 4, 2},   {64, 64, 8, 4, 2},    {64, 64, 4, 4, 2},
+                                 {128, 16, 4, 4, 2},   {32, 64, 4, 4, 2},    {64, 32, 4, 4, 2},    {32, 32, 4, 4, 2},
+                                 {128, 8, 4, 4, 2},    {16, 16, 4, 4, 1}};
 static const Tile mma_tiles[] = {
     {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3}, {256, 64, 64, 64, 2},
     {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},   {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},
@@ -26,7 +27,8 @@ static const Tile mma_tiles[] = {
 static const Tile wgmma_tiles[] = {{128, 256, 64, 256, 4}, {256, 128, 128, 128, 4}, {128, 128, 64, 128, 3},
                                    {128, 192, 64, 192, 4}, {256, 64, 128, 64, 4},   {128, 64, 64, 64, 4},
                                    {128, 64, 64, 64, 3},   {64, 128, 64, 128, 4},   {64, 64, 64, 64, 4},
-                                   {128, 32, 64, 32, 3},   {128, 96, 64, 96, 3}};
+                                   {128, 32, 64, 32, 3},   {128, 96, 64, 96, 3},    {192, 64, 64, 64, 3},
+                                   {256, 64, 64, 64, 4},   {128, 128, 64, 128, 4}};
 
 static int64_t element_bytes(const GemmProblem *problem) {
     return (int64_t)tn_dtype_size((tn_dtype)problem->type);
@@ -77,7 +79,8 @@ static double gpu_cycles(const Target *target, const GemmProblem *p, const GemmS
     int64_t load = ceil_div(count_tiles(p, s) * splits, target->compute_units), room = residents(target, p, s);
     double steps = (double)ceil_div(min64(chunk, p->depth), s->tile_k), area = (double)s->tile_m * s->tile_n;
     double busy = steps * step_cycles(s) + area / 8;
-    double alone = steps * fmax(step_cycles(s), 900.0 / (double)max64(s->stages - 1, 1)) + area / 4 + 2500;
+    double wait = s->form == GEMM_WGMMA && s->stages >= 3 + p->a_along_k && area >= 128 * 192 ? 100 : 650;
+    double alone = steps * (step_cycles(s) + wait) + area / 4 + 2500;
     double cycles = fmax((double)load * busy + 2500, (double)ceil_div(load, room) * alone);
     double partials = (double)(splits * p->groups * p->rows * p->columns);
     return cycles +
@@ -100,8 +103,7 @@ static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) 
 }
 
 static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
-    bool turned = !p->a_along_k || !p->b_along_k;
-    if (s->form == GEMM_WGMMA && ((turned && p->type == TN_F32) || (!p->b_along_k && s->tile_n % 64)))
+    if (s->form == GEMM_WGMMA && !p->b_along_k && s->tile_n % s->tile_k)
         return false;
     /* The portable form keeps to the local memory that drivers report. */
     int64_t room = s->form == GEMM_FMA ? min64(target->local_bytes, 48 << 10) : target->local_bytes;
@@ -113,6 +115,8 @@ static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule 
 static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem *p, GemmForm form, Tile tile) {
     int tile_k = form == GEMM_FMA ? (p->type == TN_F64 || tile.stages == 1 ? 8 : 16) : 128 / (int)element_bytes(p);
     GemmSchedule s = {form, tile.m, tile.n, tile_k, tile.part_m, tile.part_n, tile.stages, 1, 0}, best = s;
+    /* Operands that are turned wait in registers, and need a stage less. */
+    s.stages -= form == GEMM_WGMMA && p->type == TN_F32 && !p->a_along_k && !p->b_along_k;
     if (!fits(target, p, &s))
         return;
     double fewest = INFINITY;
@@ -127,6 +131,10 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
     }
     best.stages = (int32_t)min64(best.stages, max64(ceil_div(schedule_chunk(p, &best), tile_k) + 1, 2));
     rank(ranking, &best, fewest);
+    if (best.splits > 1 && 2 * (int64_t)best.splits <= most) {
+        best.splits *= 2;
+        rank(ranking, &best, gpu_cycles(target, p, &best));
+    }
 }
 
 /* A register tile of `vectors` columns of vectors, with as many rows as the registers allow. */

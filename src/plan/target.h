@@ -35,6 +35,7 @@ typedef struct Target {
     bool is_cpu, has_f64;
     bool fuses;          /* false only to test fusion against its absence */
     bool emulates_units; /* matrix instructions are written in plain OpenCL C, to test them on any device */
+    bool barriers_apart; /* GPU schedules on a CPU driver: PoCL miscompiles barriers within branches */
     GemmForm best_form;
     int compute_units, vector_width, group_size, max_arguments, capability;
     int64_t local_bytes;

@@ -29,6 +29,7 @@ static void apply_settings(Target *target) {
         if (!strcmp(wanted, forms[form])) {
             target->emulates_units = form > (int)target->best_form;
             target->best_form = (GemmForm)form;
+            target->barriers_apart = target->is_cpu && form != GEMM_VECTORS;
             target->is_cpu = form == GEMM_VECTORS;
             target->recall = NULL;
         }

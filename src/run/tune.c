@@ -14,7 +14,7 @@ typedef struct Contest {
     GemmProblem problem;
     GemmSchedule entrants[MAX_CANDIDATES + 1]; /* first, the one in use */
     double seconds[MAX_CANDIDATES + 1];        /* summed over the step's uses; infinite if it failed */
-    int count;
+    int count, uses;
 } Contest;
 
 typedef struct Search {
@@ -103,8 +103,12 @@ static tn_status run_round(void *argument, Error *trouble) {
     for (int i = 0; !status && i < search->plan->gemms.count; i++)
         if (!find_contest(search, &search->plan->gemms.at[i].problem))
             open_contest(search, &search->plan->gemms.at[i]);
-    for (int i = 0; i < search->contests.count; i++)
+    for (int i = 0; i < search->contests.count; i++) {
         search->contests.at[i].seconds[search->round] = 0;
+        search->contests.at[i].uses = 0;
+    }
+    for (int i = 0; !status && i < search->plan->gemms.count; i++)
+        find_contest(search, &search->plan->gemms.at[i].problem)->uses++;
     status = status ? status : arena_call(time_round, search, trouble);
     plan_free(search->plan);
     return status;
@@ -118,7 +122,7 @@ static void log_entrant(Runtime *runtime, const Contest *contest, int entrant) {
                    runtime->target.capability, (long long)p->groups, (long long)p->rows, (long long)p->columns,
                    (long long)p->depth, p->type, p->best_form, p->a_along_k, p->b_along_k, p->taps, p->role, s->form,
                    s->tile_m, s->tile_n, s->tile_k, s->part_m, s->part_n, s->stages, s->splits, s->through_l1,
-                   (long long)fmin(contest->seconds[entrant] * 1e9, 1e15));
+                   (long long)fmin(contest->seconds[entrant] * 1e9 / contest->uses, 1e15));
 }
 
 static void crown(Search *search, const Contest *contest) {
