@@ -34,7 +34,7 @@ static int64_t default_epochs(const tn_data *data, int64_t batch) {
     return clamp64(TABLE_UPDATES / ceil_div(tn_data_count(data), batch), USUAL_EPOCHS, MAX_TABLE_EPOCHS);
 }
 
-/* Larger nets, and those that have learnt already, take smaller steps. */
+/* Larger nets take smaller steps. */
 static double default_rate(const Run *run) {
     static const struct {
         const char *optimizer;
@@ -47,10 +47,7 @@ static double default_rate(const Run *run) {
         if (strcmp(run->options.optimizer, small_net_rates[i].optimizer) == 0)
             rate = small_net_rates[i].rate;
     int64_t size = count_trainable(run->model->params);
-    double divisor = size <= 1000000 ? 1 : size <= 30000000 ? 5 : 20;
-    if (run->model->pretrained && size > 1000000)
-        divisor *= 4;
-    return rate / divisor;
+    return rate / (size <= 1000000 ? 1 : size <= 30000000 ? 5 : 20);
 }
 
 static tn_status choose_schedule(Run *run) {

@@ -258,3 +258,11 @@ def test_memory_stays_flat_as_a_streamed_set_grows(tmp_path):
         shown = run(*words, "--out", tmp_path / "out", launcher=(sys.executable, "-c", PEAK_MEMORY)).stdout
         peaks.append(int(shown.split()[-1]))
     assert peaks[1] - peaks[0] < 8000
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="needs PoCL, whose memory can be limited")
+def test_lack_of_memory_ends_in_advice(data):
+    wide = ("train", "--net", "1000000c1-gmp-3n", "--data", data, "--batch", 4, "--image-size", 32)
+    cause = failure(*wide, device=DEVICE, env={**os.environ, "POCL_MEMORY_LIMIT": "1"})
+    assert "the device lacks memory: this work needs" in cause
+    assert "No batch size fits" in cause
