@@ -50,6 +50,7 @@ tn_status cl_load_loader(ClApi *api, Error *error) {
     api->name = (Result(CL_CALL *) parameters)os_library_function(library, "cl" #name);
     CL_FUNCTIONS(FIND)
 #undef FIND
+    api->is_direct = false;
     return check_complete(api, "the OpenCL library", error);
 }
 
@@ -67,6 +68,7 @@ tn_status cl_load_driver(const char *library, ClApi *api, Error *error) {
     CL_FUNCTIONS(FIND)
 #undef FIND
     api->GetPlatformIDs = list;
+    api->is_direct = true;
     return check_complete(api, library, error);
 }
 // NOLINTEND(bugprone-macro-parentheses)

@@ -69,6 +69,7 @@ typedef struct ClApi {
 #define DECLARE(slot, Result, name, parameters) Result(CL_CALL *name) parameters; // NOLINT(bugprone-macro-parentheses)
     CL_FUNCTIONS(DECLARE)
 #undef DECLARE
+    bool is_direct; /* past the loader, and so past its layers */
 } ClApi;
 
 enum {

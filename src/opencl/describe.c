@@ -88,7 +88,8 @@ static double merit_of(Query query, const OclInfo *info) {
     return class + (info->kind == OCL_GPU ? rate / (rate + 1e7) : 0);
 }
 
-uint64_t driver_settings_hash(void) {
+/* Of the layers and settings that change what drivers do. */
+static uint64_t driver_settings_hash(void) {
     static const char *const names[] = {"OPENCL_LAYERS",          "LD_PRELOAD",
                                         "POCL_EXTRA_BUILD_FLAGS", "POCL_KERNELLIB_NAME",
                                         "POCL_LLVM_CPU_NAME",     "POCL_WORK_GROUP_METHOD",
@@ -107,7 +108,7 @@ static uint64_t identity_of(Query query, const OclInfo *info) {
     const char *texts[] = {info->name, info->vendor, info->platform, info->driver, version};
     const int64_t limits[] = {info->kind, info->max_group_size, info->max_argument_bytes, info->has_f64,
                               info->vector_width};
-    uint64_t hash = hash_bytes(driver_settings_hash(), limits, sizeof limits);
+    uint64_t hash = hash_bytes(hash_mix(driver_settings_hash(), query.cl->is_direct), limits, sizeof limits);
     for (int i = 0; i < COUNT_OF(texts); i++)
         hash = hash_string(hash, texts[i]);
     return hash;

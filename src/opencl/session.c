@@ -1,5 +1,6 @@
 #include "opencl/session.h"
 
+#include "base/integer.h"
 #include "base/os.h"
 
 #include <stdatomic.h>
@@ -94,6 +95,21 @@ static tn_status find_platform(Session *session, Error *error) {
         "clGetDeviceInfo", error);
 }
 
+/* A driver may refuse buffers far below its stated limit. Larger sizes aren't tried, as that could take long. */
+static void confirm_buffer_limit(Session *session) {
+    enum { LARGEST_TRIED = 1 << 28, SMALLEST_TRIED = 1 << 16 };
+    int64_t *limit = &session->record.info.max_buffer_bytes, first = min64(*limit, LARGEST_TRIED);
+    for (int64_t bytes = first; bytes >= SMALLEST_TRIED; bytes /= 2) {
+        int32_t code = 0;
+        OclBuffer *buffer = session->cl.CreateBuffer(session->context, MEMORY_READ_WRITE, (size_t)bytes, NULL, &code);
+        if (buffer && code == 0) {
+            session->cl.ReleaseMemObject(buffer);
+            *limit = bytes < first ? bytes : *limit;
+            return;
+        }
+    }
+}
+
 tn_status session_open(Session *session, const DeviceRecord *record, Error *error) {
     *session = (Session){.record = *record};
     ClDevice *devices[MAX_DEVICES];
@@ -108,7 +124,11 @@ tn_status session_open(Session *session, const DeviceRecord *record, Error *erro
     describe_device(&session->cl, session->device, &now);
     session->record.info = now.info;
     status = find_platform(session, error);
-    return status == TN_OK ? session_renew(session, error) : status;
+    if (status == TN_OK)
+        status = session_renew(session, error);
+    if (status == TN_OK)
+        confirm_buffer_limit(session);
+    return status;
 }
 
 tn_status session_adopt(Session *session, ClQueue *queue, Error *error) {

@@ -21,8 +21,6 @@ tn_status list_devices(const char *library, DeviceRecord *records, int *count, E
 
 /* Whether this process was forked from one that had loaded a driver. Drivers hang there, as their threads are gone. */
 bool drivers_were_inherited(void);
-/* A hash of the layers and settings that change what drivers do. */
-uint64_t driver_settings_hash(void);
 
 typedef struct Session {
     ClApi cl;
@@ -39,7 +37,7 @@ tn_status session_adopt(Session *session, ClQueue *queue, Error *error);
 tn_status session_renew(Session *session, Error *error);
 void session_close(Session *session);
 
-/* What both of those need from a driver, in describe.c. */
+/* Fills all of `record` but its library and position. */
 void describe_device(const ClApi *cl, ClDevice *device, DeviceRecord *record);
 
 #endif

@@ -30,11 +30,12 @@ typedef struct Watch {
 
 static const double SLICE_SECONDS = 0.1;
 
-static Watch start_watch(const Process *process, double scale) {
+static Watch start_watch(const Worker *worker, double scale) {
     const char *setting = os_environment("TENON_DRIVER_SECONDS");
-    double limit = 0, cpu = process_cpu_seconds(process);
+    double limit = 0, cpu = process_cpu_seconds(worker->process);
     if (!setting || !number_parse(setting, &limit) || !(limit > 0))
         limit = 60;
+    limit = fmax(limit / (1 + 2 * worker->hangs), fmin(limit, 10));
     return (Watch){.limit = limit * scale, .cpu_at_start = cpu, .cpu_at_progress = cpu};
 }
 
@@ -106,7 +107,7 @@ static bool start(Worker *worker, Error *error) {
     const char *module = os_module_folder((AnyFunction)start, &arena), *path = find_helper(&arena);
     worker->process = process_start(path, module ? module : "/", os_environment("TENON_DUMP_DIR") != NULL, error);
     if (worker->process) {
-        Watch watch = start_watch(worker->process, 1);
+        Watch watch = start_watch(worker, 1);
         uint64_t greeting = 0;
         if (!transfer(worker->process, &watch, NULL, &greeting, sizeof greeting) || greeting != HELPER_GREETING) {
             error_set(error, TN_ERROR_FILE, "%s is not the helper of Tenon " TN_VERSION, path);
@@ -128,7 +129,7 @@ static bool receive_part(Process *process, Watch *watch, size_t bytes, Arena *ar
 static Outcome ask(Worker *worker, Request *request, const char *text, Arena *arena, Compiled *answer, Error *error) {
     /* Assembling Hopper's instructions has been seen to take over a minute. */
     double scale = strncmp(text, OCL_HOPPER_MARK, strlen(OCL_HOPPER_MARK)) == 0 ? 3 : 1;
-    Watch watch = start_watch(worker->process, scale / (double)min64(1 + 2 * worker->hangs, 6));
+    Watch watch = start_watch(worker, scale);
     if (request->kind != REQUEST_TRY)
         request->text_bytes = strlen(text);
     Reply reply;

@@ -45,7 +45,7 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t bytes
         *code = CL_MEM_OBJECT_ALLOCATION_FAILURE;
         return NULL;
     }
-    void *garbage = fault_strikes("nan_memory", !data) ? memset(malloc(bytes), 0xff, bytes) : NULL;
+    void *garbage = fault_strikes("nan_memory", !data && bytes < 1 << 28) ? memset(malloc(bytes), 0xff, bytes) : NULL;
     cl_mem memory = driver->clCreateBuffer(context, garbage ? flags | CL_MEM_COPY_HOST_PTR : flags, bytes,
                                            garbage ? garbage : data, code);
     free(garbage);
