@@ -197,8 +197,7 @@ int64_t write_gemm(Program *program, const Task *task, Text *source) {
     if (program->rung != RUNG_TUNED)
         product.schedule = schedule_conservative(target, p, &gemm->schedule);
     const GemmSchedule *s = &product.schedule;
-    int64_t groups =
-        task->anchor->shape.at[0] * p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
+    int64_t groups = task->anchor->shape.at[0] * schedule_tiles(p, s);
     program->group_size = schedule_group_size(s);
     if (max64(max64(groups, p->rows), max64(p->columns, p->depth)) > 1 << 30 ||
         program->group_size > target->group_size)

@@ -1,9 +1,10 @@
 #include "plan/schedule.h"
 
 #include "base/integer.h"
-#include "graph/node.h"
+#include "plan/cost.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct Ranking {
     GemmSchedule *schedules;
@@ -15,20 +16,26 @@ typedef struct Tile {
     int m, n, part_m, part_n, stages;
 } Tile;
 
-static const Tile fma_tiles[] = {{128, 128, 8, 8, 2},  {128, 128, 16, 8, 2}, {256, 128, 16, 8, 2}, {256, 64, 16, 8, 2},
-                                 {128, 256, 8, 16, 2}, {128, 64, 8, 8, 2},   {64, 128, 8, 8, 2},   {256, 64, 8, 8, 2},
-                                 {256, 32, 8, 8, 2},   {128, 32, 8, 4, 2},   {64, 64, 8, 4, 2},    {64, 64, 4, 4, 2},
-                                 {128, 16, 4, 4, 2},   {32, 64, 4, 4, 2},    {64, 32, 4, 4, 2},    {32, 32, 4, 4, 2},
-                                 {128, 8, 4, 4, 2},    {16, 16, 4, 4, 1}};
+static const Tile fma_tiles[] = {{128, 128, 8, 8, 2}, {128, 128, 16, 8, 2}, {256, 64, 16, 8, 2}, {128, 64, 8, 8, 2},
+                                 {64, 128, 8, 8, 2},  {256, 64, 8, 8, 2},   {256, 32, 8, 8, 2},  {128, 32, 8, 4, 2},
+                                 {64, 64, 8, 4, 2},   {64, 64, 4, 4, 2},    {128, 16, 4, 4, 2},  {32, 64, 4, 4, 2},
+                                 {64, 32, 4, 4, 2},   {32, 32, 4, 4, 2},    {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1}};
 static const Tile mma_tiles[] = {
     {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3}, {256, 64, 64, 64, 2},
     {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},   {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},
     {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},   {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4}};
-static const Tile wgmma_tiles[] = {{128, 256, 64, 256, 4}, {256, 128, 128, 128, 4}, {128, 128, 64, 128, 3},
-                                   {128, 192, 64, 192, 4}, {256, 64, 128, 64, 4},   {128, 64, 64, 64, 4},
-                                   {128, 64, 64, 64, 3},   {64, 128, 64, 128, 4},   {64, 64, 64, 64, 4},
-                                   {128, 32, 64, 32, 3},   {128, 96, 64, 96, 3},    {192, 64, 64, 64, 3},
-                                   {256, 64, 64, 64, 4},   {128, 128, 64, 128, 4}};
+static const Tile wgmma_tiles[] = {{128, 128, 64, 128, 3}, {128, 256, 64, 256, 4}, {256, 128, 128, 128, 4},
+                                   {128, 192, 64, 192, 4}, {128, 64, 64, 64, 3},   {128, 64, 64, 64, 4},
+                                   {64, 128, 64, 128, 4},  {64, 64, 64, 64, 4},    {128, 32, 64, 32, 3},
+                                   {128, 96, 64, 96, 3}};
+
+static const struct {
+    int capability;
+    GemmProblem problem;
+    GemmSchedule schedule;
+} shipped[] = {
+#include "plan/tuned.inc"
+};
 
 static int64_t element_bytes(const GemmProblem *problem) {
     return (int64_t)tn_dtype_size((tn_dtype)problem->type);
@@ -52,39 +59,8 @@ int64_t schedule_local_bytes(const GemmProblem *problem, const GemmSchedule *s) 
     return s->form == GEMM_VECTORS ? 0 : s->stages * rows * 128;
 }
 
-static int64_t count_tiles(const GemmProblem *p, const GemmSchedule *s) {
+int64_t schedule_tiles(const GemmProblem *p, const GemmSchedule *s) {
     return p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
-}
-
-/* Work-groups that fit a compute unit at once, by local memory and by registers. */
-static int64_t residents(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
-    int64_t items = schedule_group_size(s), registers = (int64_t)s->tile_m * s->tile_n / items + 56;
-    int64_t local = max64(target->local_bytes, 96 << 10) / (schedule_local_bytes(p, s) + 1024);
-    return clamp64(min64(local, 65536 / (registers * items)), 1, 8);
-}
-
-/* One compute unit's cycles for one tile of K, if nothing waits. */
-static double step_cycles(const GemmSchedule *s) {
-    double area = (double)s->tile_m * s->tile_n, edges = (double)s->tile_m + s->tile_n;
-    double reread = 1.0 / s->part_m + 1.0 / s->part_n;
-    if (s->form == GEMM_FMA)
-        return s->tile_k * (area / 128 * (1 + 1.6 * reread) + edges / 24);
-    double arithmetic = s->form == GEMM_WGMMA ? area / 28 : area / 18;
-    double local_reads = s->form == GEMM_WGMMA ? area * (1.0 / 64 + 1.0 / s->part_n) : area * reread;
-    return fmax(fmax(arithmetic, local_reads + edges), edges * 128 / 42) + 0.15 * arithmetic;
-}
-
-static double gpu_cycles(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
-    int64_t chunk = schedule_chunk(p, s), splits = ceil_div(p->depth, chunk);
-    int64_t load = ceil_div(count_tiles(p, s) * splits, target->compute_units), room = residents(target, p, s);
-    double steps = (double)ceil_div(min64(chunk, p->depth), s->tile_k), area = (double)s->tile_m * s->tile_n;
-    double busy = steps * step_cycles(s) + area / 8;
-    double wait = s->form == GEMM_WGMMA && s->stages >= 3 + p->a_along_k && area >= 128 * 192 ? 100 : 650;
-    double alone = steps * (step_cycles(s) + wait) + area / 4 + 2500;
-    double cycles = fmax((double)load * busy + 2500, (double)ceil_div(load, room) * alone);
-    double partials = (double)(splits * p->groups * p->rows * p->columns);
-    return cycles +
-           (splits > 1 ? (p->role == ROLE_W ? 1000 : 6000) + partials * 8 / (16.0 * target->compute_units) : 0);
 }
 
 static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) {
@@ -103,7 +79,10 @@ static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) 
 }
 
 static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
-    if (s->form == GEMM_WGMMA && !p->b_along_k && s->tile_n % s->tile_k)
+    if (s->form == GEMM_VECTORS)
+        return true;
+    /* Operands across K come in blocks of tile_k rows; turning six blocks measured far slower than four or eight. */
+    if (s->form == GEMM_WGMMA && !p->b_along_k && (s->tile_n % s->tile_k || s->tile_n / s->tile_k == 6))
         return false;
     /* The portable form keeps to the local memory that drivers report. */
     int64_t room = s->form == GEMM_FMA ? min64(target->local_bytes, 48 << 10) : target->local_bytes;
@@ -121,7 +100,7 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
         return;
     double fewest = INFINITY;
     int64_t most =
-        min64(ceil_div(p->depth, 2 * (int64_t)tile_k), 8 * (int64_t)target->compute_units / count_tiles(p, &s));
+        min64(ceil_div(p->depth, 2 * (int64_t)tile_k), 8 * (int64_t)target->compute_units / schedule_tiles(p, &s));
     for (s.splits = 1; s.splits <= max64(most, 1); s.splits++) {
         double cycles = gpu_cycles(target, p, &s);
         if (cycles < fewest) {
@@ -147,11 +126,11 @@ static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, 
     int64_t column_parts = ceil_div(p->columns, s.part_n), wanted = 4 * (int64_t)target->compute_units;
     s.tile_n = s.part_n * (int32_t)ceil_div(column_parts, ceil_div(column_parts * s.part_n, 256));
     s.tile_m = s.part_m * (int32_t)ceil_div(row_parts, ceil_div(p->rows, 256));
-    while (count_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_n > s.part_n)
+    while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_n > s.part_n)
         s.tile_n = s.part_n * (int32_t)ceil_div(s.tile_n / s.part_n, 2);
-    while (count_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_m > 4 * s.part_m)
+    while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_m > 4 * s.part_m)
         s.tile_m = s.part_m * (int32_t)ceil_div(s.tile_m / s.part_m, 2);
-    s.splits = (int32_t)clamp64(ceil_div(2 * wanted, count_tiles(p, &s)), 1, max64(p->depth / 2048, 1));
+    s.splits = (int32_t)clamp64(ceil_div(2 * wanted, schedule_tiles(p, &s)), 1, max64(p->depth / 2048, 1));
     return s;
 }
 
@@ -179,8 +158,13 @@ int schedule_candidates(const Target *target, const GemmProblem *problem, GemmSc
 
 GemmSchedule schedule_choose(const Target *target, const GemmProblem *problem) {
     GemmSchedule candidates[MAX_CANDIDATES];
-    if (!target->recall || !target->recall(target->user, problem, candidates))
-        schedule_candidates(target, problem, candidates);
+    if (target->recall && target->recall(target->user, problem, candidates) && fits(target, problem, candidates))
+        return candidates[0];
+    for (int i = 0; i < COUNT_OF(shipped); i++)
+        if (shipped[i].capability == target->capability && !memcmp(&shipped[i].problem, problem, sizeof *problem) &&
+            fits(target, problem, &shipped[i].schedule))
+            return shipped[i].schedule;
+    schedule_candidates(target, problem, candidates);
     return candidates[0];
 }
 

@@ -14,6 +14,8 @@ GemmSchedule schedule_conservative(const Target *target, const GemmProblem *prob
 
 /* The length of each part of K. */
 int64_t schedule_chunk(const GemmProblem *problem, const GemmSchedule *schedule);
+/* Tiles of C, for each part of K. */
+int64_t schedule_tiles(const GemmProblem *problem, const GemmSchedule *schedule);
 int schedule_group_size(const GemmSchedule *schedule);
 /* The local memory that holds tiles of both operands. */
 int64_t schedule_local_bytes(const GemmProblem *problem, const GemmSchedule *schedule);
