@@ -183,6 +183,37 @@ def test_a_multinet_is_saved_trained_and_averaged(folder):
     np.testing.assert_allclose(table(predict(folder, "inputfile=a-images-idx3-ubyte")), expected, rtol=1e-4)
 
 
+def write_norb(folder):
+    (folder / "b-dat.mat").write_bytes(struct.pack("<6I", 0x1E3D4C55, 4, 11, 1, 6, 6) + IMAGES.tobytes())
+    (folder / "b-cat.mat").write_bytes(struct.pack("<5I", 0x1E3D4C54, 1, 11, 1, 1) + np.int32(LABELS).tobytes())
+    return "b-dat.mat", IMAGES
+
+
+def write_kgsv2(folder):
+    header = b"mlv2-n=11-numplanes=1-imagewidth=6-imageheight=6".ljust(1024, b"\0")
+    records = [b"GO" + struct.pack("<i", i % 3) + np.packbits(IMAGES[i] > 99).tobytes() for i in range(11)]
+    (folder / "b.dat").write_bytes(header + b"".join(records))
+    return "b.dat", 255 * (IMAGES > 99)
+
+
+def write_manifest(folder):
+    pillow = pytest.importorskip("PIL.Image")
+    for i, image in enumerate(IMAGES):
+        pillow.fromarray(image[0]).save(folder / f"{i}.jpg")
+    lines = "".join(f"{i}.jpg {label}\n" for i, label in enumerate(LABELS))
+    (folder / "b.txt").write_text(f"# format=deepcl-jpeg-list-v1 planes=1 width=6 height=6\n{lines}")
+    return "b.txt", np.array([[np.array(pillow.open(folder / f"{i}.jpg"))] for i in range(11)])
+
+
+@pytest.mark.parametrize("write", [write_norb, write_kgsv2, write_manifest])
+def test_data_formats(folder, write):
+    name, images = write(folder)
+    expected = layers(START, images)[-1]
+    np.testing.assert_allclose(table(predict(folder, f"inputfile={name}")), expected, rtol=1e-4)
+    log = train(folder, f"trainfile={name} validatefile={name} loadweights=1 numepochs=1 learningrate=0 --json")
+    assert json.loads(log.splitlines()[-1])["loss"] == pytest.approx(-np.log(expected[range(11), LABELS]).sum(), 1e-5)
+
+
 def test_named_sets_fill_in_the_paths(folder):
     (folder / "data/mnist").mkdir(parents=True)
     (folder / "work").mkdir()
