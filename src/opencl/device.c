@@ -148,15 +148,20 @@ tn_status ocl_reopen(OclDevice *device, Error *error) {
     if (device->is_callers_queue)
         return error_set(error, TN_ERROR_DEVICE, "the caller's queue can't be replaced");
     drop_pace(device);
-    /* A device that has been reset takes a moment to come back. */
+    Arena arena = {0};
+    Compiled trial = {0};
     Error failure = {0};
-    for (int tries = 0; tries < 5; tries++) {
-        os_sleep(0.1 * tries * tries);
+    cache_load(&device->cache, trial_binary_key(ocl_info(device)), &arena, &trial.binary);
+    /* A device that has been reset takes a moment to come back. */
+    for (int tries = 0; tries < 4; tries++) {
+        os_sleep(0.15 * tries * tries);
         error_clear(&failure);
-        if (session_renew(&device->session, &failure) == TN_OK)
-            return TN_OK;
+        if (session_renew(&device->session, &failure) == TN_OK &&
+            try_device(&device->session, NULL, &arena, &trial, &failure) == TN_OK)
+            break;
     }
-    return error_set(error, TN_ERROR_DEVICE, "%s", failure.message);
+    arena_free(&arena);
+    return failure.status == TN_OK ? TN_OK : error_set(error, TN_ERROR_DEVICE, "%s", failure.message);
 }
 
 void ocl_close(OclDevice *device) {

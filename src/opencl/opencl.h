@@ -37,7 +37,8 @@ typedef struct OclNotifier {
  * it gives a notice that says how to get a driver, and succeeds with *device NULL. */
 tn_status ocl_open(const char *choice, OclNotifier notifier, OclDevice **device, Error *error);
 tn_status ocl_open_queue(void *queue, OclNotifier notifier, OclDevice **device, Error *error);
-/* Replaces a lost context and queue. Release all buffers, kernels and programs first. Fails for a caller's queue. */
+/* Replaces a lost context and queue, and checks that a trivial kernel runs on them. Release all buffers, kernels and
+ * programs first. Fails for a caller's queue. */
 tn_status ocl_reopen(OclDevice *device, Error *error);
 void ocl_close(OclDevice *device);
 const OclInfo *ocl_info(const OclDevice *device);

@@ -145,6 +145,10 @@ void survey_devices(Survey *survey, Cache *cache, bool fresh) {
 
 /* ---- Trying and choosing ---- */
 
+uint64_t trial_binary_key(const OclInfo *info) {
+    return hash_string(info->identity, "trial");
+}
+
 static void try_anywhere(const Survey *survey, const DeviceRecord *record, Worker *worker, Arena *arena,
                          Compiled *trial, Error *error) {
     if (!survey->lacks_helper && worker_try(worker, record, arena, trial, error) != WORKER_UNAVAILABLE)
@@ -159,7 +163,7 @@ static void try_anywhere(const Survey *survey, const DeviceRecord *record, Worke
 tn_status survey_try(const Survey *survey, int index, Cache *cache, bool fresh, Worker *worker, Error *error) {
     const DeviceRecord *record = &survey->devices[index];
     uint64_t passed_key = hash_mix(hash_mix(survey->key, record->info.identity), (uint64_t)index);
-    uint64_t binary_key = hash_string(record->info.identity, "trial");
+    uint64_t binary_key = trial_binary_key(&record->info);
     Arena arena = {0};
     Compiled trial = {0};
     if (fresh || !cache_load(cache, passed_key, &arena, &trial.binary)) {

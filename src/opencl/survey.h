@@ -20,6 +20,8 @@ typedef struct Survey {
 void survey_devices(Survey *survey, Cache *cache, bool fresh);
 /* Whether a trivial kernel runs on a device. `worker` may be left running, ready to compile for it. */
 tn_status survey_try(const Survey *survey, int index, Cache *cache, bool fresh, Worker *worker, Error *error);
+/* Where the cache has that kernel. */
+uint64_t trial_binary_key(const OclInfo *info);
 /* The devices that `choice` names, best first. Gives their number; `indices` has room for MAX_DEVICES. */
 int survey_match(const Survey *survey, const char *choice, int *indices);
 /* How to get a driver. */

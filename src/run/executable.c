@@ -153,7 +153,7 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
     if (!status && carefully)
         status = ocl_finish(runtime->device, trouble);
     if (status == TN_ERROR_DEVICE && carefully)
-        ladder_blame(unit->compiled, trouble);
+        ladder_blame(runtime, unit->compiled, trouble);
     return status;
 }
 

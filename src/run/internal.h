@@ -160,7 +160,7 @@ void device_restart(Runtime *runtime);
 tn_status ladder_settle(Runtime *runtime, Arena *arena, const Plan *plan, UnitList *units, Error *trouble);
 /* The same for the units' present rungs only: each ends with a verdict. */
 tn_status ladder_judge(Runtime *runtime, Arena *arena, const Plan *plan, UnitList units, Error *trouble);
-void ladder_blame(Compiled *compiled, const Error *trouble);
+void ladder_blame(Runtime *runtime, Compiled *compiled, const Error *trouble);
 void ladder_release_programs(Runtime *runtime);
 
 /* trial.c: a unit's kernel on made-up data of its own. */

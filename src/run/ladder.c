@@ -23,9 +23,11 @@ static void save_verdict(Runtime *runtime, const Compiled *compiled) {
 }
 
 /* One failure may be chance. */
-void ladder_blame(Compiled *compiled, const Error *trouble) {
-    if (++compiled->failed_launches > 1)
-        condemn(compiled, "it can't be launched", trouble->message);
+void ladder_blame(Runtime *runtime, Compiled *compiled, const Error *trouble) {
+    if (++compiled->failed_launches == 1)
+        return;
+    condemn(compiled, "it can't be launched", trouble->message);
+    runtime->journal.failures = runtime->journal.failures > 0; /* those were the kernel's, not the device's */
 }
 
 void ladder_release_programs(Runtime *runtime) {
@@ -158,7 +160,7 @@ static tn_status examine(Runtime *runtime, const Plan *plan, const Unit *unit, E
         else if (status == TN_ERROR_NUMERIC)
             condemn(compiled, "it computes wrongly", failure.message);
         else if (status != TN_ERROR_MEMORY)
-            ladder_blame(compiled, &failure);
+            ladder_blame(runtime, compiled, &failure);
         bool is_sick = status == TN_ERROR_DEVICE && !still_works(runtime);
         if (compiled->verdict != VERDICT_NONE && !is_sick)
             save_verdict(runtime, compiled);

@@ -164,6 +164,13 @@ def test_bad_kernel(bench, front_end, fault):
     assert_few_stepped_down(bench, bench.survive(front_end, fault, FAULT_MATCH=GEMM), "gemm")
 
 
+def test_watchdog(bench, front_end):
+    """Three kernels reset the device in every form."""
+    run = bench.survive(front_end, "kernel_resets_device", FAULT_MATCH="weight gradient")
+    assert_few_stepped_down(bench, run, "on the host")
+    assert "keeps failing" not in run.messages
+
+
 @pytest.mark.parametrize(("fault", "limit"), [("gpu,small_groups", 16), ("gpu,few_groups", 64), ("few_arguments", 40)])
 def test_launch_limit(bench, front_end, fault, limit):
     assert bench.survive(front_end, fault, FAULT_N=limit)["device"] == bench.healthy["device"]

@@ -94,7 +94,7 @@ static cl_int refuse_launch(const char *source, size_t items, size_t group_size)
         return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     if (fault_strikes("few_groups", items / group_size > limit) ||
         fault_strikes("launches_fail", source_matches(source)) || fault_strikes("launch_fails_once", count == limit) ||
-        fault_strikes("launches_fail_from", count >= limit && source_matches(source)))
+        fault_strikes("launches_fail_from", launches >= limit && source_matches(source)))
         return CL_OUT_OF_RESOURCES;
     return CL_SUCCESS;
 }
