@@ -45,7 +45,8 @@ static Window window_of(Walk *walk, const Layer *layer) {
 }
 
 static tn_array *close_residual(Walk *walk, tn_array *y) {
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the parser only ends a group that it has started
+    /* The parser only ends a group that it has started. */
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign)
     Shortcut shortcut = walk->shortcuts[walk->depth--];
     note_stride(walk, shortcut.stride);
     tn_array *x = tn_rank(y) == 2 ? tn_flatten(shortcut.input) : as_image(shortcut.input);

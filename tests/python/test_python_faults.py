@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from staged import BUILD
 
 LAYER = BUILD / "tests/libfault_layer.so"
