@@ -45,8 +45,6 @@ static Window window_of(Walk *walk, const Layer *layer) {
 }
 
 static tn_array *close_residual(Walk *walk, tn_array *y) {
-    /* The parser only ends a group that it has started. */
-    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign)
     Shortcut shortcut = walk->shortcuts[walk->depth--];
     note_stride(walk, shortcut.stride);
     tn_array *x = tn_rank(y) == 2 ? tn_flatten(shortcut.input) : as_image(shortcut.input);
@@ -89,7 +87,7 @@ static tn_array *build_layer(Walk *walk, const Layer *layer, tn_array *x) {
                             tn_random_shift(params, as_image(x), layer->size));
     case LAYER_FLIP: return build_report(builder, "random_flip", "flip", tn_random_flip(params, as_image(x), -1));
     case LAYER_RESIDUAL_START: walk->shortcuts[++walk->depth] = (Shortcut){x, 1}; return x;
-    default: return close_residual(walk, x);
+    default: return walk->depth > 0 ? close_residual(walk, x) : x;
     }
 }
 
@@ -110,7 +108,8 @@ static bool is_relu(const Layer *layer) {
 tn_array *build_netdef(const Builder *builder, const Netdef *netdef, tn_array *x) {
     Error *error = context_error(tn_context_of(x));
     bool had_error = error->status != TN_OK;
-    Walk walk = {.builder = builder, .shortcuts = {{x, 1}}};
+    Walk walk = {.builder = builder};
+    walk.shortcuts[0] = (Shortcut){x, 1};
     const Layer *layer = netdef->layers;
     for (int i = 0; x && i < netdef->count; i++) {
         layer = &netdef->layers[i];
