@@ -39,6 +39,8 @@ Node *interleave_phases(const Contraction *c, Node *result);
 
 /* Makes sure that a node lies in memory, in the operands' type. */
 Node *as_operand(const Contraction *c, Node *node, Width width);
+/* Records the copies under a view of weights. */
+void note_pack(const Contraction *c, Node *weights);
 /* A[G, M, K] times B[G, N, K], as [G, M, N]. */
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k);
 

@@ -21,6 +21,7 @@ static Node *weighted_sum(const Contraction *c, Node *windows, Node *filters) {
     tn_dims shape = TN_DIMS(rows, phases, taps, c->groups);
     Node *x = node_broadcast(node_reshape(windows, TN_DIMS(rows, 1, taps, c->groups)), shape);
     Node *w = node_broadcast(in_memory(node_move_axis(filters, 0, 2)), shape);
+    note_pack(c, w);
     Node *terms = node_reshape(node_mul(widened(x), widened(w)), TN_DIMS(rows * phases, taps, c->groups));
     Node *sum = lower_rows(c->plan, OP_SUM, terms, terms->type, NULL);
     return node_reshape(node_cast(sum, c->type), TN_DIMS(rows, phases, c->groups));

@@ -13,6 +13,11 @@ Node *as_operand(const Contraction *c, Node *node, Width width) {
     return held;
 }
 
+void note_pack(const Contraction *c, Node *weights) {
+    for (weights = under_views(weights); weights->op == OP_COPY; weights = under_views(weights->inputs[0]))
+        LIST_PUSH(&c->plan->arena, c->plan->packs, weights);
+}
+
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
     Plan *plan = c->plan;
     Gemm gemm = {.problem = {.groups = a->shape.at[0],
@@ -32,6 +37,8 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
     Node *product = graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns),
                                (Node *[]){a, b}, 2, &(Attributes){.chunk = chunk, .serial = plan->gemms.count});
     LIST_PUSH(&plan->arena, plan->gemms, gemm);
+    if (c->role != ROLE_W && (c->spatial || c->operand_type != c->type))
+        note_pack(c, b);
     if (splits == 1 && c->role == ROLE_X && c->spatial && c->type != c->operand_type)
         LIST_PUSH(&plan->arena, plan->narrow, product);
     Node *sum = lower_rows(plan, OP_SUM, node_reshape(product, TN_DIMS(1, splits, product->size / splits)), type, NULL);

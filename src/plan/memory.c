@@ -131,9 +131,15 @@ static void find_lifetimes(Plan *plan) {
             for (int j = 0; j < task->inputs.count; j++)
                 note_use(plan, task->inputs.at[j].node, launch);
             for (int j = 0; j < task->members.count; j++)
-                if (task->members.at[j].written)
+                if (task->members.at[j].written) {
                     note_use(plan, task->members.at[j].node, launch);
+                    value_of(plan, task->members.at[j].node)->buffer->lasts = task->prepares;
+                }
         }
+}
+
+static bool conflict(const Buffer *a, const Buffer *b) {
+    return a->lasts || b->lasts || (a->first_launch <= b->last_launch && b->first_launch <= a->last_launch);
 }
 
 /* From the largest down, each buffer takes the smallest slot that is free throughout its life. */
@@ -148,16 +154,15 @@ void plan_slots(Plan *plan) {
             continue;
         for (int j = 0; j < i; j++) {
             const Buffer *other = plan->buffers.at[j];
-            if (other->slot >= 0 && other->first_launch <= buffer->last_launch &&
-                buffer->first_launch <= other->last_launch)
+            if (other->slot >= 0 && conflict(buffer, other))
                 blocked_for[other->slot] = i;
         }
-        buffer->slot = plan->slot_bytes.count - 1;
+        buffer->slot = plan->slots.count - 1;
         while (buffer->slot >= 0 && blocked_for[buffer->slot] == i)
             buffer->slot--;
         if (buffer->slot < 0) {
-            buffer->slot = plan->slot_bytes.count;
-            LIST_PUSH(&plan->arena, plan->slot_bytes, buffer->bytes);
+            buffer->slot = plan->slots.count;
+            LIST_PUSH(&plan->arena, plan->slots, ((Slot){buffer->bytes, buffer->lasts}));
         }
     }
 }

@@ -54,24 +54,44 @@ static void launch_small_tasks(Queue *queue) {
     add_launch(queue, launch);
 }
 
-void plan_order(Plan *plan) {
-    Queue queue = {.plan = plan, .small_limit = plan->target.is_cpu ? 4 << 20 : 40 << 20};
-    for (int i = plan->tasks.count - 1; i >= 0; i--) {
-        plan->tasks.at[i]->waiting = plan->tasks.at[i]->needs.count;
-        if (!plan->tasks.at[i]->waiting)
-            make_ready(&queue, plan->tasks.at[i]);
+static bool only_repacks(const Plan *plan, const Task *task) {
+    bool repacks = task->kind == TASK_MAP;
+    for (int i = 0; i < task->members.count && repacks; i++)
+        repacks = !task->members.at[i].written || list_has(plan->packs, task->members.at[i].node);
+    for (int i = 0; i < task->inputs.count && repacks; i++) {
+        const Node *input = task->inputs.at[i].node;
+        const Task *source = value_of(plan, input)->task;
+        repacks = source ? source->prepares : input->op == OP_STORED && !list_has(plan->root_targets, input);
     }
-    for (int first = 0; queue.small.count || queue.large.count;) {
-        while (first < plan->tasks.count &&
-               (plan->tasks.at[first]->waiting < 0 || is_small(&queue, plan->tasks.at[first])))
+    return repacks;
+}
+
+/* Orders the tasks that prepare, or the others, which wait once more to be let in. */
+static void order_phase(Queue *queue, bool prepares) {
+    TaskList tasks = queue->plan->tasks;
+    for (int i = tasks.count - 1; i >= 0; i--)
+        if (tasks.at[i]->prepares == prepares && --tasks.at[i]->waiting == 0)
+            make_ready(queue, tasks.at[i]);
+    for (int first = 0; queue->small.count || queue->large.count;) {
+        while (first < tasks.count && (tasks.at[first]->waiting < 0 || is_small(queue, tasks.at[first])))
             first++;
-        bool large_is_due = first < plan->tasks.count && plan->tasks.at[first]->waiting == 0;
-        if (queue.small.count && (!large_is_due || queue.small_bytes > 8 * queue.small_limit)) {
-            launch_small_tasks(&queue);
+        bool large_is_due = first < tasks.count && tasks.at[first]->waiting == 0;
+        if (queue->small.count && (!large_is_due || queue->small_bytes > 8 * queue->small_limit)) {
+            launch_small_tasks(queue);
             continue;
         }
         Launch launch = {0};
-        LIST_PUSH(&plan->arena, launch.tasks, queue.large.at[--queue.large.count]);
-        add_launch(&queue, launch);
+        LIST_PUSH(&queue->plan->arena, launch.tasks, queue->large.at[--queue->large.count]);
+        add_launch(queue, launch);
     }
+}
+
+void plan_order(Plan *plan) {
+    Queue queue = {.plan = plan, .small_limit = plan->target.is_cpu ? 4 << 20 : 40 << 20};
+    for (int i = 0; i < plan->tasks.count; i++) {
+        plan->tasks.at[i]->waiting = plan->tasks.at[i]->needs.count + 1;
+        plan->tasks.at[i]->prepares = only_repacks(plan, plan->tasks.at[i]);
+    }
+    order_phase(&queue, true);
+    order_phase(&queue, false);
 }

@@ -19,6 +19,7 @@ typedef struct Buffer {
     Storage *storage; /* of a stored array; NULL for one that lasts within a run */
     size_t bytes;
     int first_launch, last_launch, slot;
+    bool lasts;
 } Buffer;
 
 /* What the planner knows about a node of the lowered graph. */
@@ -59,8 +60,14 @@ struct Task {
     LIST(Member) members;
     InputList inputs;
     TaskList needs, feeds;
+    bool prepares; /* it repacks weights that the step leaves alone, so it runs only when they have changed */
     int position, visit, waiting;
 };
+
+typedef struct Slot {
+    size_t bytes;
+    bool lasts; /* from one run to the next */
+} Slot;
 
 typedef struct Gemm {
     GemmProblem problem;
@@ -79,12 +86,13 @@ typedef struct Plan {
     tn_precision precision;
     NodeList roots, root_targets, stored; /* `stored` are the graph's stored nodes */
     NodeList narrow;                      /* nodes to hold in 16 bits, if they are held */
+    NodeList packs;                       /* copies of weights, in the order and type that a product wants */
     LIST(Gemm) gemms;                     /* by the `serial` of each OP_GEMM */
     LIST(Value) values;                   /* by node id */
     TaskList tasks;
     LIST(Launch) launches;
     LIST(Buffer *) buffers;
-    LIST(size_t) slot_bytes;
+    LIST(Slot) slots;
     int visits;
 } Plan;
 

@@ -21,10 +21,11 @@ static const Memory *memory_of_buffer(const Buffer *buffer, void *executable) {
 
 static tn_status take_scratch(Executable *executable, int slot, Error *trouble) {
     Runtime *runtime = executable->runtime;
-    size_t bytes = executable->plan->slot_bytes.at[slot];
+    size_t bytes = executable->plan->slots.at[slot].bytes;
+    bool lasts = executable->plan->slots.at[slot].lasts;
     Scratch *best = NULL;
-    for (Scratch *scratch = runtime->scratch; scratch; scratch = scratch->next)
-        if (scratch->taken_by != executable && scratch->memory.bytes >= bytes &&
+    for (Scratch *scratch = runtime->scratch; scratch && !lasts; scratch = scratch->next)
+        if (!scratch->lasts && scratch->taken_by != executable && scratch->memory.bytes >= bytes &&
             (!best || scratch->memory.bytes < best->memory.bytes))
             best = scratch;
     bool is_new = !best;
@@ -32,7 +33,7 @@ static tn_status take_scratch(Executable *executable, int slot, Error *trouble) 
         best = malloc(sizeof *best);
         if (!best)
             return error_out_of_memory(trouble);
-        *best = (Scratch){.memory = {.bytes = bytes}, .next = runtime->scratch};
+        *best = (Scratch){.memory = {.bytes = bytes}, .lasts = lasts, .next = runtime->scratch};
         runtime->scratch = best;
         count_bytes(runtime, (int64_t)bytes);
     }
@@ -63,19 +64,20 @@ void executable_unbind(Executable *executable) {
     for (int i = 0; i < executable->units.count; i++)
         if (executable->units.at[i].bound)
             ocl_kernel_release(runtime->device, executable->units.at[i].bound);
-    for (int slot = 0; executable->slots && slot < executable->plan->slot_bytes.count; slot++)
+    for (int slot = 0; executable->slots && slot < executable->plan->slots.count; slot++)
         if (executable->slots[slot])
             give_up_scratch(runtime, executable->slots[slot]);
     arena_free(&executable->arena);
     executable->units = (UnitList){0};
     executable->slots = NULL;
+    executable->prepared_for = 0;
     executable->ready = false;
 }
 
 static double needed_bytes(const Plan *plan) {
     size_t bytes = 0;
-    for (int i = 0; i < plan->slot_bytes.count; i++)
-        bytes += plan->slot_bytes.at[i];
+    for (int i = 0; i < plan->slots.count; i++)
+        bytes += plan->slots.at[i].bytes;
     for (int i = 0; i < plan->stored.count; i++)
         bytes += node_bytes(plan->stored.at[i]);
     return (double)bytes;
@@ -101,9 +103,9 @@ static tn_status bind_all(Executable *executable, Error *trouble) {
     const Plan *plan = executable->plan;
     for (int i = 0; i < plan->launches.count; i++)
         LIST_PUSH(arena, executable->units, ((Unit){.tasks = plan->launches.at[i].tasks}));
-    executable->slots = ARENA_NEW(arena, Scratch *, plan->slot_bytes.count);
+    executable->slots = ARENA_NEW(arena, Scratch *, plan->slots.count);
     tn_status status = ladder_settle(runtime, arena, plan, &executable->units, trouble);
-    for (int slot = 0; slot < plan->slot_bytes.count && !status; slot++)
+    for (int slot = 0; slot < plan->slots.count && !status; slot++)
         status = take_scratch(executable, slot, trouble);
     if (!status)
         status = upload_stored(plan, trouble);
@@ -157,6 +159,24 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
     return status;
 }
 
+/* Skips the repacking of weights that haven't changed. A caller's buffer may change unseen. */
+static int first_unit_due(Executable *executable) {
+    int64_t versions = 1, last = executable->prepared_for;
+    bool unseen = false;
+    int count = 0;
+    for (; count < executable->units.count && unit_prepares(&executable->units.at[count]); count++) {
+        TaskList tasks = executable->units.at[count].tasks;
+        for (int i = 0; i < tasks.count; i++)
+            for (int j = 0; j < tasks.at[i]->inputs.count; j++) {
+                const Storage *storage = tasks.at[i]->inputs.at[j].node->storage;
+                versions += storage ? storage->version : 0;
+                unseen |= storage && storage->runtime->borrowed_queue;
+            }
+    }
+    executable->prepared_for = versions;
+    return versions == last && !unseen ? count : 0;
+}
+
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble) {
     const Plan *plan = executable->plan;
     if (!executable->runtime->device)
@@ -165,8 +185,8 @@ tn_status executable_enqueue(Executable *executable, bool carefully, Error *trou
     if (!status)
         status = upload_stored(plan, trouble);
     for (int i = 0; i < plan->root_targets.count && !status; i++)
-        plan->root_targets.at[i]->storage->changed = true;
-    for (int i = 0; i < executable->units.count && !status; i++) {
+        storage_touch(plan->root_targets.at[i]->storage);
+    for (int i = status ? 0 : first_unit_due(executable); i < executable->units.count && !status; i++) {
         status = enqueue_unit(executable, &executable->units.at[i], carefully, trouble);
         if (!status && executable->tapping)
             taps_start(executable, i);
@@ -262,6 +282,6 @@ tn_status executable_run(Executable *executable) {
 int64_t executable_launches(const Executable *executable) {
     int64_t launches = 0;
     for (int i = 0; i < executable->units.count; i++)
-        launches += executable->units.at[i].rung != RUNG_HOST;
+        launches += executable->units.at[i].rung != RUNG_HOST && !unit_prepares(&executable->units.at[i]);
     return launches;
 }

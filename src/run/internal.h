@@ -17,6 +17,7 @@ typedef struct Scratch {
     Memory memory;
     int users;
     const Executable *taken_by;
+    bool lasts; /* and so is not shared */
     struct Scratch *next;
 } Scratch;
 
@@ -29,6 +30,7 @@ struct Storage {
     bool uploaded;    /* the device holds the contents as of the journal's cursor */
     bool changed;     /* by journal entries before the cursor, so `host` is behind */
     int64_t last_use; /* the number of the last journal entry that uses it */
+    int64_t version;  /* grows whenever the device's copy changes */
     bool abandoned;   /* its array is gone, and only the journal needs it */
     Storage *next, **link;
 };
@@ -71,6 +73,7 @@ struct Executable {
     Arena arena;
     UnitList units;
     Scratch **slots;
+    int64_t prepared_for; /* the sum of the versions of the weights that were last repacked, plus 1 */
     Tap *taps;
     int tap_count;
     bool tapping; /* while executable_run_and_read queues its run */
@@ -192,6 +195,16 @@ void taps_release(Executable *executable);
 /* on_host.c */
 tn_status run_tasks_on_host(Runtime *runtime, const Plan *plan, TaskList tasks, MemoryOf memory_of, void *user,
                             Error *trouble);
+
+static inline bool unit_prepares(const Unit *unit) {
+    return unit->tasks.at[0]->prepares;
+}
+
+/* Notes that the device holds new contents. */
+static inline void storage_touch(Storage *storage) {
+    storage->uploaded = storage->changed = true;
+    storage->version++;
+}
 
 static inline double task_operations(const Task *task) {
     if (task->kind != TASK_GEMM)

@@ -74,7 +74,7 @@ static tn_status apply(Runtime *runtime, Entry entry, Error *trouble) {
             memcpy(storage->host, entry.data, storage->memory.bytes);
         return status;
     }
-    storage->uploaded = storage->changed = true;
+    storage_touch(storage);
     tn_status status = memory_allocate(runtime, &storage->memory, trouble);
     return status ? status
                   : memory_write(runtime, &storage->memory, 0, entry.data, storage->memory.bytes, false, trouble);

@@ -95,7 +95,7 @@ static tn_status report_units(Arena *arena, void *argument) {
         const Unit *unit = &executable->units.at[i];
         for (int earlier = 0; earlier < i && !seconds[i]; earlier++)
             seconds[i] = executable->units.at[earlier].compiled == unit->compiled ? seconds[earlier] : 0;
-        if (unit->rung == RUNG_HOST)
+        if (unit->rung == RUNG_HOST || unit_prepares(unit))
             continue;
         tn_status status =
             seconds[i] ? TN_OK : trial_time(executable->runtime, executable->plan, unit, &seconds[i], profile->trouble);

@@ -14,7 +14,7 @@ static tn_status wrap(Runtime *runtime, Storage *storage, void *buffer) {
     storage->memory.pieces = calloc(2, sizeof(OclBuffer *));
     if (!storage->memory.pieces)
         return error_out_of_memory(runtime->error);
-    storage->uploaded = storage->changed = true;
+    storage_touch(storage);
     return ocl_buffer_wrap(runtime->device, buffer, storage->memory.bytes, storage->memory.pieces, runtime->error);
 }
 
@@ -80,6 +80,7 @@ tn_status storage_upload(Storage *storage, Error *trouble) {
                      ? memory_write(runtime, &storage->memory, 0, storage->host, storage->memory.bytes, true, trouble)
                      : memory_repeat(runtime, &storage->memory, zeros, sizeof zeros, trouble);
     storage->uploaded = !status;
+    storage->version++;
     return status;
 }
 
@@ -87,7 +88,7 @@ tn_status storage_write(Storage *storage, const void *data) {
     Runtime *runtime = storage->runtime;
     size_t bytes = storage->memory.bytes;
     if (runtime->borrowed_queue && storage->uploaded) {
-        storage->changed = true;
+        storage_touch(storage);
         return memory_write(runtime, &storage->memory, 0, data, bytes, true, runtime->error);
     }
     if (storage->last_use >= runtime->journal.first_number) {
