@@ -75,13 +75,11 @@ static void read_limits(Query query, OclInfo *info) {
             (int)(10 * number(query, DEVICE_NVIDIA_MAJOR, 4, 0) + number(query, DEVICE_NVIDIA_MINOR, 4, 0));
 }
 
-/* Classes first: GPUs with their own memory, other GPUs, CPUs, software imitations. Then a rough peak rate. */
+/* Classes first: GPUs with their own memory, other GPUs, CPUs, software GPUs. Then a rough peak rate. */
 static double merit_of(Query query, const OclInfo *info) {
     int class = info->kind == OCL_GPU ? (info->shares_host_memory ? 4 : 5) : info->kind == OCL_CPU ? 3 : 2;
     if (strstr(info->name, "llvmpipe") || strstr(info->name, "Basic Render"))
         class = 1;
-    if (strstr(info->platform, "Oclgrind") || strstr(info->platform, "Emulation"))
-        class = 0;
     double lanes = strstr(info->vendor, "NVIDIA") ? 128 : strstr(info->vendor, "Intel") ? 8 : 64;
     double rate = lanes * info->compute_units * (double)number(query, DEVICE_MEGAHERTZ, 4, 1000);
     /* CPU drivers share one processor and report its clock as it varies, so they keep their order. */
@@ -127,5 +125,6 @@ void describe_device(const ClApi *cl, ClDevice *device, DeviceRecord *record) {
     read_limits(query, info);
     info->identity = identity_of(query, info);
     record->is_cpu = type & TYPE_CPU;
-    record->merit = merit_of(query, info);
+    record->is_simulator = strstr(info->platform, "Oclgrind") || strstr(info->platform, "Emulation");
+    record->merit = record->is_simulator ? 0 : merit_of(query, info);
 }

@@ -48,6 +48,9 @@ static OclProgram *finish_program(Session *session, OclProgram *program, const c
 
 OclProgram *program_from_source(Session *session, const char *source, const char *options, Arena *arena,
                                 const char **log, Error *error) {
+    /* Oclgrind can't run some of the intrinsics that its own optimiser and inliner bring in. */
+    if (strcmp(session->record.info.platform, "Oclgrind") == 0)
+        options = "-cl-opt-disable -Dalways_inline=noinline";
     int32_t code = 0;
     OclProgram *program = session->cl.CreateProgramWithSource(session->context, 1, &source, NULL, &code);
     if (cl_check_made(program, code, "clCreateProgramWithSource", error) != TN_OK)

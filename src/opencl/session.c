@@ -126,7 +126,7 @@ tn_status session_open(Session *session, const DeviceRecord *record, Error *erro
     status = find_platform(session, error);
     if (status == TN_OK)
         status = session_renew(session, error);
-    if (status == TN_OK)
+    if (status == TN_OK && !record->is_simulator) /* which shadows every byte */
         confirm_buffer_limit(session);
     return status;
 }

@@ -13,7 +13,8 @@ typedef struct DeviceRecord {
     char library[1024]; /* the driver to call directly; "" to go through the loader */
     int position;       /* among that library's devices */
     bool is_cpu;        /* a simulator may be both kinds */
-    double merit;       /* the greater, the better a default */
+    bool is_simulator;
+    double merit; /* the greater, the better a default */
 } DeviceRecord;
 
 /* Fills `records`, which has room for MAX_DEVICES. `library` is as in a record. */

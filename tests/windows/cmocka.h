@@ -17,6 +17,8 @@ struct CMUnitTest {
 };
 
 int run_tests(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup, CMFixtureFunction teardown);
+/* Takes a whole name, not a pattern. */
+void cmocka_set_test_filter(const char *name);
 _Noreturn void fail_test(const char *file, int line);
 _Noreturn void skip(void);
 

@@ -5,6 +5,11 @@
 enum { PASSED, FAILED, SKIPPED };
 
 static jmp_buf end_of_test;
+static const char *only;
+
+void cmocka_set_test_filter(const char *name) {
+    only = name;
+}
 
 void fail_test(const char *file, int line) {
     printf("\n%s:%d: failed\n", file, line);
@@ -34,6 +39,8 @@ int run_tests(const struct CMUnitTest *tests, size_t count, CMFixtureFunction se
         return 1;
     static int failures;
     for (size_t i = 0; i < count; i++) {
+        if (only && strcmp(only, tests[i].name) != 0)
+            continue;
         void *state = group_state ? group_state : tests[i].initial_state;
         int outcome = run_test(&tests[i], &state);
         printf("%s: %s\n", tests[i].name, words[outcome]);
