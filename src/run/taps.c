@@ -16,6 +16,9 @@ static Tap make_tap(const Executable *executable, Storage *storage) {
     Tap tap = {storage, executable->units.count - 1, NULL};
     while (tap.after_unit >= 0 && !may_write(&executable->units.at[tap.after_unit], storage))
         tap.after_unit--;
+    /* A CPU's kernels and the receiver would only take turns on the same cores. */
+    if (tap.after_unit >= 0 && runtime->target.is_cpu)
+        tap.after_unit = executable->units.count - 1;
     if (tap.after_unit >= 0 && storage->memory.bytes <= (size_t)runtime->target.piece_bytes)
         tap.download = ocl_download_create(runtime->device, storage->memory.bytes);
     return tap;

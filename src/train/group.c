@@ -11,7 +11,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_MESSAGE_ITEMS = 1 << 27 }; /* MPI counts in ints */
+enum {
+    MAX_MESSAGE_ITEMS = 1 << 27, /* MPI counts in ints */
+    SUMMED_PER_RANK = 1 << 16    /* at a time: the pieces that ranks pass round then stay in the cache */
+};
 
 struct tn_group {
     RankPlace place;
@@ -136,9 +139,10 @@ static tn_status lost_contact(Error *error) {
 }
 
 tn_status group_sum(tn_group *group, void *values, int64_t count, tn_dtype dtype, Error *error) {
-    for (int64_t done = 0; tn_group_size(group) > 1 && done < count; done += MAX_MESSAGE_ITEMS)
+    int64_t part = min64((int64_t)SUMMED_PER_RANK * tn_group_size(group), MAX_MESSAGE_ITEMS);
+    for (int64_t done = 0; tn_group_size(group) > 1 && done < count; done += part)
         if (!group->plugin->sum(group->session, (char *)values + (size_t)done * tn_dtype_size(dtype),
-                                (int)min64(count - done, MAX_MESSAGE_ITEMS), dtype))
+                                (int)min64(count - done, part), dtype))
             return lost_contact(error);
     return TN_OK;
 }
