@@ -203,10 +203,16 @@ static Index atom_at_lane(Algebra *algebra, const Atom *atom, int lane) {
         return index_of(algebra, atom);
     if (atom->kind == ATOM_VARIABLE)
         return index_constant(lane);
+    /* Atoms share their operands, so each is worked out once. */
+    Atom *known = algebra->atoms.at[atom->id];
+    if (known->known_lane == lane + 1)
+        return known->at_lane;
     Index operand = index_at_lane(algebra, atom->operand, lane);
-    return (atom->kind == ATOM_QUOTIENT    ? index_quotient
-            : atom->kind == ATOM_REMAINDER ? index_remainder
-                                           : index_guarded)(algebra, operand, atom->divisor);
+    known->known_lane = lane + 1;
+    known->at_lane = (atom->kind == ATOM_QUOTIENT    ? index_quotient
+                      : atom->kind == ATOM_REMAINDER ? index_remainder
+                                                     : index_guarded)(algebra, operand, atom->divisor);
+    return known->at_lane;
 }
 
 Index index_at_lane(Algebra *algebra, Index x, int lane) {

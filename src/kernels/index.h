@@ -35,6 +35,8 @@ struct Atom {
     int64_t low, high, divisor;
     Index operand;
     const char *name; /* of a variable */
+    int known_lane;   /* 1 more than the lane last asked for, */
+    Index at_lane;    /* and the atom's value there */
 };
 
 /* Start from {.arena = ...}. The arena has an escape. */

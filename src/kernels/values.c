@@ -43,10 +43,18 @@ static Operand emit_iota(Emitter *e, const Node *node, Index position, const cha
     return emit_cast(e, (Operand){bind(e, value_type(e, counted, 1), index_text(e, position)), 1}, counted, node->type);
 }
 
+/* Arithmetic on 16-bit numbers stays in f32 within a kernel, but a comparison must see what memory would hold. */
+static Operand as_compared(Emitter *e, const Node *node, Operand value) {
+    bool is_exact = !type_is_half(node->type) || node->op == OP_CONST || task_reads(e->task, node);
+    return is_exact ? value : emit_cast(e, value, TN_F32, node->type);
+}
+
 static Operand emit_elementwise(Emitter *e, const Node *node, Index position, const char *mask) {
     Operand in[3] = {{0}};
     for (int i = 0; i < node->input_count; i++)
         in[i] = emit_value(e, node->inputs[i], position, mask);
+    for (int i = 0; i < node->input_count && op_is_comparison(node->op); i++)
+        in[i] = as_compared(e, node->inputs[i], in[i]);
     if (node->op == OP_COPY)
         return in[0];
     if (node->op == OP_CAST)

@@ -4,10 +4,6 @@
 
 enum { MOST_SEPARATE_TAPS = 25 };
 
-static Node *widened(Node *x) {
-    return type_is_half(x->type) ? node_cast(x, TN_F32) : x;
-}
-
 /* [rows, taps, G] */
 static Node *depthwise_windows(const Contraction *c, Role role, const Sweep *sweeps) {
     Node *x = placed_in_order(c->by_role[role], channels_last(c->spatial));

@@ -167,8 +167,9 @@ static Placed lower_concat(Plan *plan, const Placed *placed, const Node *node) {
 static Placed lower_indexing(const Node *node, Placed x, const Placed *indices) {
     int axis = position_of(x.order, node->attr.axis);
     Node *picks = placed_in_order(indices, x.order);
-    x.node = node->op == OP_GATHER ? node_gather(x.node, picks, axis)
-                                   : node_scatter(x.node, picks, axis, node->shape.at[node->attr.axis]);
+    x.node = node->op == OP_GATHER
+                 ? node_gather(x.node, picks, axis)
+                 : node_cast(node_scatter(widened(x.node), picks, axis, node->shape.at[node->attr.axis]), node->type);
     x.width = WIDTH_ANY;
     return x;
 }

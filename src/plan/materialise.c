@@ -2,7 +2,7 @@
 #include "base/integer.h"
 #include "plan/passes.h"
 
-enum { MOST_LEAVES = 12, MOST_OPERATIONS = 400, CHEAP = 8, FEW_ELEMENTS = 2048 };
+enum { MOST_LEAVES = 12, MOST_OPERATIONS = 400, MOST_MOVES = 128, CHEAP = 8, FEW_ELEMENTS = 2048 };
 
 /* How a node is used, seen through the views of it. */
 typedef struct Demand {
@@ -71,9 +71,14 @@ static int own_operations(const Node *node) {
     }
 }
 
+static bool is_move(const Node *node) {
+    return passes_demand(node) && node->op != OP_RESHAPE && node->op != OP_BROADCAST;
+}
+
 static void measure(Plan *plan, const Node *node) {
     Value *value = value_of(plan, node);
-    int64_t operations = own_operations(node);
+    int64_t operations = own_operations(node), moves = is_move(node);
+    value->leaves.count = 0;
     for (int i = 0; i < node->input_count && !is_in_place(node); i++) {
         const Value *input = value_of(plan, node->inputs[i]);
         NodeList leaves = input->materialised ? (NodeList){(Node **)&node->inputs[i], 1, 1} : input->leaves;
@@ -81,10 +86,26 @@ static void measure(Plan *plan, const Node *node) {
             if (!list_has(value->leaves, leaves.at[j]))
                 LIST_PUSH(&plan->arena, value->leaves, leaves.at[j]);
         operations += input->materialised ? 0 : input->operations;
+        moves += input->materialised ? 0 : input->moves;
     }
     if (is_short_reduction(node))
         operations = (operations + 2) * reduction_run(node) + CHEAP;
     value->operations = (int)min64(operations, 1 << 20);
+    value->moves = (int)min64(moves, 1 << 20);
+}
+
+/* A node with many inputs, each within the limit on leaves, may still need more arguments than a kernel can have. */
+static void limit_arguments(Plan *plan, const Node *node) {
+    if (value_of(plan, node)->leaves.count <= plan->target.max_arguments / 2 || node->op != OP_CONCAT)
+        return;
+    for (int i = 0; i < node->input_count; i++) {
+        Node *part = node->inputs[i];
+        Value *value = value_of(plan, under_reshapes(part));
+        value->materialised |= value->leaves.count > 1;
+        if (part->op == OP_RESHAPE)
+            measure(plan, part);
+    }
+    measure(plan, node);
 }
 
 static bool is_anchor(const Node *node) {
@@ -124,6 +145,9 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
 static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
     if (node->op == OP_STORED || node->op == OP_COPY || is_anchor(node) || is_in_place(node) || demand->pinned)
         return true;
+    /* Moves cost little to run, but a long chain of them makes a kernel's source deep, or exponentially long. */
+    if (is_move(node) && value_of(plan, node)->moves > MOST_MOVES)
+        return true;
     if ((op_is_view(node->op) && !is_trim(node)) || !node->input_count)
         return false;
     return plan->target.fuses ? worth_keeping(plan, node, demand) : demand->repeats < 2 || node->size < 1 << 24;
@@ -151,10 +175,12 @@ NodeList plan_materialise(Plan *plan) {
     for (int place = 0; place < order.count; place++) {
         Node *node = order.at[place];
         measure(plan, node);
+        limit_arguments(plan, node);
         value_of(plan, node)->materialised = is_kept(plan, node, &demands[place]);
-        if (value_of(plan, node)->materialised)
-            LIST_PUSH(&plan->arena, kept, node);
     }
+    for (int place = 0; place < order.count; place++)
+        if (value_of(plan, order.at[place])->materialised)
+            LIST_PUSH(&plan->arena, kept, order.at[place]);
     choose_stored_types(plan, order);
     for (int i = 0; i < plan->roots.count; i++)
         value_of(plan, plan->roots.at[i])->target = plan->root_targets.at[i];

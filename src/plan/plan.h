@@ -28,6 +28,7 @@ typedef struct Value {
     tn_dtype stored_type; /* in mixed precision, narrower than the node's */
     NodeList leaves;      /* the materialised nodes that computing it reads */
     int operations;       /* a rough cost for each element, inlined nodes included */
+    int moves;            /* views and concatenations among those, once for each use */
     Node *target;         /* the stored node that it is assigned to */
     Task *task;
     Buffer *buffer;
