@@ -1,0 +1,181 @@
+/* What the planner makes of known graphs, for a made-up CPU and GPU. No device is needed. */
+#include "base/integer.h"
+#include "kernels/kernel.h"
+#include "support/expectations.h"
+
+#include <math.h>
+#include <string.h>
+
+static const Target targets[] = {{.is_cpu = true,
+                                  .fuses = true,
+                                  .best_form = GEMM_VECTORS,
+                                  .compute_units = 4,
+                                  .vector_width = 8,
+                                  .group_size = 256,
+                                  .max_arguments = 128,
+                                  .local_bytes = 32 << 10,
+                                  .piece_bytes = 1 << 30},
+                                 {.fuses = true,
+                                  .best_form = GEMM_FMA,
+                                  .compute_units = 4,
+                                  .vector_width = 4,
+                                  .group_size = 256,
+                                  .max_arguments = 128,
+                                  .local_bytes = 48 << 10,
+                                  .piece_bytes = 1 << 30}};
+
+#define ZEROS(...) tn_zeros(*state, TN_F32, TN_DIMS(__VA_ARGS__))
+
+static Plan *plan_of(const Target *target, tn_array *const *values, int count) {
+    Assignment assignments[4];
+    assert_in_range(count, 1, COUNT_OF(assignments));
+    for (int i = 0; i < count; i++) {
+        assert_non_null(values[i]);
+        assignments[i] = (Assignment){tn_zeros(tn_context_of(values[i]), values[i]->type, values[i]->shape), values[i]};
+    }
+    Plan *plan;
+    assert_int_equal(plan_create(assignments, count, target, TN_PRECISION_FP32, &plan, &(Error){0}), TN_OK);
+    return plan;
+}
+
+static const Task *product_task(const Plan *plan) {
+    for (int i = 0; i < plan->tasks.count; i++)
+        if (plan->tasks.at[i]->kind == TASK_GEMM)
+            return plan->tasks.at[i];
+    fail_msg("the plan has no product");
+    return NULL;
+}
+
+static tn_array *relu(tn_array *x) {
+    return tn_clamp(x, 0, INFINITY);
+}
+
+/* With images in the order [batch, y, x, planes], no other task has to touch an array of their size. */
+static void bias_and_relu_join_a_convolution(void **state) {
+    tn_array *x = tn_permute(ZEROS(16, 34, 34, 16), TN_DIMS(0, 3, 1, 2));
+    tn_array *y = relu(tn_add(tn_conv(x, ZEROS(32, 16, 3, 3), NULL), ZEROS(32, 1, 1)));
+    y = tn_permute(y, TN_DIMS(0, 2, 3, 1));
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = plan_of(&targets[t], &y, 1);
+        assert_ptr_equal(value_of(plan, plan->roots.at[0])->task, product_task(plan));
+        for (int i = 0; i < plan->tasks.count; i++)
+            assert_true(plan->tasks.at[i] == product_task(plan) || plan->tasks.at[i]->size < tn_size(x));
+        plan_free(plan);
+    }
+}
+
+static void column_sums_join_a_product(void **state) {
+    tn_array *y = tn_matmul(ZEROS(4096, 64), ZEROS(64, 64));
+    tn_array *values[] = {y, tn_sum(y, TN_DIMS(0), false), tn_sum(tn_square(y), TN_DIMS(0), false)};
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = plan_of(&targets[t], values, COUNT_OF(values));
+        assert_int_equal(task_reductions(product_task(plan)), 2);
+        plan_free(plan);
+    }
+}
+
+/* The gradients of two convolutions and a dense layer. */
+static Plan *training_plan(void **state, const Target *target, int64_t batch) {
+    tn_array *weights[] = {ZEROS(8, 3, 3, 3), ZEROS(16, 8, 3, 3), ZEROS(1024, 10)}, *gradients[3];
+    tn_conv_options halving = {.stride = TN_DIMS(2), .padding = TN_DIMS(1)};
+    tn_array *x = relu(tn_conv(ZEROS(batch, 3, 32, 32), weights[0], &halving));
+    x = tn_reshape(tn_tanh(tn_conv(x, weights[1], &halving)), TN_DIMS(batch, -1));
+    tn_gradients(tn_sum(tn_square(tn_matmul(x, weights[2])), TN_NO_DIMS, false), weights, 3, gradients);
+    return plan_of(target, gradients, 3);
+}
+
+/* Plays the launches: each read must find in its slot the buffer that it wants, and no launch may evict its own. */
+static void check_slots(const Plan *plan, const Launch *launch, const Buffer **holders) {
+    for (int pass = 0; pass < 2; pass++)
+        for (int i = 0; i < launch->tasks.count; i++) {
+            const Task *task = launch->tasks.at[i];
+            for (int j = 0; j < task->members.count; j++) {
+                const Buffer *buffer = value_of(plan, task->members.at[j].node)->buffer;
+                if (!task->members.at[j].written || buffer->storage)
+                    continue;
+                assert_true(buffer->bytes <= plan->slot_bytes.at[buffer->slot]);
+                assert_true(!pass || holders[buffer->slot] == buffer);
+                holders[buffer->slot] = buffer;
+            }
+            for (int j = 0; j < task->inputs.count; j++) {
+                const Buffer *buffer = value_of(plan, task->inputs.at[j].node)->buffer;
+                assert_true(buffer->storage || holders[buffer->slot] == buffer);
+            }
+        }
+}
+
+static void live_buffers_never_share_a_slot(void **state) {
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = training_plan(state, &targets[t], 64);
+        const Buffer *holders[64] = {0};
+        assert_in_range(plan->slot_bytes.count, 1, COUNT_OF(holders));
+        for (int i = 0; i < plan->launches.count; i++)
+            check_slots(plan, &plan->launches.at[i], holders);
+        int scratch_buffers = 0;
+        for (int i = 0; i < plan->buffers.count; i++)
+            scratch_buffers += !plan->buffers.at[i]->storage;
+        assert_true(plan->slot_bytes.count < scratch_buffers);
+        plan_free(plan);
+    }
+}
+
+static size_t scratch_bytes(void **state, const Target *target, int64_t batch) {
+    Plan *plan = training_plan(state, target, batch);
+    size_t bytes = 0;
+    for (int i = 0; i < plan->slot_bytes.count; i++)
+        bytes += plan->slot_bytes.at[i];
+    plan_free(plan);
+    return bytes;
+}
+
+/* A tenth is allowed for schedules, whose partial sums come in whole numbers of splits. */
+static void memory_grows_in_step_with_the_batch(void **state) {
+    for (int t = 0; t < COUNT_OF(targets); t++)
+        assert_in_range(scratch_bytes(state, &targets[t], 640), 1, 11 * scratch_bytes(state, &targets[t], 64));
+}
+
+static void check_kernels_are_short(tn_array *x) {
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = plan_of(&targets[t], &x, 1);
+        for (int i = 0; i < plan->launches.count; i++) {
+            Arena arena = {0};
+            const char *source = kernel_generate(&arena, plan, plan->launches.at[i].tasks, RUNG_TUNED).source;
+            assert_true(source && strlen(source) < 100000);
+            arena_free(&arena);
+        }
+        plan_free(plan);
+    }
+}
+
+static void chains_of_moves_give_short_kernels(void **state) {
+    tn_array *flipped = ZEROS(6, 10), *rolled = flipped, *shuffled = flipped;
+    for (int i = 0; i < 50000; i++)
+        flipped = tn_slice(flipped, i % 2, -1, INT64_MIN, -1);
+    for (int i = 0; i < 100; i++) {
+        rolled = tn_concat((tn_array *[]){tn_slice(rolled, 1, 3, 10, 1), tn_slice(rolled, 1, 0, 3, 1)}, 2, 1);
+        shuffled = tn_reshape(tn_transpose(shuffled, 0, 1), TN_DIMS(6, 10));
+    }
+    check_kernels_are_short(flipped);
+    check_kernels_are_short(rolled);
+    check_kernels_are_short(shuffled);
+}
+
+static void joining_many_formulas_stays_within_the_arguments(void **state) {
+    tn_array *parts[32];
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        parts[i] = ZEROS(6, 10);
+        for (int term = 0; term < 4; term++)
+            parts[i] = tn_add(parts[i], ZEROS(6, 10));
+    }
+    check_kernels_are_short(tn_concat(parts, COUNT_OF(parts), 1));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(bias_and_relu_join_a_convolution),
+                                       cmocka_unit_test(column_sums_join_a_product),
+                                       cmocka_unit_test(live_buffers_never_share_a_slot),
+                                       cmocka_unit_test(memory_grows_in_step_with_the_batch),
+                                       cmocka_unit_test(chains_of_moves_give_short_kernels),
+                                       cmocka_unit_test(joining_many_formulas_stays_within_the_arguments)};
+    return cmocka_run_group_tests(tests, group_on_host, group_close);
+}
