@@ -42,6 +42,9 @@ static void kernels_match_the_host(void **state) {
         const FormulaKind *formula = &formula_kinds[kind];
         if (setting->unfused ? strcmp(formula->name, "tangle") != 0 : setting->only_products && !formula->contracts)
             continue;
+        /* A simulator takes minutes over the emulated matrix instructions. */
+        if (test_small() && setting->schedules && setting->only_products && strcmp(formula->name, "matmul") != 0)
+            continue;
         for (int seed = 1; seed <= formula_seeds(test_small() ? 1 : setting->seeds); seed++) {
             Formula start = {.random = (uint64_t)(100 * (setting - settings) + seed),
                              .type = setting->type,
