@@ -120,6 +120,15 @@ static bool accumulates(Node *node, const Demand *demand) {
     return (b->op == OP_GEMM || op_is_reduction(b->op)) && (a->op == OP_ADD || a->op == b->op);
 }
 
+/* On a GPU, a small softmax or a batch's indices are sooner computed again for each element than launched in steps. */
+static bool cheaper_than_launch(const Node *node, int operations, const Demand *demand) {
+    double reads = (double)node->size * demand->repeats;
+    if (!type_is_real(node->type) && !op_finds_position(node->op) && demand->repeats > 1)
+        return operations <= MOST_OPERATIONS && reads * operations <= 1 << 24;
+    return reads <= FEW_ELEMENTS && operations <= 8 * MOST_OPERATIONS &&
+           (demand->repeats > 1 || operations > 4 * CHEAP);
+}
+
 static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
     const Value *value = value_of(plan, node);
     int large_leaves = 0;
@@ -127,10 +136,7 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
         large_leaves += 2 * value->leaves.at[i]->size > node->size;
     if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || accumulates(node, demand))
         return true;
-    /* On a GPU, a small softmax is sooner computed again for each element than launched in steps. */
-    double reads = (double)node->size * demand->repeats;
-    if (!plan->target.is_cpu && reads <= FEW_ELEMENTS && value->operations <= 4 * MOST_OPERATIONS &&
-        (demand->repeats > 1 || value->operations > MOST_OPERATIONS / 10))
+    if (!plan->target.is_cpu && cheaper_than_launch(node, value->operations, demand))
         return false;
     if (value->operations > MOST_OPERATIONS)
         return true;

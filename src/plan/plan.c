@@ -67,8 +67,12 @@ int task_arguments(const Plan *plan, const Task *task) {
 
 int64_t task_bytes(const Plan *plan, const Task *task) {
     size_t bytes = 0;
-    for (int i = 0; i < task->inputs.count; i++)
-        bytes += stored_bytes(plan, task->inputs.at[i].node);
+    for (int i = 0; i < task->inputs.count; i++) {
+        const Node *input = task->inputs.at[i].node;
+        /* A gather or slice reads only part of a much larger array. */
+        bool is_sampled = task->kind != TASK_GEMM && input->size > SHORT_REDUCTION * task->size;
+        bytes += stored_bytes(plan, input) / (is_sampled ? (size_t)(input->size / task->size) : 1);
+    }
     for (int i = 0; i < task->members.count; i++)
         bytes += task->members.at[i].written ? stored_bytes(plan, task->members.at[i].node) : 0;
     return (int64_t)bytes;
