@@ -93,7 +93,7 @@ static void check_slots(const Plan *plan, const Launch *launch, const Buffer **h
                 const Buffer *buffer = value_of(plan, task->members.at[j].node)->buffer;
                 if (!task->members.at[j].written || buffer->storage)
                     continue;
-                assert_true(buffer->bytes <= plan->slot_bytes.at[buffer->slot]);
+                assert_true(buffer->bytes <= plan->slots.at[buffer->slot].bytes);
                 assert_true(!pass || holders[buffer->slot] == buffer);
                 holders[buffer->slot] = buffer;
             }
@@ -108,13 +108,13 @@ static void live_buffers_never_share_a_slot(void **state) {
     for (int t = 0; t < COUNT_OF(targets); t++) {
         Plan *plan = training_plan(state, &targets[t], 64);
         const Buffer *holders[64] = {0};
-        assert_in_range(plan->slot_bytes.count, 1, COUNT_OF(holders));
+        assert_in_range(plan->slots.count, 1, COUNT_OF(holders));
         for (int i = 0; i < plan->launches.count; i++)
             check_slots(plan, &plan->launches.at[i], holders);
         int scratch_buffers = 0;
         for (int i = 0; i < plan->buffers.count; i++)
             scratch_buffers += !plan->buffers.at[i]->storage;
-        assert_true(plan->slot_bytes.count < scratch_buffers);
+        assert_true(plan->slots.count < scratch_buffers);
         plan_free(plan);
     }
 }
@@ -122,8 +122,8 @@ static void live_buffers_never_share_a_slot(void **state) {
 static size_t scratch_bytes(void **state, const Target *target, int64_t batch) {
     Plan *plan = training_plan(state, target, batch);
     size_t bytes = 0;
-    for (int i = 0; i < plan->slot_bytes.count; i++)
-        bytes += plan->slot_bytes.at[i];
+    for (int i = 0; i < plan->slots.count; i++)
+        bytes += plan->slots.at[i].bytes;
     plan_free(plan);
     return bytes;
 }
