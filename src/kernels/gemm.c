@@ -73,7 +73,7 @@ static int operand_lanes(const Product *product, int input, bool along_k) {
     if (product->program->rung != RUNG_TUNED)
         return 1;
     if (product->schedule.form == GEMM_VECTORS)
-        return input == 1 && !along_k ? register_lanes(product) : 1;
+        return input == 1 && !(along_k && type_is_half((tn_dtype)product->problem->type)) ? register_lanes(product) : 1;
     return product->schedule.form == GEMM_FMA ? 4 : 16 / (int)tn_dtype_size((tn_dtype)product->problem->type);
 }
 

@@ -9,6 +9,28 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
     int inside;
 #if B_LANES > 1 && !IS_BF16 && !IS_F16
     typedef JOIN(REAL, B_LANES) __attribute__((aligned(1), may_alias)) Run;
+#endif
+#if B_LANES > 1 && B_ALONG_K
+    /* Squares are turned in registers, by dealing out even and odd lanes until each has come round. */
+    _Pragma("unroll 1") for (int n = 0; n < PART_N; n += B_LANES)
+        _Pragma("unroll 1") for (int k = 0; k < count; k += B_LANES) {
+            JOIN(REAL, B_LANES) square[B_LANES], dealt[B_LANES];
+            UNROLL for (int i = 0; i < B_LANES; i++) {
+                global const Element *source = locate(ARGUMENTS, 1, tile, first + n + i, k0 + k, &inside);
+                square[i] = inside ? *(global const Run *)source : (Run)(0);
+            }
+            UNROLL for (int round = 1; round < B_LANES; round *= 2) {
+                UNROLL for (int i = 0; i < B_LANES / 2; i++) {
+                    dealt[i] = (JOIN(REAL, B_LANES))(square[2 * i].even, square[2 * i + 1].even);
+                    dealt[B_LANES / 2 + i] = (JOIN(REAL, B_LANES))(square[2 * i].odd, square[2 * i + 1].odd);
+                }
+                UNROLL for (int i = 0; i < B_LANES; i++)
+                    square[i] = dealt[i];
+            }
+            UNROLL for (int i = 0; i < B_LANES; i++)
+                *(Run *)(values + (k + i) * PART_N + n) = square[i];
+        }
+#elif B_LANES > 1 && !IS_BF16 && !IS_F16
     for (int k = 0; k < count; k++)
         UNROLL for (int n = 0; n < PART_N; n += B_LANES) {
             global const Element *source = locate(ARGUMENTS, 1, tile, first + n, k0 + k, &inside);

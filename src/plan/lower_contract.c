@@ -45,10 +45,11 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
     return node_reshape(node_cast(sum, c->type), TN_DIMS(p->groups, p->rows, p->columns));
 }
 
-/* Matrix units take 32-bit operands at full speed only along K, and vectors want B along N. Is a copy worth it? */
+/* Matrix units take 32-bit operands at full speed only along K, and vectors turn B only in whole squares. Is a copy
+ * worth it? */
 static bool wants_relayout(const Contraction *c, const Node *b, bool along_k, int64_t rows) {
     if (c->form == GEMM_VECTORS)
-        return along_k && rows >= 512;
+        return along_k && rows >= 512 && (b->shape.at[2] % 4 || type_is_half(c->operand_type));
     return c->form == GEMM_WGMMA && c->operand_type == TN_F32 && !along_k && c->role != ROLE_W && rows >= 1024 &&
            b->shape.at[2] % 4 == 0;
 }
@@ -142,25 +143,19 @@ static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps
     return node_reshape(x, TN_DIMS(x->shape.at[0], x->shape.at[1], x->shape.at[2] * x->shape.at[3]));
 }
 
-/* [G, Co, K..., Ci], which serves both the forward and the backward pass. A CPU copies from it again. */
+/* [G, Co, K..., Ci], which serves both the forward and the backward pass. */
 static Node *packed_weights(const Contraction *c) {
     const Placed *placed = c->by_role[ROLE_W];
     Node *w = pad_last_axis(placed_in_order(placed, taps_then_planes(c->spatial)), padded_planes(c, c->in_planes));
     w = node_pad(w, c->spatial + 1, 0, 1, round_up(w->shape.at[c->spatial + 1], pixels_in_copy(c)), 0);
-    return c->form == GEMM_VECTORS ? w : as_operand(c, w, placed->width);
-}
-
-static Node *multiply_by_filters(const Contraction *c, Node *a, Node *b, bool b_along_k) {
-    if (c->form != GEMM_VECTORS)
-        return multiply_weights(c, a, true, b, b_along_k);
-    return multiply(c, a, true, node_move_axis(as_operand(c, node_move_axis(b, 1, 2), WIDTH_FULL), 1, 2), false);
+    return as_operand(c, w, placed->width);
 }
 
 static Placed lower_forward(const Contraction *c) {
     Sweep sweeps[MAX_SPATIAL];
     widen_sweeps(c, sweeps);
     Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, sweeps);
-    Node *y = multiply_by_filters(c, a, node_reshape(w, TN_DIMS(c->groups, c->out_planes, a->shape.at[2])), true);
+    Node *y = multiply_weights(c, a, true, node_reshape(w, TN_DIMS(c->groups, c->out_planes, a->shape.at[2])), true);
     tn_dims shape = TN_DIMS(c->batch);
     for (int axis = 0; axis < c->spatial; axis++)
         dims_append(&shape, c->forward[axis].outputs);
@@ -173,7 +168,7 @@ static Placed lower_input_gradient(const Contraction *c) {
     Node *w = pad_last_axis(backward_weights(c, packed_weights(c)), padded_planes(c, c->out_planes));
     Node *a = window_operand(c, ROLE_Y, c->backward);
     int64_t phases = w->shape.at[1], planes = w->shape.at[2];
-    Node *x = multiply_by_filters(c, a, node_reshape(w, TN_DIMS(c->groups, phases * planes, a->shape.at[2])), false);
+    Node *x = multiply_weights(c, a, true, node_reshape(w, TN_DIMS(c->groups, phases * planes, a->shape.at[2])), false);
     x = pad_last_axis(node_reshape(x, TN_DIMS(c->groups, a->shape.at[1], phases, planes)), c->in_planes);
     return (Placed){.node = interleave_phases(c, x), .order = channels_last(c->spatial)};
 }
@@ -190,8 +185,8 @@ static Placed lower_weight_gradient(const Contraction *c) {
     Node *x = node_move_axis(window_operand(c, ROLE_X, sweeps), 1, 2);
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
-    bool planes_first =
-        c->form == GEMM_VECTORS ? c->taps == 1 : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
+    bool planes_first = c->form == GEMM_VECTORS ? c->taps == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
+                                                : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
     w = node_slice(node_reshape(w, dims_insert(shape, out_axis, y->shape.at[1])), out_axis, 0, 1, c->out_planes);
