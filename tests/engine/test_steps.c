@@ -68,7 +68,8 @@ static void runs_and_writes_keep_their_order(void **state) {
     tn_array *total = tn_zeros(context, TN_I32, TN_NO_DIMS), *input = tn_zeros(context, TN_I32, TN_NO_DIMS);
     tn_step *step = tn_step_create(context);
     tn_step_assign(step, total, tn_add(total, input));
-    for (int32_t i = 1; i <= 200; i++) {
+    int32_t rounds = test_small() ? 5 : 200;
+    for (int32_t i = 1; i <= rounds; i++) {
         tn_write(input, &i, sizeof i);
         run(step, 1);
         size_t mark = tn_scope_begin(context);
@@ -79,8 +80,8 @@ static void runs_and_writes_keep_their_order(void **state) {
     tn_fill(total, 5);
     run(step, 1);
     tn_step_free(step);
-    ASSERT_VALUES(kept, 20100 + 200 * 1000);
-    ASSERT_VALUES(total, 205);
+    ASSERT_VALUES(kept, rounds * ((rounds + 1) / 2.0 + 1000));
+    ASSERT_VALUES(total, 5 + rounds);
 }
 
 static void a_step_keeps_its_arrays(void **state) {
