@@ -25,7 +25,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla)
 # Messages are cut to fit their buffers on purpose.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>)
-if(TENON_WERROR)
+# Sanitizers make GCC warn of what is not so.
+if(TENON_WERROR AND NOT TENON_SANITIZE)
   add_compile_options(-Werror)
 endif()
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)

@@ -46,16 +46,24 @@ static OclProgram *finish_program(Session *session, OclProgram *program, const c
     return NULL;
 }
 
-OclProgram *program_from_source(Session *session, const char *source, const char *options, Arena *arena,
+static OclProgram *build_source(Session *session, const char *source, const char *options, Arena *arena,
                                 const char **log, Error *error) {
-    /* Oclgrind can't run some of the intrinsics that its own optimiser and inliner bring in. */
-    if (strcmp(session->record.info.platform, "Oclgrind") == 0)
-        options = "-cl-opt-disable -Dalways_inline=noinline";
     int32_t code = 0;
     OclProgram *program = session->cl.CreateProgramWithSource(session->context, 1, &source, NULL, &code);
     if (cl_check_made(program, code, "clCreateProgramWithSource", error) != TN_OK)
         return NULL;
     return finish_program(session, program, options, arena, log, error);
+}
+
+OclProgram *program_from_source(Session *session, const char *source, const char *options, Arena *arena,
+                                const char **log, Error *error) {
+    if (strcmp(session->record.info.platform, "Oclgrind") != 0)
+        return build_source(session, source, options, arena, log, error);
+    /* Oclgrind refuses some of the intrinsics that its own inliner and optimiser bring in. */
+    Error refusal = {0};
+    OclProgram *program = build_source(session, source, "-Dalways_inline=noinline", arena, log, &refusal);
+    return program ? program
+                   : build_source(session, source, "-cl-opt-disable -Dalways_inline=noinline", arena, log, error);
 }
 
 OclProgram *program_from_binary(Session *session, Bytes binary, Error *error) {

@@ -168,8 +168,7 @@ void ladder_release_programs(Runtime *runtime);
 
 /* trial.c: a unit's kernel on made-up data of its own. */
 typedef struct Trial Trial;
-tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **trial,
-                      Error *trouble);
+tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **made, Error *trouble);
 /* Runs it, and compares samples with the host. A wrong result is TN_ERROR_NUMERIC. */
 tn_status trial_check(Trial *trial, Error *trouble);
 void trial_end(Trial *trial);

@@ -6,6 +6,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
 from faulty import BUILD, FRONT_ENDS, LAYER, POCL, Bench
 
 GEMM = "/* tuned gemm 1x50x"  # the dense layers' products
