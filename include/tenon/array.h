@@ -85,7 +85,8 @@ TN_API const char *tn_dtype_name(tn_dtype dtype);
 TN_API tn_array *tn_zeros(tn_context *context, tn_dtype dtype, tn_dims shape);
 /* A stored array with a copy of `data`, whose size `bytes` must be the array's. */
 TN_API tn_array *tn_from_data(tn_context *context, tn_dtype dtype, tn_dims shape, const void *data, size_t bytes);
-/* A stored array over the caller's `cl_mem`, on a context from tn_open_queue. Tenon retains the buffer. */
+/* A stored array over the caller's `cl_mem`, on a context from tn_open_queue. Tenon retains the buffer.
+ * Wrap a buffer once: two arrays over one buffer are taken to be apart. */
 TN_API tn_array *tn_from_buffer(tn_context *context, tn_dtype dtype, tn_dims shape, void *buffer);
 /* A new stored array with the value that x has now. */
 TN_API tn_array *tn_store(tn_array *x);
@@ -239,7 +240,8 @@ TN_API tn_array *tn_random_normal(tn_array *key, tn_dims shape);
 /* ---- Gradients ---- */
 
 /* Sets gradients[i] to the formula for d `scalar` / d values[i], which is zeros if `scalar` doesn't depend on it.
- * The values are any real arrays, stored or not. Gradients can be differentiated again. */
+ * The values are any real arrays, stored or not. Equal formulas are one array, so a gradient by one counts the uses of
+ * all. Gradients can be differentiated again. */
 TN_API tn_status tn_gradients(tn_array *scalar, tn_array *const *values, int count, tn_array **gradients);
 /* The same for one value. */
 TN_API tn_array *tn_gradient(tn_array *scalar, tn_array *value);

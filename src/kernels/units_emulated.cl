@@ -46,7 +46,10 @@ static void multiply(local uchar *memory, uint stage, uint m, uint n, uint item,
     _Pragma("unroll 1") for (int result = 0; result < BLOCKS_M * BLOCKS_N * 4; result++) {
         int i = result / 4 / BLOCKS_N, j = result / 4 % BLOCKS_N, r = result % 4;
         uint row = item / 32 % (ROW_STEP / 16) * 16 + r / 2 * 8 + item % 32 / 4, column = 8 * j + item % 4 * 2 + r % 2;
-        _Pragma("unroll 1") for (int k = 0; k < TILE_K; k++)
+        /* A simulator is slow, so what lies wholly outside a small matrix is left out. */
+        if (m + i * ROW_STEP + row >= CEIL_DIV(ROWS, 32) * 32 || n + column >= CEIL_DIV(COLUMNS, 32) * 32)
+            continue;
+        _Pragma("unroll 1") for (int k = 0; k < SMALLER(TILE_K, DEPTH); k++)
             c[i][j][r] += operand(memory, stage, 0, m + i * ROW_STEP, k - k % STEP_K, row, k % STEP_K) *
                           operand(memory, stage, 1, n, k - k % STEP_K, column, k % STEP_K);
     }

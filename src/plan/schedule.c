@@ -146,7 +146,8 @@ int schedule_candidates(const Target *target, const GemmProblem *problem, GemmSc
     Ranking ranking = {.schedules = candidates};
     for (int i = 0; i < COUNT_OF(wgmma_tiles) && problem->best_form >= GEMM_WGMMA; i++)
         rank_tile(&ranking, target, problem, GEMM_WGMMA, wgmma_tiles[i]);
-    for (int i = 0; i < COUNT_OF(mma_tiles) && problem->best_form >= GEMM_MMA; i++)
+    bool warps = problem->best_form >= GEMM_MMA && !(target->insists && ranking.count);
+    for (int i = 0; i < COUNT_OF(mma_tiles) && warps; i++)
         rank_tile(&ranking, target, problem, GEMM_MMA, mma_tiles[i]);
     bool portable = problem->best_form >= GEMM_FMA && !ranking.count;
     for (int i = 0; i < COUNT_OF(fma_tiles) && portable; i++)

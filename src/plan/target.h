@@ -34,6 +34,7 @@ typedef struct GemmSchedule {
 typedef struct Target {
     bool is_cpu, has_f64;
     bool fuses;          /* false only to test fusion against its absence */
+    bool insists;        /* on its best form, even where a lower one would be faster, so that tests reach it */
     bool emulates_units; /* matrix instructions are written in plain OpenCL C, to test them on any device */
     bool barriers_apart; /* GPU schedules on a CPU driver: PoCL miscompiles barriers within branches */
     GemmForm best_form;

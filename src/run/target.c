@@ -31,7 +31,9 @@ static void apply_settings(Target *target) {
             target->best_form = (GemmForm)form;
             target->barriers_apart = target->is_cpu && form != GEMM_VECTORS;
             target->is_cpu = form == GEMM_VECTORS;
+            target->insists = true;
             target->recall = NULL;
+            target->capability = 0;
         }
 }
 

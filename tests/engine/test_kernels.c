@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "support/formulas.h"
 
+#include <stdio.h>
 #include <string.h>
 
 typedef struct Setting {
@@ -27,6 +28,23 @@ static const Setting settings[] = {
     {"wgmma_fp16", "wgmma", TN_PRECISION_FP16, TN_F32, true, false, 1, 5e-3},
 };
 
+static void note_form(const tn_launch_profile *launch, void *wanted) {
+    if (strstr(launch->description, *(const char **)wanted))
+        *(const char **)wanted = "";
+}
+
+/* A plan that chose another form would pass the comparisons too. */
+static void assert_form_is_used(tn_context *device, const Setting *setting) {
+    char form[16];
+    snprintf(form, sizeof form, ", %s ", setting->schedules);
+    const char *missing = form;
+    tn_array *x = tn_zeros(device, TN_F32, TN_DIMS(8, 8));
+    tn_step *step = tn_step_create(device);
+    tn_step_output(step, tn_matmul(x, x));
+    assert_int_equal(tn_step_profile(step, note_form, (void *)&missing), TN_OK);
+    assert_string_equal(missing, "");
+}
+
 static void kernels_match_the_host(void **state) {
     const Setting *setting = *state;
     test_set_environment("TENON_SCHEDULES", setting->schedules);
@@ -38,6 +56,8 @@ static void kernels_match_the_host(void **state) {
         test_skip("the device has no f64");
     }
     tn_set_precision(device, setting->precision);
+    if (setting->schedules && !test_small())
+        assert_form_is_used(device, setting);
     for (int kind = 0; kind < formula_kind_count; kind++) {
         const FormulaKind *formula = &formula_kinds[kind];
         if (setting->unfused ? strcmp(formula->name, "tangle") != 0 : setting->only_products && !formula->contracts)
@@ -62,6 +82,8 @@ int main(int argc, char **argv) {
     struct CMUnitTest tests[COUNT_OF(settings)];
     for (int i = 0; i < COUNT_OF(settings); i++)
         tests[i] = (struct CMUnitTest){settings[i].name, kernels_match_the_host, NULL, NULL, (void *)&settings[i]};
+    /* Oclgrind's default is too small for the matrix units' tiles. */
+    test_set_environment("OCLGRIND_LOCAL_MEM_SIZE", "262144");
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     return cmocka_run_group_tests(tests, NULL, NULL);
