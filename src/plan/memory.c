@@ -16,7 +16,7 @@ static Buffer *new_buffer(Plan *plan, Storage *storage, size_t bytes) {
 
 static void place_within(Value *part, const Value *whole, int64_t row, int64_t first_row) {
     part->buffer = whole->buffer;
-    part->has_offset = true;
+    part->has_offset = whole->buffer->has_parts = true;
     part->offset = whole->offset + first_row * row;
     part->alignment = gcd64(whole->alignment, row);
 }
@@ -100,12 +100,35 @@ static void place_assignment(Plan *plan, Node *root, Node *target) {
         task_needs(plan, value->task, readers.at[i]);
 }
 
+static bool is_whole_scratch(const Plan *plan, const Node *node) {
+    const Buffer *buffer = value_of(plan, node)->buffer;
+    return buffer && !buffer->storage && !buffer->has_parts && !list_has(plan->packs, node);
+}
+
+/* A map may write its last result over an input that nothing else reads. */
+static void overwrite_input(Plan *plan, const Task *task) {
+    const Node *result = task->members.at[task->members.count - 1].node;
+    Value *value = value_of(plan, result);
+    for (int i = 0; i < task->inputs.count && task->kind == TASK_MAP && is_whole_scratch(plan, result); i++) {
+        const Input *input = &task->inputs.at[i];
+        const Value *old = value_of(plan, input->node);
+        if (input->in_step && is_whole_scratch(plan, input->node) && old->buffer->readers == 1 &&
+            old->stored_type == value->stored_type && old->buffer->bytes == value->buffer->bytes) {
+            old->buffer->readers = value->buffer->readers;
+            value->buffer = old->buffer;
+            return;
+        }
+    }
+}
+
 void plan_buffers(Plan *plan) {
     for (int i = 0; i < plan->root_targets.count; i++)
         value_of(plan, plan->root_targets.at[i])->stored_type = plan->root_targets.at[i]->type;
     for (int i = 0; i < plan->tasks.count; i++)
         for (int j = 0; j < plan->tasks.at[i]->inputs.count; j++)
-            locate(plan, plan->tasks.at[i]->inputs.at[j].node);
+            locate(plan, plan->tasks.at[i]->inputs.at[j].node)->buffer->readers++;
+    for (int i = 0; i < plan->tasks.count; i++)
+        overwrite_input(plan, plan->tasks.at[i]);
     for (int i = 0; i < plan->roots.count; i++)
         place_assignment(plan, plan->roots.at[i], plan->root_targets.at[i]);
 }
@@ -150,7 +173,7 @@ void plan_slots(Plan *plan) {
     int *blocked_for = ARENA_NEW(&plan->arena, int, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++) {
         Buffer *buffer = plan->buffers.at[i];
-        if (buffer->storage)
+        if (buffer->storage || buffer->first_launch == INT_MAX)
             continue;
         for (int j = 0; j < i; j++) {
             const Buffer *other = plan->buffers.at[j];

@@ -19,7 +19,8 @@ typedef struct Buffer {
     Storage *storage; /* of a stored array; NULL for one that lasts within a run */
     size_t bytes;
     int first_launch, last_launch, slot;
-    bool lasts;
+    int readers; /* tasks */
+    bool lasts, has_parts;
 } Buffer;
 
 /* What the planner knows about a node of the lowered graph. */
