@@ -96,7 +96,9 @@ tn_array *tn_step_output(tn_step *step, tn_array *value) {
 
 /* What a check contributes to the context's flag. */
 static Node *complaint(Node *check) {
-    Node *indices = tn_cast(check->inputs[0], TN_I64);
+    /* Mesa 22.3 gets a widened integer's comparison with a constant wrong, so indices stay narrow where they can. */
+    bool is_wide = check->type == TN_I64 || check->attr.length > INT32_MAX;
+    Node *indices = tn_cast(check->inputs[0], is_wide ? TN_I64 : TN_I32);
     double length = (double)check->attr.length;
     Node *bad = tn_or(tn_less(indices, node_like(indices, 0)), tn_less_equal(node_like(indices, length), indices));
     return tn_mul_scalar(tn_cast(tn_max(tn_cast(bad, TN_I32), TN_NO_DIMS, false), TN_I64), length + 1);
