@@ -126,3 +126,8 @@ def test_every_option_is_in_the_manual():
     for command in ("train", "eval", "predict", "summary", "bench", "tune"):
         shown = subprocess.run([TENON, command, "--help"], capture_output=True, text=True, check=True).stdout
         assert [option for option in re.findall(r"^  (--[\w-]+)", shown, re.MULTILINE) if option not in manual] == []
+
+
+def test_readme_shows_the_first_tutorial():
+    (block,) = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert block in (ROOT / "docs/training.md").read_text()
