@@ -16,7 +16,7 @@
 #define HELPER_NAME "tenon-helper"
 #endif
 
-enum { MAX_REPLY_BYTES = 1 << 30 };
+enum { MAX_REPLY_BYTES = 1 << 30, DEFAULT_SECONDS = 60 };
 
 /* ---- Time limits ---- */
 
@@ -34,7 +34,7 @@ static Watch start_watch(const Worker *worker, double scale) {
     const char *setting = os_environment("TENON_DRIVER_SECONDS");
     double limit = 0, cpu = process_cpu_seconds(worker->process);
     if (!setting || !number_parse(setting, &limit) || !(limit > 0))
-        limit = 60;
+        limit = DEFAULT_SECONDS;
     limit = fmax(limit / (1 + 2 * worker->hangs), fmin(limit, 10));
     return (Watch){.limit = limit * scale, .cpu_at_start = cpu, .cpu_at_progress = cpu};
 }
@@ -47,7 +47,7 @@ static void watch_waited(Watch *watch, const Process *process, double seconds) {
         watch->waited_at_progress = watch->waited;
     }
     double worked = cpu < 0 ? watch->waited : fmin(cpu - watch->cpu_at_start, watch->waited);
-    watch->expired = worked > watch->limit || watch->waited - watch->waited_at_progress > watch->limit / 4 ||
+    watch->expired = worked > watch->limit || watch->waited - watch->waited_at_progress > fmax(watch->limit / 4, 2) ||
                      watch->waited > 5 * watch->limit;
 }
 
@@ -107,7 +107,7 @@ static bool start(Worker *worker, Error *error) {
     const char *module = os_module_folder((AnyFunction)start, &arena), *path = find_helper(&arena);
     worker->process = process_start(path, module ? module : "/", os_environment("TENON_DUMP_DIR") != NULL, error);
     if (worker->process) {
-        Watch watch = start_watch(worker, 1);
+        Watch watch = {.limit = DEFAULT_SECONDS}; /* no driver is loaded yet, so the user's limit doesn't apply */
         uint64_t greeting = 0;
         if (!transfer(worker->process, &watch, NULL, &greeting, sizeof greeting) || greeting != HELPER_GREETING) {
             error_set(error, TN_ERROR_FILE, "%s is not the helper of Tenon " TN_VERSION, path);
@@ -237,7 +237,12 @@ Outcome worker_compile(Worker *worker, const DeviceRecord *record, const OclBuil
     for (;;) {
         bool was_used = worker->has_device;
         int hangs = worker->hangs;
-        open_device(worker, record, error);
+        if (open_device(worker, record, error) == WORKER_LOST) {
+            error_clear(error);
+            /* A driver that crashes or hangs even here is no driver to compile with unguarded. */
+            if (open_device(worker, record, error) == WORKER_LOST)
+                return WORKER_LOST;
+        }
         if (error->status != TN_OK)
             return WORKER_UNAVAILABLE;
         Request request = request_for(REQUEST_COMPILE, NULL);

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -172,7 +173,7 @@ def test_watchdog(bench, front_end):
     assert "keeps failing" not in run.messages
 
 
-@pytest.mark.parametrize(("fault", "limit"), [("gpu,small_groups", 16), ("gpu,few_groups", 64), ("few_arguments", 40)])
+@pytest.mark.parametrize(("fault", "limit"), [("gpu,small_groups", 128), ("few_groups", 64), ("few_arguments", 40)])
 def test_launch_limit(bench, front_end, fault, limit):
     assert bench.survive(front_end, fault, FAULT_N=limit)["device"] == bench.healthy["device"]
 
@@ -229,6 +230,15 @@ def test_lack_of_memory(bench, front_end, fault):
 
 
 # ---- The process ----
+
+
+def test_other_shape(bench, tmp_path):
+    (tmp_path / "t10k-images-idx3-ubyte").write_bytes(struct.pack(">4I", 0x803, 1, 14, 56) + bytes(14 * 56))
+    (tmp_path / "t10k-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 1) + bytes(1))
+    run = bench.run([BUILD / "tenon", "eval", bench.healthy.folder / "model.safetensors", "--data", tmp_path, "--json"])
+    assert run.status == 1
+    assert "56" in run.messages
+    assert "28" in run.messages
 
 
 def test_comma_locale(bench):
