@@ -3,6 +3,7 @@
 #include "devices.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static void report_environment(Cli *cli, cJSON *summary) {
     static const char *const names[] = {"OCL_ICD_VENDORS",      "OCL_ICD_FILENAMES",    "OPENCL_VENDOR_PATH",
@@ -126,17 +127,19 @@ int command_doctor(Cli *cli) {
     tn_devices *devices = tn_devices_find();
     if (!devices)
         return cli_fail(cli, "out of memory");
-    /* A choice that names only broken devices gets the whole report. */
+    /* A choice that names no working device gets the whole report, and then an error. */
     int only = cli->device ? tn_devices_choose(devices, cli->device) : -1;
+    bool host_only = cli->device && strcmp(cli->device, "host") == 0;
+    bool missing = cli->device && only < 0 && !host_only && strcmp(cli->device, "auto") != 0;
     cJSON *summary = cJSON_CreateObject();
     report_installation(cli, devices, summary);
     cJSON *reports = cJSON_AddArrayToObject(summary, "devices");
     for (int i = 0; i < tn_devices_count(devices); i++)
-        if (only < 0 || i == only)
+        if (!host_only && (only < 0 || i == only))
             cJSON_AddItemToArray(reports, report_device(cli, devices, i));
     report_verdicts(cli, reports);
     report_conclusion(cli, devices, summary);
     cli_emit(cli, summary);
     tn_devices_free(devices);
-    return EXIT_DONE;
+    return missing ? cli_fail(cli, "no working device matches '%s'; see the report above", cli->device) : EXIT_DONE;
 }

@@ -20,10 +20,12 @@ int command_export(Cli *cli) {
         return cli->status;
     if (shape_text && !parse_shape(shape_text, &shape))
         return cli_usage_error(cli, "--shape takes lengths such as 3x224x224, not '%s'", shape_text);
+    const char *path = cli->operands.at[1];
+    if (same_file(path, cli->operands.at[0]) || same_file(path, model_options.weights))
+        return cli_usage_error(cli, "%s would overwrite the model or its weights; name another file", path);
     cli->device = cli->device ? cli->device : "host"; /* nothing is computed but a few constants */
     if (!cli_open(cli))
         return cli->status;
-    const char *path = cli->operands.at[1];
     tn_model *model = tn_model_open(cli->context, cli->operands.at[0], &model_options);
     if (shape_text)
         tn_model_set_shape(model, shape);

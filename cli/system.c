@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -23,6 +24,15 @@ bool stderr_is_terminal(void) {
 bool path_exists(const char *path) {
     struct stat information;
     return stat(path, &information) == 0;
+}
+
+bool same_file(const char *first, const char *second) {
+    struct stat a, b;
+    if (!first || !second)
+        return false;
+    if (stat(first, &a) != 0 || stat(second, &b) != 0 || a.st_ino == 0) /* Windows numbers no files */
+        return strcmp(first, second) == 0;
+    return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 static bool make_folder(const char *path) {

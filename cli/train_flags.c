@@ -94,6 +94,10 @@ static bool check_choice(Cli *cli, const char *option, const char *given, const 
            !cli_usage_error(cli, "--%s is one of these, and not '%s': %s", option, given, choices);
 }
 
+static bool is_data(const TrainFlags *flags, const char *path) {
+    return same_file(path, flags->data) || same_file(path, flags->validation);
+}
+
 static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
     const tn_train_options *train = &flags->train;
     if (!flags->net || !flags->data)
@@ -102,9 +106,11 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
         return "--resume needs --out, the file to go on from";
     if (raw->regression && raw->classes)
         return "--regression and --classes exclude each other";
-    if (train->out &&
-        (strcmp(train->out, flags->data) == 0 || (train->report && strcmp(train->out, train->report) == 0)))
+    if (is_data(flags, train->out) || same_file(train->out, train->report))
         return "--out would overwrite the data or the report";
+    if (is_data(flags, train->report) || same_file(train->report, flags->net) ||
+        same_file(train->report, flags->inputs.weights))
+        return "--report would overwrite the data, the net or its weights";
     return NULL;
 }
 

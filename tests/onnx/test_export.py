@@ -98,7 +98,8 @@ def test_class_names_travel_with_the_file(tmp_path):
     rows = [f"{i % 2 + i / 100},{['cat', 'café'][i % 2]}" for i in range(20)]
     (tmp_path / "pets.csv").write_text("\n".join(["size,label", *rows]), encoding="utf-8")
     tenon("train", "--net", "2n", "--data", tmp_path / "pets.csv", "--out", tmp_path / "pets.safetensors", *HOST)
-    path = export(export(tmp_path / "pets.safetensors", tmp_path), tmp_path)
+    first = export(tmp_path / "pets.safetensors", tmp_path).rename(tmp_path / "first.onnx")
+    path = export(first, tmp_path)
     (entry,) = onnx.load(path).metadata_props
     assert (entry.key, sorted(json.loads(entry.value))) == ("tenon.classes", ["café", "cat"])
 

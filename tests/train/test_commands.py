@@ -67,6 +67,32 @@ def test_wrong_usage(words, cause):
     assert cause in failure(*words.split(), status=2)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "train --net 3n --data kept --out ./kept",
+        "train --net 3n --data link --out kept",
+        "train --net 3n --data d --val kept --out kept",
+        "train --net 3n --data kept --report kept",
+        "train --net kept --data d --report kept",
+        "train --net 3n --weights kept --data d --report kept",
+        "export kept ./kept",
+        "export lenet kept --weights kept",
+    ],
+)
+def test_inputs_are_not_overwritten(tmp_path, words):
+    (tmp_path / "kept").write_text("input")
+    (tmp_path / "link").symlink_to("kept")
+    assert "would overwrite" in failure(*words.split(), status=2, cwd=tmp_path)
+    assert (tmp_path / "kept").read_text() == "input"
+
+
+def test_doctor_fails_without_the_chosen_device(tmp_path):
+    no_opencl = os.environ | {"TENON_OPENCL_LIBRARY": str(tmp_path / "none")}
+    assert "'gpu'" in failure("doctor", device="gpu", env=no_opencl)
+    assert summary("doctor", device="host")["devices"] == []
+
+
 def test_device_training_agrees_with_the_host(data, out):
     trained = train(data, out, "--batch", 20, device=DEVICE)
     assert trained["accuracy"] > 0.9
