@@ -45,15 +45,25 @@ static void assert_form_is_used(tn_context *device, const Setting *setting) {
     assert_string_equal(missing, "");
 }
 
+/* Why the device can't run this setting, or NULL. */
+static const char *obstacle(const OclInfo *info, const Setting *setting) {
+    if (info && setting->type == TN_F64 && !info->has_f64)
+        return "the device has no f64";
+    bool uses_matrix_units = setting->schedules && strstr(setting->schedules, "mma");
+    if (info && uses_matrix_units && info->local_bytes < 48 << 10)
+        return "the device has too little local memory for the matrix units' tiles";
+    return NULL;
+}
+
 static void kernels_match_the_host(void **state) {
     const Setting *setting = *state;
     test_set_environment("TENON_SCHEDULES", setting->schedules);
     test_set_environment("TENON_FUSE", setting->unfused ? "0" : NULL);
     tn_context *device = test_open_device();
-    const OclInfo *info = context_device_info(device);
-    if (info && setting->type == TN_F64 && !info->has_f64) {
+    const char *reason = obstacle(context_device_info(device), setting);
+    if (reason) {
         tn_close(device);
-        test_skip("the device has no f64");
+        test_skip(reason);
     }
     tn_set_precision(device, setting->precision);
     if (setting->schedules && !test_small())
