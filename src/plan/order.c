@@ -27,11 +27,17 @@ static void make_ready(Queue *queue, Task *task) {
     list->at[place] = task;
 }
 
+static Buffer *input_buffer(const Plan *plan, const Task *task, int input) {
+    return value_of(plan, task->inputs.at[input].node)->buffer;
+}
+
 static void add_launch(Queue *queue, Launch launch) {
     LIST_PUSH(&queue->plan->arena, queue->plan->launches, launch);
     for (int i = 0; i < launch.tasks.count; i++) {
         Task *task = launch.tasks.at[i];
         task->waiting = -1;
+        for (int j = 0; j < task->inputs.count; j++)
+            input_buffer(queue->plan, task, j)->reads_left--;
         for (int j = 0; j < task->feeds.count; j++)
             if (--task->feeds.at[j]->waiting == 0)
                 make_ready(queue, task->feeds.at[j]);
@@ -52,6 +58,34 @@ static void launch_small_tasks(Queue *queue) {
         queue->small_bytes -= task_bytes(plan, task);
     }
     add_launch(queue, launch);
+}
+
+/* Whether the buffers that only this task has yet to read outweigh those that it writes. */
+static bool frees_memory(const Plan *plan, const Task *task) {
+    int64_t freed = 0;
+    for (int i = 0; i < task->inputs.count; i++) {
+        const Buffer *buffer = input_buffer(plan, task, i);
+        freed += !buffer->storage && buffer->reads_left == 1 ? (int64_t)buffer->bytes : 0;
+    }
+    for (int i = 0; i < task->members.count; i++)
+        if (task->members.at[i].written)
+            freed -= (int64_t)value_of(plan, task->members.at[i].node)->buffer->bytes;
+    return freed > 0;
+}
+
+/* The earliest large task. On a CPU, one that frees memory goes first, such as finding a pool's winners. */
+static Task *take_large_task(Queue *queue) {
+    TaskList *large = &queue->large;
+    int chosen = large->count - 1;
+    for (int i = chosen; i >= 0 && queue->plan->target.is_cpu; i--)
+        if (large->at[i]->kind <= TASK_REDUCE && frees_memory(queue->plan, large->at[i])) {
+            chosen = i;
+            break;
+        }
+    Task *task = large->at[chosen];
+    for (large->count--; chosen < large->count; chosen++)
+        large->at[chosen] = large->at[chosen + 1];
+    return task;
 }
 
 static bool only_repacks(const Plan *plan, const Task *task) {
@@ -81,7 +115,8 @@ static void order_phase(Queue *queue, bool prepares) {
             continue;
         }
         Launch launch = {0};
-        LIST_PUSH(&queue->plan->arena, launch.tasks, queue->large.at[--queue->large.count]);
+        Task *task = take_large_task(queue);
+        LIST_PUSH(&queue->plan->arena, launch.tasks, task);
         add_launch(queue, launch);
     }
 }
@@ -91,6 +126,8 @@ void plan_order(Plan *plan) {
     for (int i = 0; i < plan->tasks.count; i++) {
         plan->tasks.at[i]->waiting = plan->tasks.at[i]->needs.count + 1;
         plan->tasks.at[i]->prepares = only_repacks(plan, plan->tasks.at[i]);
+        for (int j = 0; j < plan->tasks.at[i]->inputs.count; j++)
+            input_buffer(plan, plan->tasks.at[i], j)->reads_left++;
     }
     order_phase(&queue, true);
     order_phase(&queue, false);

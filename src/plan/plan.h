@@ -19,7 +19,8 @@ typedef struct Buffer {
     Storage *storage; /* of a stored array; NULL for one that lasts within a run */
     size_t bytes;
     int first_launch, last_launch, slot;
-    int readers; /* tasks */
+    int readers;    /* tasks */
+    int reads_left; /* by tasks that have no launch yet */
     bool lasts, has_parts;
 } Buffer;
 

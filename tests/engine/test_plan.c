@@ -134,6 +134,23 @@ static void memory_grows_in_step_with_the_batch(void **state) {
         assert_in_range(scratch_bytes(state, &targets[t], 640), 1, 11 * scratch_bytes(state, &targets[t], 64));
 }
 
+/* The search is asked for last, but it is all that keeps the wide array alive. */
+static void a_task_that_frees_memory_goes_first(void **state) {
+    tn_array *wide = tn_matmul(ZEROS(4096, 8), ZEROS(8, 1024));
+    tn_array *narrow = tn_matmul(wide, ZEROS(1024, 8));
+    tn_array *results[2] = {tn_matmul(tn_tanh(narrow), ZEROS(8, 8))};
+    results[1] = tn_argmax(wide, TN_DIMS(1), false);
+    Plan *plan = plan_of(&targets[0], results, 2);
+    int search = -1, last_product = -1;
+    for (int i = 0; i < plan->launches.count; i++) {
+        TaskKind kind = plan->launches.at[i].tasks.at[0]->kind;
+        search = kind == TASK_REDUCE ? i : search;
+        last_product = kind == TASK_GEMM ? i : last_product;
+    }
+    assert_in_range(search, 1, last_product);
+    plan_free(plan);
+}
+
 static void check_kernels_are_short(tn_array *x) {
     for (int t = 0; t < COUNT_OF(targets); t++) {
         Plan *plan = plan_of(&targets[t], &x, 1);
@@ -175,6 +192,7 @@ int main(void) {
                                        cmocka_unit_test(column_sums_join_a_product),
                                        cmocka_unit_test(live_buffers_never_share_a_slot),
                                        cmocka_unit_test(memory_grows_in_step_with_the_batch),
+                                       cmocka_unit_test(a_task_that_frees_memory_goes_first),
                                        cmocka_unit_test(chains_of_moves_give_short_kernels),
                                        cmocka_unit_test(joining_many_formulas_stays_within_the_arguments)};
     return cmocka_run_group_tests(tests, group_on_host, group_close);
