@@ -49,7 +49,7 @@ endif()
 
 file(GLOB_RECURSE python_tests CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} tests/*/test_*.py)
 foreach(source ${python_tests})
-  tenon_add_test(${source} ${source} python ${TENON_PYTHON} -m pytest -q -ra -p no:cacheprovider ${source})
+  tenon_add_test(${source} ${source} python ${TENON_PYTHON} -m pytest -q -p no:cacheprovider ${source})
   # pytest's status when the whole file skips itself
   set_tests_properties(${source} PROPERTIES SKIP_RETURN_CODE 5)
 endforeach()
@@ -67,10 +67,12 @@ endif()
 
 # Each tests/AREA/fuzz_NAME.c is a libFuzzer target; scripts/fuzz.sh runs them. Other builds list them for linting.
 file(GLOB fuzzers CONFIGURE_DEPENDS tests/*/fuzz_*.c)
+add_custom_target(fuzzers)
 foreach(source ${fuzzers})
   get_filename_component(name ${source} NAME_WE)
   if(TENON_SANITIZE MATCHES fuzzer)
     add_executable(${name} ${source})
+    add_dependencies(fuzzers ${name})
     target_link_options(${name} PRIVATE -fsanitize=fuzzer)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY fuzz)
   else()

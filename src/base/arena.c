@@ -4,7 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_BYTES = 1 << 15 };
+#ifdef TN_FUZZING
+/* A block of the exact size for each allocation, so that the sanitizer sees an overrun. */
+enum { BLOCK_BYTES = 0, ALIGNMENT = 1 };
+#else
+enum { BLOCK_BYTES = 1 << 15, ALIGNMENT = _Alignof(max_align_t) };
+#endif
 
 typedef struct ArenaBlock {
     struct ArenaBlock *next;
@@ -21,8 +26,7 @@ static void *exhausted(Arena *arena) {
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     if (size && count > SIZE_MAX / 2 / size)
         return exhausted(arena);
-    size_t alignment = _Alignof(max_align_t);
-    size_t bytes = (count * size + alignment - 1) / alignment * alignment;
+    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     ArenaBlock *block = arena->blocks;
     if (!block || block->capacity - block->used < bytes) {
         size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;

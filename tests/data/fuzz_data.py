@@ -1,10 +1,11 @@
-"""Writes seeds for fuzz_data.c into the folder given."""
+"""Writes seeds for fuzz_data.c into the folder given, in a folder for each reader."""
 
 import gzip
 import io
 import sys
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -31,14 +32,28 @@ def cifar_archive():
     return stream.getvalue()
 
 
+def exif(endian):
+    tags = Image.Exif()
+    tags.endian = endian
+    tags.update({0x10F: "maker", 0x112: 6})
+    return tags.tobytes()
+
+
 def images():
-    exif = Image.Exif()
-    exif[0x112] = 6
     for form, mode in ("JPEG", "L"), ("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "P"), ("PNG", "RGBA"):
         image = Image.radial_gradient("L").resize((20, 24)).convert(mode)
-        yield saved(image.save, form, exif=exif.tobytes(), progressive=mode == "RGB")
+        yield saved(image.save, form, exif=exif(">"), progressive=mode == "RGB")
 
 
+def zip64():
+    stream = io.BytesIO()
+    with mock.patch("zipfile.ZIP64_LIMIT", 1):
+        np.savez(stream, x=X, y=Y)
+    return stream.getvalue()
+
+
+MANIFEST = "# format=deepcl-jpeg-list-v1 planes=1 width=2 height=2\na b.png 1\r\n\na b.png\t0\n"
+PICTURE = saved(Image.new("L", (3, 2)).save, "PNG")
 TABLE = 'Title\na;b;label\n1.234,5;x;"p ""q"""\n(2 €);y;é\n# note\n3e-2%;;1\nTotal;1;2\n'
 SEEDS = {
     "idx": [idx_bytes(X) + b"@@@@" + idx_bytes(Y), gzip.compress(idx_bytes(X / 2)) + b"@@@@" + idx_bytes(Y)],
@@ -48,15 +63,16 @@ SEEDS = {
         saved(np.save, np.asfortranarray(X, ">f2")) + b"@@@@" + saved(np.save, labels)
         for labels in (Y, Y.astype("U2"), np.eye(3))
     ],
-    "npz": [saved(np.savez, x=X, y=Y), saved(np.savez_compressed, x_train=X, y_train=Y, x_test=X, y_test=Y)],
-    "cifar": [cifar_archive(), gzip.compress(cifar_archive())],
+    "npz": [saved(np.savez, x=X, y=Y), saved(np.savez_compressed, x_train=X, y_train=Y, x_test=X, y_test=Y), zip64()],
+    "cifar": [cifar_archive(), gzip.compress(cifar_archive()), bytes(3073) + b"@@@@a\nb\n", bytes(3074)],
     "table": [TABLE.encode(), TABLE.encode("utf-16"), TABLE.encode("cp1252"), b"1,2,3\r\n4,5.5,6\r\n"],
-    "manifest": [b"# format=deepcl-jpeg-list-v1 planes=1 width=2 height=2\nmissing image.jpg 1\n"],
+    "manifest": [MANIFEST.encode(encoding) + b"@@@@" + PICTURE for encoding in ("utf-8", "utf-16")],
     "image": list(images()),
+    "exif": [exif(endian).removeprefix(b"Exif\0\0") for endian in "<>"],
 }
 
 if __name__ == "__main__":
     for form, seeds in SEEDS.items():
         for index, seed in enumerate(seeds):
             for options in 0, PREDICT | RESIZE, COLUMNS | LAST_COLUMN:
-                write(Path(sys.argv[1]) / f"{form}-{index}-{options}", bytes([options]) + seed)
+                write(Path(sys.argv[1]) / form / f"{index}-{options}", bytes([options]) + seed)
