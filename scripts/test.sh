@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: test.sh BUILD [CTEST OPTIONS]
-# Runs CTest with a kernel cache of its own, lists what the tests skipped, and ends with the count.
+# Runs CTest with a kernel cache of its own, names the cases that were skipped, and ends with the count of cases.
 set -u
+scripts=$(cd "$(dirname "$0")" && pwd)
 cd "$1" || exit 2
 shift
 export XDG_CACHE_HOME="${TENON_TEST_CACHE:-$PWD/cache}"
@@ -13,13 +14,9 @@ if ! locale -a 2>/dev/null | grep -qi '^de_DE.utf-\?8$' && mkdir -p locales; the
     export LOCPATH="$PWD/locales:/usr/lib/locale"
 fi
 
-ctest --output-on-failure --no-tests=error --output-log ctest.log "$@"
+ctest --output-on-failure --no-tests=error "$@"
 status=$?
 
-skips=$(grep -a -E '^(skipped: |SKIPPED )' Testing/Temporary/LastTest.log | sort -u)
-[ -z "$skips" ] || printf '\nSkipped:\n%s\n\n' "$skips"
-count() { grep -a -c -E "^ *[0-9]+/[0-9]+ +Test +#.*$1" ctest.log; }
-passed=$(count ' Passed ')
-skipped=$(count '\*Skipped ')
-echo "$passed passed, $(($(count '') - passed - skipped)) failed, $skipped skipped"
+echo
+awk -f "$scripts/cases.awk" Testing/Temporary/LastTest.log | tee cases.log
 exit $status

@@ -10,5 +10,5 @@ fi
 echo "Installing into $folder: $(cat "$@" | grep -v '^#' | tr '\n' ' ')"
 python3 -m venv "$folder"
 cat "$@" >"$folder/wanted.txt"
-"$folder/bin/python" -m pip install --quiet --disable-pip-version-check -r "$folder/wanted.txt"
+"$folder/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check -r "$folder/wanted.txt"
 mv "$folder/wanted.txt" "$folder/requirements.txt"

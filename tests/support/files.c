@@ -88,9 +88,9 @@ bool test_small(void) {
     return os_environment("TENON_TEST_SMALL") != NULL;
 }
 
-void test_report_skip(const char *test, const char *format, ...) {
+void test_report_skip(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    print_message("skipped: %s: %s\n", test, arena_vprintf(&strings, format, arguments));
+    print_message("skipping: %s\n", arena_vprintf(&strings, format, arguments));
     va_end(arguments);
 }

@@ -24,9 +24,9 @@ const char *test_shared(const char *name);
 /* Sets a variable of this process's environment; NULL unsets it. */
 void test_set_environment(const char *name, const char *value);
 
-/* Says what is skipped and why, and ends the test. `make test` lists these lines. */
-#define test_skip(...) (test_report_skip(__func__, __VA_ARGS__), skip())
-void test_report_skip(const char *test, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Says why the test is skipped, and ends it. `make test` lists these reasons. */
+#define test_skip(...) (test_report_skip(__VA_ARGS__), skip())
+void test_report_skip(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* $TENON_TEST_DEVICE, or "cpu". */
 const char *test_device(void);

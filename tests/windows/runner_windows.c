@@ -33,7 +33,7 @@ static int run_test(const struct CMUnitTest *test, void **state) {
 }
 
 int run_tests(const struct CMUnitTest *tests, size_t count, CMFixtureFunction setup, CMFixtureFunction teardown) {
-    static const char *const words[] = {"passed", "FAILED", "skipped"};
+    static const char *const words[] = {"      OK", " FAILED ", " SKIPPED"};
     static void *group_state;
     if (setjmp(end_of_test) || (setup && setup(&group_state) != 0))
         return 1;
@@ -42,8 +42,9 @@ int run_tests(const struct CMUnitTest *tests, size_t count, CMFixtureFunction se
         if (only && strcmp(only, tests[i].name) != 0)
             continue;
         void *state = group_state ? group_state : tests[i].initial_state;
+        printf("[ RUN      ] %s\n", tests[i].name);
         int outcome = run_test(&tests[i], &state);
-        printf("%s: %s\n", tests[i].name, words[outcome]);
+        printf("[ %s ] %s\n", words[outcome], tests[i].name);
         failures += outcome == FAILED;
     }
     return setjmp(end_of_test) || (teardown && teardown(&group_state) != 0) || failures;
