@@ -151,9 +151,54 @@ def test_layers_describe_themselves(cl):
     assert [layer.getOutputSize() for layer in layers] == [5, 5, 5, 5, 3, 2, 2, 1, 1, 1, 1, 1]
     assert [layer.needsBackProp() for layer in layers[:4]] == [False, False, True, True]
     assert (layers[1].getTranslationSize(), layers[2].getFilterSize(), layers[4].getPoolingSize()) == (1, 3, 2)
-    assert (layers[3].getActivation(), layers[4].getClassName()) == ("SCALEDTANH", "PoolingLayer")
+    assert (layers[3].getActivation(), layers[4].getClassName()) == ("scaledtanh", "PoolingLayer")
     assert (layers[2].getWeights().size, layers[3].getWeights(), layers[10].getBiased()) == (20, None, False)
     assert cl.getComputeUnits() >= 1
+
+
+def test_printing_a_net_gives_deepcls_words(cl):
+    net = net_of(cl, PyDeepCL.NormalizationLayerMaker().translate(-2).scale(1 / 255), size=8)
+    net.addLayer(layerMaker=PyDeepCL.ActivationMaker())
+    PyDeepCL.NetdefToNet.createNetFromNetdef(neuralnet=net, netdef=b"RT1-rp6-2c3z-mp2-drop-4n")
+    net.addLayer(PyDeepCL.SquareLossMaker())
+    details = [
+        "InputLayer{ outputPlanes=1 outputSize=8 }",
+        "NormalizationLayer{ outputPlanes=1 outputSize=8 translate=-2 scale=0.00392157 }",
+        "ActivationLayer{ RELU }",
+        "RandomTranslations{ inputPlanes=1 inputSize=8 translateSize=1 }",
+        "RandomPatches{ inputPlanes=1 inputSize=8 patchSize=6 }",
+        (
+            "ConvolutionalLayer{ LayerDimensions{ inputPlanes=1 inputSize=6 numFilters=2 filterSize=3 outputSize=6 "
+            "padZeros=1 biased=1 skip=0} }"
+        ),
+        "PoolingLayer{ inputPlanes=2 inputSize=6 poolingSize=2 }",
+        "DropoutLayer{ dropRatio=0.5 }",
+        "FullyConnectedLayer{ numPlanes=4 imageSize=1 }",
+        "SoftMaxLayer{ perPlane=0 numPlanes=4 imageSize=1 }",
+        "SquareLossLayer{}",
+    ]
+    assert str(net).splitlines() == [f"layer {index}:{text}" for index, text in enumerate(details)]
+    assert [net.getLayer(index).getOutputCubeSize() for index in (2, 3, 5)] == [64, 4 * 64, 72]
+
+
+@pytest.mark.parametrize("netdef", ["", b""])
+def test_an_empty_netdef_is_a_softmax(cl, netdef):
+    net = net_of(cl, dense(2))
+    assert PyDeepCL.NetdefToNet.createNetFromNetdef(net, netdef)
+    assert (net.getNumLayers(), net.getLastLayer().getClassName()) == (3, "SoftMaxLayer")
+
+
+def test_train_from_labels_gives_the_loss_and_the_number_right(cl):
+    net, labels = net_of(cl, dense(2), PyDeepCL.SoftMaxMaker()), array.array(PyDeepCL.intArrayType, LABELS)
+    images = array.array(PyDeepCL.floatArrayType, IMAGES.flat)
+    net.forward(images)
+    before = net.getOutput().reshape(4, 2)
+    result = PyDeepCL.SGD(cl, 1).trainFromLabels(net, PyDeepCL.TrainingContext(0, 0), images, labels)
+    loss, right = result
+    assert loss == pytest.approx(-np.log(before[range(4), LABELS]).sum(), rel=1e-5)
+    assert right == result[1] == (before.argmax(1) == LABELS).sum() < 4
+    assert result[0] == result == 0 + result == np.mean([result, result]) == loss
+    assert (f"{result:.3f}", np.array([result]).dtype) == (f"{loss:.3f}", np.float64)
 
 
 def test_dropout_keeps_its_draws_until_the_next_forward(cl):
@@ -216,6 +261,7 @@ class Corridor(PyDeepCL.Scenario):
         return self.place == 4
 
     def reset(self):
+        self.net.forward(self.getPerception())  # as DeepCL's example does, to show the values
         self.games += 1
         self.place = 8 * (self.games % 2)
         if self.games == 150:
@@ -223,7 +269,9 @@ class Corridor(PyDeepCL.Scenario):
 
 
 def test_q_learning(cl):
-    net = net_of(cl, dense(2).biased(False), PyDeepCL.SquareLossMaker())
+    net = PyDeepCL.NeuralNet(cl, 1, 3)
+    net.addLayer(dense(2).biased(False))
+    net.addLayer(PyDeepCL.SquareLossMaker())
     learner = PyDeepCL.QLearner(PyDeepCL.SGD(cl, 0.05), Corridor(), net)
     learner.setLambda(0.8)
     learner.setMaxSamples(16)

@@ -14,7 +14,11 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("P
 # Only the wheel is optimised, which halves the time of the other two builds.
 UNOPTIMISED = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
 TRAINING = """
-import importlib.metadata, pathlib, sys, tenon
+import importlib.metadata, pathlib, pkgutil, sys, tenon
+modules = [module.name for module in pkgutil.walk_packages(tenon.__path__, "tenon.")]
+assert "tenon.compat.PyDeepCL" in modules
+for name in modules:
+    importlib.import_module(name)
 assert importlib.metadata.version("tenon-cl") == tenon.__version__
 model = tenon.Model("10n")
 model.fit(sys.argv[1], epochs=1, limit=12800, progress=False)

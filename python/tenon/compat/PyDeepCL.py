@@ -58,4 +58,9 @@ __all__ = [
     "SquareLossMaker",
     "Trainer",
     "TrainingContext",
+    "floatArrayType",
+    "intArrayType",
 ]
+
+# Type codes for array.array.
+floatArrayType, intArrayType = "f", "i"

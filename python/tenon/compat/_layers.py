@@ -26,6 +26,10 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
+def _pairs(**settings: float) -> str:
+    return " ".join(f"{key}={value:{'g' if isinstance(value, float) else 'd'}}" for key, value in settings.items())
+
+
 class Layer:
     """Passes its input on; the other layers change that."""
 
@@ -34,12 +38,11 @@ class Layer:
 
     def __init__(self) -> None:
         self._weights: list[Array] = []
-        self._settings: dict[str, object] = {}
         self._biased = False
 
     def _join(self, net: NeuralNet, index: int, x: Array) -> None:
         """Takes its place in a net, where its input has the shape of x."""
-        self._net, self._index = net, index
+        self._net, self._index, self._input_shape = net, index, x.shape[1:]
         self._create_weights(net._params, x.shape[1:])
         self._shape = self._apply(net._params, x).shape[1:]
 
@@ -105,9 +108,14 @@ class Layer:
     def getNetdefString(self) -> str:
         return self._token
 
+    def _details(self) -> str:
+        return _pairs(outputPlanes=self._shape[0], outputSize=self._shape[1])
+
+    def _input_and(self, **settings: float) -> str:
+        return _pairs(inputPlanes=self._input_shape[0], inputSize=self._input_shape[1], **settings)
+
     def asString(self) -> str:
-        settings = {**self._settings, "outputPlanes": self._shape[0], "outputSize": self._shape[1]}
-        return f"{self.getClassName()}{{ {' '.join(f'{key}={value}' for key, value in settings.items())} }}"
+        return self.getClassName() + (f"{{ {self._details()} }}" if self._details() else "{}")
 
 
 class InputLayer(Layer):
@@ -126,7 +134,9 @@ class NormalizationLayer(Layer):
     def __init__(self, translate: float, scale: float) -> None:
         super().__init__()
         self._translate, self._scale = translate, scale
-        self._settings = {"translate": translate, "scale": scale}
+
+    def _details(self) -> str:
+        return f"{super()._details()} {_pairs(translate=self._translate, scale=self._scale)}"
 
     def _apply(self, params: Params, x: Array) -> Array:
         return (x + self._translate) * self._scale
@@ -138,7 +148,6 @@ class ConvolutionalLayer(Layer):
         if filters < 1 or size < 1 or (pad_zeros and size % 2 == 0):
             raise ValueError("a convolution needs numFilters and filterSize, which must be odd with padZeros")
         self._filters, self._size, self._pad_zeros, self._biased = filters, size, pad_zeros, biased
-        self._settings = {"numFilters": filters, "filterSize": size, "padZeros": int(pad_zeros), "biased": int(biased)}
         self._token = f"{filters}c{size}{'z' * pad_zeros}"
 
     def _create_weights(self, params: Params, shape: tuple[int, ...]) -> None:
@@ -148,6 +157,10 @@ class ConvolutionalLayer(Layer):
 
     def _apply(self, params: Params, x: Array) -> Array:
         return functional.conv(x, *self._weights, padding=self._size // 2 * self._pad_zeros)
+
+    def _details(self) -> str:
+        sizes = self._input_and(numFilters=self._filters, filterSize=self._size, outputSize=self._shape[1])
+        return f"LayerDimensions{{ {sizes} {_pairs(padZeros=self._pad_zeros, biased=self._biased, skip=0)}}}"
 
     def getFilterSize(self) -> int:
         return self._size
@@ -170,12 +183,17 @@ class FullyConnectedLayer(Layer):
     def _apply(self, params: Params, x: Array) -> Array:
         return functional.dense(functional.flatten(x), *self._weights).reshape(-1, self._shape)
 
+    def _details(self) -> str:
+        return _pairs(numPlanes=self._shape[0], imageSize=self._shape[1])
+
 
 class PoolingLayer(Layer):
     def __init__(self, size: int, pad_zeros: bool) -> None:
         super().__init__()
         self._size, self._pad_zeros, self._token = size, pad_zeros, f"mp{size}"
-        self._settings = {"poolingSize": size}
+
+    def _details(self) -> str:
+        return self._input_and(poolingSize=self._size)
 
     def _apply(self, params: Params, x: Array) -> Array:
         return functional.max_pool(x, self._size, round_up=self._pad_zeros)
@@ -190,19 +208,25 @@ class PoolingLayer(Layer):
 class ActivationLayer(Layer):
     def __init__(self, name: str) -> None:
         super().__init__()
-        self._token, self._settings = name, {"activation": name.upper()}
+        self._token = name
+
+    def _details(self) -> str:
+        return self._token.upper()
 
     def _apply(self, params: Params, x: Array) -> Array:
         return ACTIVATIONS[self._token](x)
 
     def getActivation(self) -> str:
-        return self._token.upper()
+        return self._token
 
 
 class DropoutLayer(Layer):
     def __init__(self, ratio: float) -> None:
         super().__init__()
-        self._ratio, self._token, self._settings = ratio, "drop", {"dropRatio": ratio}
+        self._ratio, self._token = ratio, "drop"
+
+    def _details(self) -> str:
+        return _pairs(dropRatio=self._ratio)
 
     def _apply(self, params: Params, x: Array) -> Array:
         """Training keeps values as they are, and testing scales them by the share that is kept."""
@@ -212,10 +236,17 @@ class DropoutLayer(Layer):
 class RandomTranslations(Layer):
     def __init__(self, size: int) -> None:
         super().__init__()
-        self._size, self._token, self._settings = size, f"rt{size}", {"translateSize": size}
+        self._size, self._token = size, f"rt{size}"
+
+    def _details(self) -> str:
+        return self._input_and(translateSize=self._size)
 
     def _apply(self, params: Params, x: Array) -> Array:
         return layers.random_shift(params, x, self._size)
+
+    def getOutputCubeSize(self) -> int:
+        """Of the whole batch, once it has a size: DeepCL counts so in this layer alone, and its tests expect it."""
+        return super().getOutputCubeSize() * max(self._net._batch, 1)
 
     def getTranslationSize(self) -> int:
         return self._size
@@ -226,11 +257,17 @@ class RandomPatches(Layer):
         super().__init__()
         self._size, self._token = size, f"rp{size}"
 
+    def _details(self) -> str:
+        return self._input_and(patchSize=self._size)
+
     def _apply(self, params: Params, x: Array) -> Array:
         return layers.random_crop(params, x, self._size)
 
 
 class SquareLossLayer(Layer):
+    def _details(self) -> str:
+        return ""
+
     def _loss(self, x: Array, targets: Array) -> Array:
         """Summed over the batch. x is the layer's input."""
         if targets.dtype == "i32":
@@ -250,6 +287,9 @@ class SoftMax(Layer):
 
     def _loss(self, x: Array, targets: Array) -> Array:
         return losses.cross_entropy(functional.flatten(x), targets, reduction="sum")
+
+    def _details(self) -> str:
+        return _pairs(perPlane=0, numPlanes=self._shape[0], imageSize=self._shape[1])
 
     def getBatchSize(self) -> int:
         return self._net._batch

@@ -87,7 +87,9 @@ class NetLearner:
 
 
 class Scenario:
-    """A world for QLearner; subclasses define all of these."""
+    """A world for QLearner, which sets `net`; subclasses define all of these."""
+
+    net: NeuralNet
 
     def getPerceptionSize(self) -> int:
         raise NotImplementedError
@@ -115,6 +117,7 @@ class Scenario:
 class QLearner:
     def __init__(self, sgd: Trainer, scenario: Scenario, net: NeuralNet) -> None:
         self._trainer, self._scenario, self._net = sgd, scenario, net
+        scenario.net = net
         size = scenario.getPerceptionSize()
         shape, self._samples = (scenario.getPerceptionPlanes(), size, size), 32
         if shape != net.getLayer(0)._shape:
@@ -144,6 +147,7 @@ class QLearner:
 
     def run(self, numSteps: int | None = None) -> None:
         """Acts and learns: for ever, unless `numSteps` is given or the scenario raises an exception."""
+        self._net.setBatchSize(self._net._batch or 1)  # as in DeepCL, the scenario can run the net on a perception
         for _ in itertools.count() if numSteps is None else range(numSteps):
             # The learner's loss is a mean, where DeepCL's is a sum.
             self._trainer._training(self._net, 0, rate_factor=self._samples)

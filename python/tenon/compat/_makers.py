@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any, TypeVar
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Any
 
 from ..layers import net_layers
 from ..params import Params
 from . import _layers
+from ._support import also_named
 
 if TYPE_CHECKING:
-    from ._net import NeuralNet
+    from typing_extensions import Self  # in typing only from Python 3.11; checkers have it built in
 
-Maker = TypeVar("Maker", bound="LayerMaker2")
+    from ._net import NeuralNet
 
 
 class LayerMaker2:
@@ -122,7 +121,7 @@ class ActivationMaker(LayerMaker2):
         return self._with(name="linear")
 
     def _make(self) -> _layers.Layer:
-        return _layers.ActivationLayer(**self._choices(name="linear"))
+        return _layers.ActivationLayer(**self._choices(name="relu"))
 
 
 class RandomTranslationsMaker(LayerMaker2):
@@ -169,10 +168,12 @@ def _layer_of(token: str) -> _layers.Layer:
 
 class NetdefToNet:
     @staticmethod
-    def createNetFromNetdef(net: NeuralNet, netdef: str) -> bool:
+    @also_named(neuralnet="net")
+    def createNetFromNetdef(net: NeuralNet, netdef: str | bytes) -> bool:
         """Appends the netdef's layers, and a softmax."""
         x = net._stand_in()
-        described = net_layers(Params(context=x.context), netdef, x)
+        text = netdef.decode() if isinstance(netdef, bytes) else netdef
+        described = net_layers(Params(context=x.context), text, x) if text else []
         for layer in [*(_layer_of(layer.token) for layer in described), _layers.SoftMax()]:
             net._append(layer)
         return True

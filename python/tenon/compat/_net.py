@@ -16,7 +16,7 @@ from ..params import Params
 from ..steps import Step
 from ._layers import InputLayer, Layer, SoftMax, SquareLossLayer
 from ._makers import InputLayerMaker, LayerMaker2
-from ._support import DeepCL, RandomSingleton, leading
+from ._support import DeepCL, RandomSingleton, also_named, leading
 
 
 class Pass:
@@ -34,7 +34,7 @@ class Pass:
         self.is_random = training and "random.step" in net._params
         self.result = ops.zeros(self.outputs[-1].shape, context=context)
         self._labels = ops.zeros(batch, "i32", context)
-        self._expected = ops.zeros((batch, self._last.getOutputCubeSize()), context=context)
+        self._expected = ops.zeros((batch, math.prod(self._last._shape)), context=context)
         self.backward: dict[bool, tuple[Step, list[Array]]] = {}
 
     def new_step(self) -> Step:
@@ -55,7 +55,7 @@ class Pass:
     def feed_targets(self, targets: npt.ArrayLike, are_labels: bool) -> None:
         stored = self._labels if are_labels else self._expected
         values = leading(targets, stored.size, "labels" if are_labels else "the expected output")
-        classes = self._last.getOutputCubeSize()
+        classes = self._expected.shape[1]
         if are_labels and not np.all((values >= 0) & (values < classes)):
             raise ValueError(f"labels must be from 0 to {classes - 1}")
         stored.write(values.reshape(stored.shape))
@@ -145,6 +145,7 @@ class NeuralNet:
         self._from_labels = from_labels
         self._backward_again()
 
+    @also_named(layerMaker="maker")
     def addLayer(self, maker: LayerMaker2) -> None:
         self._append(maker._make())
 
@@ -175,6 +176,8 @@ class NeuralNet:
         return self.getLastLayer().getOutput()
 
     def getLayer(self, index: int) -> Layer:
+        if not -len(self._layers) <= index < len(self._layers):
+            raise IndexError(f"layer {index} not found")
         return self._layers[index]
 
     def getLastLayer(self) -> Layer:
@@ -190,3 +193,6 @@ class NeuralNet:
 
     def asString(self) -> str:
         return "".join(f"layer {index}:{layer.asString()}\n" for index, layer in enumerate(self._layers))
+
+    def __str__(self) -> str:
+        return self.asString()

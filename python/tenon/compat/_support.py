@@ -7,7 +7,8 @@ import os
 import random
 import time
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -15,6 +16,22 @@ import numpy.typing as npt
 from ..contexts import Context, Device, default_context, devices
 from ..data import Data
 from ..errors import DeviceError
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def also_named(**names: str) -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """Lets a function take DeepCL's keyword for an argument, as in also_named(theirs="ours")."""
+
+    def decorate(function: Callable[..., _Result]) -> Callable[..., _Result]:
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> _Result:
+            return function(*arguments, **{names.get(key, key): value for key, value in keywords.items()})
+
+        return call
+
+    return decorate
 
 
 def leading(buffer: npt.ArrayLike, count: int, what: str) -> npt.NDArray[Any]:
@@ -109,6 +126,7 @@ class GenericLoader:
         return Data(os.fsdecode(path), "train" if with_labels else "predict", context=Context("host"))
 
     @staticmethod
+    @also_named(trainFilepath="path")
     def getDimensions(path: str) -> tuple[int, int, int]:
         """(examples, planes, size)"""
         data = GenericLoader._open(path, with_labels=False)
@@ -117,6 +135,7 @@ class GenericLoader:
         return len(data), data.shape[0], data.shape[1]
 
     @staticmethod
+    @also_named(trainFilepath="path")
     def load(path: str, images: Any, labels: Any, startN: int = 0, numExamples: int = 0) -> None:
         """Fills the buffers with pixels from 0 to 255 and, unless `labels` is None, labels. 0 examples means all."""
         data = GenericLoader._open(path, labels is not None)

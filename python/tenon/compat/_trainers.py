@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy.typing as npt
 
 from .. import ops
@@ -18,6 +20,21 @@ _TINY = 1e-20
 class TrainingContext:
     def __init__(self, epoch: int, batch: int) -> None:
         self.epoch, self.batch = epoch, batch
+
+
+class BatchResult(float):
+    """A batch's loss, which also unpacks and indexes as DeepCL's `(loss, numRight)`.
+
+    It has no length, since NumPy would then take a list of losses for a table.
+    """
+
+    numRight = 0
+
+    def __iter__(self) -> Iterator[float]:
+        return iter((float(self), self.numRight))
+
+    def __getitem__(self, index: int) -> float:
+        return (float(self), self.numRight)[index]
 
 
 class Training:
@@ -77,8 +94,11 @@ class Trainer:
 
     def trainFromLabels(
         self, net: NeuralNet, context: TrainingContext, inputdata: npt.ArrayLike, labels: npt.ArrayLike
-    ) -> float:
-        return self._train(net, context.epoch, inputdata, labels, from_labels=True)
+    ) -> BatchResult:
+        """Likewise, and also counts the examples that the net had right before it learnt."""
+        result = BatchResult(self._train(net, context.epoch, inputdata, labels, from_labels=True))
+        result.numRight = net.calcNumRight(labels)
+        return result
 
 
 class _RateTrainer(Trainer):
