@@ -4,7 +4,7 @@
 #include <math.h>
 
 typedef enum Filter { NEAREST, LINEAR, CUBIC } Filter;
-typedef enum Rounding { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } Rounding;
+typedef enum Rounding { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, CEIL_IF_SHRINKING } Rounding;
 typedef enum Mapping {
     HALF_PIXEL,
     HALF_PIXEL_SYMMETRIC,
@@ -41,35 +41,36 @@ static Method read_method(Call *call) {
                      call_real(call, "cubic_coeff_a", -0.75)};
     if (call->opset < 11) {
         method.mapping = ASYMMETRIC;
-        method.rounding = FLOOR;
+        method.rounding = CEIL_IF_SHRINKING;
     }
     return method;
 }
 
 /* Where output `position` lies in the input. */
 static double source_of(const Method *method, const AxisPlan *plan, int64_t position) {
-    double x = (double)position, old_length = (double)plan->old_length, last = old_length - 1;
-    double exact_length = old_length * plan->scale, centred = (x + 0.5) / plan->scale - 0.5;
+    double x = (double)position, last = (double)plan->old_length - 1, steps = (double)plan->new_length - 1;
+    /* A scale such as 1/3 comes in f32, and only a quotient in f32 is whole again. */
+    double centred = (method->filter == NEAREST ? (float)((x + 0.5) / plan->scale) : (x + 0.5) / plan->scale) - 0.5;
     switch (method->mapping) {
-    case HALF_PIXEL_SYMMETRIC: return centred + old_length / 2 * (1 - (double)plan->new_length / exact_length);
-    case PYTORCH_HALF_PIXEL: return plan->new_length > 1 ? centred : 0;
-    case ALIGN_CORNERS: return plan->new_length > 1 ? x * last / (double)(plan->new_length - 1) : 0;
+    case HALF_PIXEL_SYMMETRIC: return last / 2 + (x - steps / 2) / plan->scale;
+    case PYTORCH_HALF_PIXEL: return steps > 0 ? centred : 0;
+    case ALIGN_CORNERS: return steps > 0 ? x * last / steps : 0;
     case ASYMMETRIC: return x / plan->scale;
     case TF_HALF_PIXEL: return centred + 0.5;
-    case CROP_AND_RESIZE:
-        return last * (plan->start + (plan->end - plan->start) * (exact_length > 1 ? x / (exact_length - 1) : 0.5));
+    case CROP_AND_RESIZE: return last * (plan->start + (plan->end - plan->start) * (steps > 0 ? x / steps : 0.5));
     default: return centred;
     }
 }
 
 /* Rounding to f32 first keeps a position that should be whole, or half, from falling on the wrong side. */
-static double round_position(Rounding rounding, double position) {
-    double x = (float)position;
+static double round_position(Rounding rounding, double scale, double position) {
+    double x = (float)position, tie = 1e-6;
     switch (rounding) {
-    case PREFER_FLOOR: return ceil(x - 0.5);
-    case PREFER_CEIL: return floor(x + 0.5);
+    case PREFER_FLOOR: return ceil(x - 0.5 - tie);
+    case PREFER_CEIL: return floor(x + 0.5 + tie);
     case FLOOR: return floor(x);
-    default: return ceil(x);
+    case CEIL: return ceil(x);
+    default: return scale < 1 ? ceil(x) : floor(x);
     }
 }
 
@@ -82,7 +83,8 @@ static tn_array *resize_nearest(Call *call, tn_array *x, const Method *method, c
     int64_t factor = plan->new_length / plan->old_length;
     bool repeats = factor * plan->old_length == plan->new_length && tn_rank(x) < TN_MAX_RANK;
     for (int64_t i = 0; i < sources.count; i++) {
-        sources.at[i] = inside(round_position(method->rounding, source_of(method, plan, i)), plan->old_length);
+        sources.at[i] =
+            inside(round_position(method->rounding, plan->scale, source_of(method, plan, i)), plan->old_length);
         repeats = repeats && sources.at[i] == i / factor;
     }
     if (!repeats)
@@ -153,16 +155,7 @@ static double common_scale(Call *call, tn_array *x, tn_dims axes, Reals sizes) {
     return common;
 }
 
-/* The examples of opset 13 align the corners with the new length before it is rounded; runtimes do so after. */
-static void check_corners(Call *call, const Method *method, const AxisPlan *plan) {
-    double fraction = (double)plan->old_length * plan->scale - (double)plan->new_length;
-    if (call->opset <= 13 && method->mapping == ALIGN_CORNERS && plan->scale < 1 && fraction > 1e-3)
-        CALL_UNSUPPORTED(call,
-                         "in opset %d, align_corners is not supported for shrinking to a length that isn't whole, "
-                         "as runtimes disagree on it; use sizes or a later opset",
-                         call->opset);
-}
-
+/* In the order of the axes. */
 static int plan_axes(Call *call, tn_array *x, const Method *method, AxisPlan *plans) {
     Ints given = call_ints(call, "axes");
     tn_dims axes = given.count ? call_axes(call, given, tn_rank(x)) : axis_range(0, tn_rank(x));
@@ -187,10 +180,26 @@ static int plan_axes(Call *call, tn_array *x, const Method *method, AxisPlan *pl
         else if (!(plan.scale > 0 && length <= MAX_HOST_COUNT))
             CALL_MALFORMED(call, "the scale or size of axis %d is out of range", plan.axis);
         plan.new_length = (int64_t)length;
-        check_corners(call, method, &plan);
-        plans[i] = plan;
+        int place = 0;
+        for (int j = 0; j < axes.count; j++)
+            place += axes.at[j] < axes.at[i];
+        plans[place] = plan;
     }
     return axes.count;
+}
+
+/* Rounds, and saturates where a cubic overshoots the call's type. */
+static tn_array *to_integers(Call *call, tn_array *x) {
+    TypeInfo info = onnx_type_info(call->type);
+    float top = ldexpf(1, info.bits - info.is_signed);
+    return tn_clamp(tn_floor(tn_add_scalar(x, 0.5)), info.is_signed ? -top : 0, floorf(nextafterf(top, 0)));
+}
+
+/* As in ONNX Runtime, a scale that changes no length mostly does nothing. */
+static bool leaves_axis(const Method *method, const AxisPlan *plan, bool keeps_shape) {
+    if (plan->start != 0 || plan->end != 1)
+        return false;
+    return plan->new_length == plan->old_length && (plan->scale == 1 || keeps_shape || method->antialias);
 }
 
 static tn_array *resize(Call *call) {
@@ -198,12 +207,16 @@ static tn_array *resize(Call *call) {
     Method method = read_method(call);
     AxisPlan plans[TN_MAX_RANK];
     int count = plan_axes(call, x, &method, plans);
-    if (method.filter != NEAREST && !is_real_array(x))
-        CALL_UNSUPPORTED(call, "only the mode 'nearest' is supported on integers");
-    for (const AxisPlan *plan = plans; plan < plans + count; plan++) {
-        bool same = plan->scale == 1 && plan->start == 0 && plan->end == 1 && method.mapping != TF_HALF_PIXEL;
-        if (plan->old_length > 0 && !same)
+    bool rounds = method.filter != NEAREST && !is_real_array(x), keeps_shape = true;
+    for (int i = 0; i < count; i++)
+        keeps_shape &= plans[i].new_length == plans[i].old_length;
+    x = rounds ? tn_cast(x, TN_F32) : x;
+    for (int i = count - 1; i >= 0; i--) {
+        const AxisPlan *plan = &plans[i];
+        if (plan->old_length > 0 && !leaves_axis(&method, plan, keeps_shape))
             x = call_check(call, (method.filter == NEAREST ? resize_nearest : resize_filtered)(call, x, &method, plan));
+        /* Antialiasing follows Pillow, which keeps the rows as pixels before it resizes the columns. */
+        x = rounds && (i == 0 || (method.antialias && call->type == ONNX_UINT8)) ? to_integers(call, x) : x;
     }
     for (int i = 0; i < count && method.mapping == CROP_AND_RESIZE; i++)
         x = where_else(within_input(call, &method, &plans[i], tn_rank(x)), x,
