@@ -119,7 +119,7 @@ def input_layer(name, shape):
 
 
 def launch(folder, *arguments, device="host"):
-    command = [BUILD / "tenon", *map(str, arguments), "--json", *(["--device", device] if device else [])]
+    command = [BUILD / "tenon", *map(str, arguments), "--json", "--strict", *(["--device", device] if device else [])]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", check=False)
 
 

@@ -31,7 +31,7 @@ def tenon(*arguments):
 
 def run(model, inputs, folder, device="host", options=()):
     """The outputs of `tenon run` by name, in the model's order."""
-    arguments = ["run", model, "--output-dir", folder / "out", "--device", device, *options]
+    arguments = ["run", model, "--output-dir", folder / "out", "--device", device, "--strict", *options]
     for index, (name, value) in enumerate(inputs.items()):
         np.save(folder / f"input{index}.npy", value)
         arguments += ["--input", f"{name}={folder / f'input{index}.npy'}"]

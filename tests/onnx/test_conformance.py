@@ -1,6 +1,7 @@
 """ONNX's own test cases: each passes, or is refused with the name of an operator. None may give a wrong number."""
 
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,9 @@ TRAINING = {"Dropout", "BatchNormalization"}  # exported in evaluation mode, wha
 PLAIN_TYPES = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.BOOL}
 # Its averages count the part of a window that lies past the padding. ONNX Runtime's and PyTorch's don't, nor do ours.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+# These stored examples align corners with a length that isn't whole. ONNX Runtime and later examples round it first.
+OUTDATED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+KNOWN_FAILURES = set(re.findall(r"^test_\w+", Path(__file__).with_name("known_failures.txt").read_text(), re.MULTILINE))
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-testdata is not installed")
 
 # One case for each kind of kernel and element type.
@@ -60,6 +64,8 @@ def passes(model, inputs, outputs, folder, device="host", **tolerance):
 
 
 def stored_tensors(case, side):
+    if side == "output" and case.name in OUTDATED:
+        return list(reference(case / "model.onnx", dict(zip(("X", "scales"), stored_tensors(case, "input")))).values())
     paths = sorted((case / "test_data_set_0").glob(f"{side}_*.pb"), key=lambda path: int(path.stem.split("_")[1]))
     return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
@@ -71,26 +77,29 @@ def stored_case_passes(case, folder, device="host"):
     return passes(model, inputs, outputs, folder, device, rtol=1e-3, atol=1e-6)
 
 
-def count_passes(cases, check):
-    """Runs all the cases, so that one report names every failure."""
-    passed, failures = 0, []
+def passing(cases, check):
+    """The names of those that pass. It runs all the cases, so that one report names every failure."""
+    passed, failures = set(), []
     for name, case in cases.items():
         try:
-            passed += check(case)
+            passed |= {name} if check(case) else set()
         except Exception as failure:  # noqa: BLE001 - ONNX Runtime raises classes of its own
             failures.append(f"{name}: {' '.join(str(failure).split())[:300]}")
-    print(f"{passed} of {len(cases)} pass")
+    print(f"{len(passed)} of {len(cases)} pass")
     assert not failures, "\n".join(failures)
     return passed
 
 
+def assert_only_known_failures(cases, folder, device="host"):
+    refused = cases.keys() - passing(cases, lambda case: stored_case_passes(case, folder, device))
+    assert cases
+    assert refused == KNOWN_FAILURES & cases.keys()
+
+
 @needs_data
-@pytest.mark.parametrize(
-    ("suite", "least"), [("node", 800), ("pytorch-converted", 70), ("pytorch-operator", 25), ("simple", 10)]
-)
-def test_stored_cases_on_the_host(suite, least, tmp_path):
-    cases = {case.name: case for case in sorted((DATA / suite).iterdir())}
-    assert count_passes(cases, lambda case: stored_case_passes(case, tmp_path)) >= least
+@pytest.mark.parametrize("suite", ["node", "pytorch-converted", "pytorch-operator", "simple"])
+def test_stored_cases_on_the_host(suite, tmp_path):
+    assert_only_known_failures({case.name: case for case in sorted((DATA / suite).iterdir())}, tmp_path)
 
 
 def exports_alike(case, folder):
@@ -120,7 +129,7 @@ def test_stored_cases_give_the_same_once_exported(tmp_path):
     """A first axis of fixed length has the graph traced, which takes in every primitive."""
     pytest.importorskip("onnxruntime")
     cases = {case.name: case for suite in ("node", "pytorch-converted") for case in sorted((DATA / suite).iterdir())}
-    assert count_passes(cases, lambda case: exports_alike(case, tmp_path)) >= 300
+    assert len(passing(cases, lambda case: exports_alike(case, tmp_path))) >= 300
 
 
 @needs_data
@@ -129,8 +138,7 @@ def test_a_sample_on_the_device(tmp_path):
     cases = {name: DATA / "node" / f"test_{name}" for name in names}
     if os.environ.get("TENON_TEST_LONG"):
         cases = {case.name: case for case in sorted((DATA / "node").iterdir())}
-    passed = count_passes(cases, lambda case: stored_case_passes(case, tmp_path, DEVICE))
-    assert passed >= min(len(cases), 800)
+    assert_only_known_failures(cases, tmp_path, DEVICE)
 
 
 @pytest.mark.skipif(not os.environ.get("TENON_TEST_LONG"), reason="set TENON_TEST_LONG to generate the latest cases")
@@ -147,4 +155,4 @@ def test_the_cases_of_the_installed_onnx_package(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = {case.name: case for case in collect_testcases(None) if case.name not in DISPUTED}
-    assert count_passes(cases, check) > len(cases) / 2
+    assert len(passing(cases, check)) > len(cases) / 2

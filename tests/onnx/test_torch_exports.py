@@ -76,9 +76,11 @@ def settle(net, shape):
     return net.eval()
 
 
-@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=long_test)], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 @pytest.mark.parametrize(("make", "shape"), NETS)
 def test_an_exported_net_matches_onnx_runtime(make, shape, dynamo, tmp_path):
+    if dynamo:
+        pytest.importorskip("onnxscript")
     torch.manual_seed(0)
     torch.set_num_threads(1)
     inputs, path = {"x": normal(2, *shape)}, tmp_path / "net.onnx"
