@@ -1,6 +1,8 @@
 /* tenon summary. */
 #include "cli.h"
 
+#include <string.h>
+
 enum { NAME_WIDTH = 28, KIND_WIDTH = 16, SHAPE_WIDTH = 16 };
 
 typedef struct Summary {
@@ -90,20 +92,44 @@ static void print_totals(const Summary *summary, tn_model *model, int64_t output
 }
 
 static int summarize(Cli *cli, tn_model *model, bool with_parameters) {
-    int64_t outputs = tn_model_build(model);
-    if (!outputs)
+    if (tn_error(cli->context))
         return cli_fail_context(cli);
-    tn_dims example = tn_model_shape(model), declared = tn_model_input(model, 0)->shape;
-    tn_dims shape = TN_DIMS(declared.count && declared.at[0] > 0 ? declared.at[0] : 1);
-    for (int axis = 0; axis < example.count; axis++)
-        shape.at[shape.count++] = example.at[axis];
+    const tn_port *input = tn_model_input(model, 0);
+    tn_dims example = tn_model_shape(model);
+    tn_dims shape = TN_DIMS(input && input->shape.count && input->shape.at[0] > 0 ? input->shape.at[0] : 1);
+    for (int axis = 0; axis < example.count; axis++) {
+        if (example.at[axis] < 1 && tn_model_input_count(model) == 1)
+            return cli_fail(cli, "%s doesn't say what shape its input has: give --input", tn_model_net(model));
+        shape.at[shape.count++] = example.at[axis] < 1 ? 1 : example.at[axis];
+    }
     Summary summary = {.cli = cli};
-    if (!tn_model_layers(model, tn_zeros(cli->context, TN_F32, shape), print_layer, &summary))
+    tn_params_begin(tn_model_params(model), false);
+    tn_array *scores = tn_model_layers(model, tn_zeros(cli->context, TN_F32, shape), print_layer, &summary);
+    if (!scores)
         return cli_fail_context(cli);
     if (with_parameters)
         print_parameters(cli, tn_model_params(model));
-    print_totals(&summary, model, outputs);
+    print_totals(&summary, model, tn_dim(scores, 1));
     return EXIT_DONE;
+}
+
+/* A Caffe training net gives at most its crop. The rest comes from its data, or else is assumed. */
+static void complete_caffe_shape(Cli *cli, tn_model *model, tn_dims usual) {
+    tn_dims shape = tn_model_shape(model).count ? tn_model_shape(model) : TN_DIMS(0, 0, 0);
+    if (shape.count != 3 || (shape.at[0] > 0 && shape.at[1] > 0 && shape.at[2] > 0))
+        return;
+    tn_dims found = tn_caffe_data_shape(cli->context, cli->operands.at[0]);
+    usual.at[0] = shape.at[1] > 0 ? 3 : usual.at[0]; /* what is cropped is mostly a photograph */
+    bool assumed = false;
+    for (int axis = 0; axis < shape.count; axis++) {
+        assumed |= shape.at[axis] < 1 && found.at[axis] < 1;
+        if (shape.at[axis] < 1)
+            shape.at[axis] = found.at[axis] > 0 ? found.at[axis] : usual.at[axis];
+    }
+    if (assumed)
+        cli_note(cli, "assuming examples of %s, since the net's data is not at hand; see --input",
+                 shape_text(shape, 0).text);
+    tn_model_set_shape(model, shape);
 }
 
 int command_summary(Cli *cli) {
@@ -130,6 +156,8 @@ int command_summary(Cli *cli) {
     if (!cli_open(cli))
         return cli->status;
     tn_model *model = tn_model_open(cli->context, cli->operands.at[0], &model_options);
+    if (model && !input && strcmp(tn_model_format(model), "caffe") == 0)
+        complete_caffe_shape(cli, model, shape);
     if (input || tn_model_shape(model).count == 0)
         tn_model_set_shape(model, shape);
     int status = summarize(cli, model, with_parameters);

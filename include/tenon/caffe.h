@@ -62,6 +62,10 @@ TN_API tn_status tn_caffe_test(tn_context *context, const char *net, const tn_ca
 /* Times a net file's passes on one batch. */
 TN_API tn_status tn_caffe_time(tn_context *context, const char *net, const tn_caffe_options *options);
 
+/* The planes, height and width of the examples that a net's data layer reads, from its mean file or else the first
+ * example of its source. A length is 0 if neither is there, and nothing else tells it; that is no error. */
+TN_API tn_dims tn_caffe_data_shape(tn_context *context, const char *net);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,12 +21,13 @@ typedef struct ImageRequest {
     ImageSize size;
     bool crop;            /* resize the middle and keep the aspect, instead of stretching */
     bool ignore_rotation; /* leave the pixels as stored, whatever EXIF says */
+    bool drop_alpha;      /* keep the colours of transparent pixels, instead of laying them over white */
 } ImageRequest;
 
 ImageFormat image_format(const unsigned char *data, size_t bytes);
 /* The size of the upright image, from its header. Messages don't name the file. */
 tn_status image_measure(const unsigned char *data, size_t bytes, ImageSize *size, Error *error);
-/* Decodes, rotates, resizes and converts into `pixels`, as [planes][height][width]. Transparency is laid over white. */
+/* Decodes, rotates, resizes and converts into `pixels`, as [planes][height][width]. */
 tn_status image_decode(const unsigned char *data, size_t bytes, ImageRequest request, unsigned char *pixels,
                        Error *error);
 

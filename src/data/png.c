@@ -43,10 +43,12 @@ static void lay_over_white(Pixels *pixels) {
     }
 }
 
-static tn_status read_pixels(Decoder *decoder, Pixels *pixels) {
+static tn_status read_pixels(Decoder *decoder, const ImageRequest *request, Pixels *pixels) {
     png_structp png = decoder->png;
     png_set_expand(png);
     png_set_scale_16(png);
+    if (request->drop_alpha)
+        png_set_strip_alpha(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, decoder->info);
     int channels = png_get_channels(png, decoder->info);
@@ -65,7 +67,7 @@ static int find_orientation(const Decoder *decoder) {
     return count > 0 ? exif_orientation(chunks[0].data, chunks[0].size) : 1;
 }
 
-static tn_status decode_with_escape(Decoder *decoder, bool header_only, Pixels *pixels) {
+static tn_status decode_with_escape(Decoder *decoder, const ImageRequest *request, Pixels *pixels) {
     png_structp png = decoder->png;
     if (setjmp(png_jmpbuf(png)))
         return decoder->error->status;
@@ -79,7 +81,7 @@ static tn_status decode_with_escape(Decoder *decoder, bool header_only, Pixels *
     int planes = png_get_color_type(png, decoder->info) & PNG_COLOR_MASK_COLOR ? 3 : 1;
     RETURN_IF_FAILED(pixels_declare(pixels, planes, png_get_image_height(png, decoder->info),
                                     png_get_image_width(png, decoder->info), decoder->bytes, decoder->error));
-    return header_only ? TN_OK : read_pixels(decoder, pixels);
+    return request ? read_pixels(decoder, request, pixels) : TN_OK;
 }
 
 tn_status decode_png(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
@@ -87,7 +89,7 @@ tn_status decode_png(const unsigned char *data, size_t bytes, const ImageRequest
     Decoder decoder = {.data = data, .bytes = bytes, .error = error};
     decoder.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, on_warning);
     decoder.info = png_create_info_struct(decoder.png);
-    tn_status status = decoder.info ? decode_with_escape(&decoder, !request, pixels) : error_out_of_memory(error);
+    tn_status status = decoder.info ? decode_with_escape(&decoder, request, pixels) : error_out_of_memory(error);
     png_destroy_read_struct(&decoder.png, &decoder.info, NULL);
     return status;
 }

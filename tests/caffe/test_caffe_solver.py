@@ -65,6 +65,18 @@ def test_resuming_gives_the_same_bits(tmp_path, name):
         assert (tmp_path / each).read_bytes() == (tmp_path / "moved" / each).read_bytes()
 
 
+def test_a_solver_that_asks_for_hdf5_trains_and_resumes(tmp_path):
+    cases.write_solver_files(tmp_path, "sgd_inv")
+    tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel")
+    expected = (tmp_path / "s_iter_6.caffemodel").read_bytes()
+    with (tmp_path / "solver.prototxt").open("a") as solver:
+        solver.write("\nsnapshot_format: HDF5\n")
+    for start in ("-weights=start.caffemodel", "-snapshot=s_iter_3.solverstate.h5"):
+        (tmp_path / "s_iter_6.caffemodel").unlink()
+        assert "HDF5 is taken as BINARYPROTO" in launch(tmp_path, *TRAIN, start).stderr
+        assert (tmp_path / "s_iter_6.caffemodel").read_bytes() == expected
+
+
 def test_test_and_time(tmp_path):
     cases.write_solver_files(tmp_path, "sgd_inv")
     tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel")
@@ -132,6 +144,20 @@ def test_image_lists(tmp_path, ending):
     expected = [cv2.resize(cv2.imread(str(tmp_path / "images" / name)), (7, 6)).transpose(2, 0, 1) for name in images]
     np.testing.assert_allclose(data.reshape(2, 3, 6, 7), expected, atol=1)  # OpenCV rounds in fixed point
     assert labels == [3, 1]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_alpha_is_dropped_as_opencv_does(tmp_path, mode):
+    cv2, pillow = pytest.importorskip("cv2"), pytest.importorskip("PIL.Image")
+    pillow.fromarray(draw("a:256", (4, 5, 4)).astype(np.uint8)).convert(mode).save(tmp_path / "a.png")
+    assert pillow.open(tmp_path / "a.png").has_transparency_data
+    expected = cv2.imread(str(tmp_path / "a.png")).transpose(2, 0, 1).ravel()
+    (tmp_path / "list.txt").write_text("a.png 0")
+    data, _ = batch_of(tmp_path, "ImageData", 'image_data_param { source: "list.txt" }')
+    np.testing.assert_array_equal(data, expected)
+    write_lmdb(tmp_path / "db", [field(4, (tmp_path / "a.png").read_bytes()) + field(7, 1)])
+    options = 'data_param { source: "db" backend: LMDB batch_size: 1 } transform_param { force_color: true }'
+    np.testing.assert_array_equal(batch_of(tmp_path, "Data", options)[0], expected)
 
 
 def test_shuffling_goes_through_every_image_in_each_epoch(tmp_path):
@@ -249,7 +275,6 @@ def test_fillers(tmp_path):
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("solver", "display", "snapshot_format: HDF5 display", "HDF5 is not supported"),
         ("solver", '"inv"', '"cosine"', "lr_policy is fixed, step"),
         ("solver", "display", 'type: "LBFGS" display', "no solver of type 'LBFGS'"),
         ("solver", "display", 'type: "AdaGrad" display', "takes no momentum"),

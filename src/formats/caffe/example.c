@@ -27,8 +27,8 @@ static tn_status decode(PbBytes file, int planes, Arena *arena, Example *example
     unsigned char *pixels = new_pixels(arena, example->size, error);
     example->values = pixels;
     example->is_rgb = true;
-    return pixels ? image_decode(file.data, file.size, (ImageRequest){.size = example->size}, pixels, error)
-                  : error->status;
+    ImageRequest request = {.size = example->size, .drop_alpha = true};
+    return pixels ? image_decode(file.data, file.size, request, pixels, error) : error->status;
 }
 
 tn_status example_from_datum(PbBytes datum, int planes, Arena *arena, Example *example, Error *error) {

@@ -238,6 +238,10 @@ CaffeFeed *caffe_feed_open(Caffe *caffe, const CaffeLayer *layer, bool training,
                            tn_array **tops) {
     if (strcmp(layer->kind->type, "MemoryData") == 0)
         caffe_fail(caffe, TN_ERROR_UNSUPPORTED, "MemoryData layers have no data here; they are inputs to `tenon run`");
+    if (strcmp(layer->kind->type, "Data") != 0 && strcmp(layer->kind->type, "ImageData") != 0)
+        caffe_fail(caffe, TN_ERROR_UNSUPPORTED,
+                   "%s layers are not supported here; use a Data layer on an LMDB, or an ImageData layer",
+                   layer->kind->type);
     PbMessage options = pb_message(layer->message, layer->kind->options);
     CaffeFeed *feed = ARENA_NEW(&caffe->arena, CaffeFeed, 1);
     *feed = (CaffeFeed){.layer = layer,

@@ -29,9 +29,7 @@ const LayerKind *layer_kind_find(Caffe *caffe, const char *type) {
             if (strcmp(kind->type, type) == 0)
                 return kind;
     CAFFE_REQUIRE(caffe, *type, "it has no type, or one that Caffe's master lacks");
-    bool reads_data = strcmp(type, "HDF5Data") == 0 || strcmp(type, "WindowData") == 0;
-    caffe_fail(caffe, TN_ERROR_UNSUPPORTED, "%.60s layers are not supported%s", type,
-               reads_data ? "; use a Data layer on an LMDB, an ImageData layer or an Input layer" : "");
+    caffe_fail(caffe, TN_ERROR_UNSUPPORTED, "%.60s layers are not supported", type);
 }
 
 /* ---- For builders ---- */

@@ -86,7 +86,8 @@ tn_array *layer_blob(Layer *layer, tn_dims shape, const char *filler, double fal
 tn_array *layer_statistic(Layer *layer, tn_dims shape);
 /* Checks that the layer took as many blobs as were saved for it. */
 void layer_finish_blobs(Layer *layer);
-/* The blob in a .binaryproto file. It joins the parameter set, so a saved model doesn't need the file. */
+/* The blob in a .binaryproto file. It joins the parameter set, so a saved model doesn't need the file.
+ * A pass that lists layers does without a missing mean. */
 tn_array *layer_file_blob(Layer *layer, const char *path);
 
 /* ---- In filler.c ---- */

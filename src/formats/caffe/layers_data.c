@@ -106,7 +106,9 @@ static void build_dummy_data(Layer *layer) {
 const LayerKind caffe_data_layers[] = {
     {"Data", "data_param", {0, 0}, {1, 2}, build_data, ROLE_DATA},
     {"DummyData", "dummy_data_param", {0, 0}, {1, MANY}, build_dummy_data, ROLE_PLAIN},
+    {"HDF5Data", "hdf5_data_param", {0, 0}, {1, MANY}, build_input, ROLE_DATA},
     {"ImageData", "image_data_param", {0, 0}, {2, 2}, build_data, ROLE_DATA},
     {"Input", "input_param", {0, 0}, {1, MANY}, build_input, ROLE_INPUT},
     {"MemoryData", "memory_data_param", {0, 0}, {2, 2}, build_input, ROLE_DATA},
+    {"WindowData", "window_data_param", {0, 0}, {2, 2}, build_data, ROLE_DATA},
     {0}};

@@ -249,6 +249,9 @@ static void build_net(void *argument) {
     const CaffeLayer *last = producer_of(net, net->outputs.at[0]);
     if (is_type(last, "Softmax"))
         self->pass->logits = values[last->bottoms[0]];
+    /* An autoencoder's loss needs no label, so it stays; what it reads is the result to list. */
+    if (self->pass->on_layer && last && last->kind->role == ROLE_LOSS)
+        self->pass->outputs[0] = values[last->bottoms[0]];
     caffe_weights_report(&self->caffe, &self->weights);
     self->built = true;
 }

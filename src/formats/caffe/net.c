@@ -46,6 +46,16 @@ static bool is_kept(Caffe *caffe, PbMessage layer, const CaffeState *state, cons
     return !includes;
 }
 
+/* Whether `state` keeps anything that data could come from. */
+static bool has_source(Caffe *caffe, const CaffeNet *net, const CaffeState *state, const NameTable *stages) {
+    for (size_t i = 0; i < pb_count(net->file.root, net->layer_field); i++) {
+        PbMessage layer = pb_message_at(net->file.root, net->layer_field, i);
+        if (!pb_has(layer, "bottom") && is_kept(caffe, layer, state, stages))
+            return true;
+    }
+    return pb_has(net->file.root, "input");
+}
+
 const char *caffe_layer_field(Caffe *caffe, PbMessage net) {
     CAFFE_REQUIRE(caffe, !pb_has(net, "layer") || !pb_has(net, "layers"), "the net mixes 'layer' with the V1 'layers'");
     if (pb_has(pb_message(net, "layers"), "layer"))
@@ -215,13 +225,16 @@ void caffe_net_read(Caffe *caffe, CaffeNet *net, const CaffeState *state) {
     CAFFE_REQUIRE(caffe, count > 0, "the net has no layers");
     CAFFE_REQUIRE(caffe, count <= CAFFE_MAX_LAYERS, "the net has %zu layers, and the limit is %d", count,
                   CAFFE_MAX_LAYERS);
+    /* A model is the net of the test phase, unless only training has data. */
+    CaffeState chosen = *state;
+    chosen.training |= net->is_model && !net->is_snapshot && !has_source(caffe, net, state, &stages);
     add_net_inputs(&wiring);
     for (size_t i = 0; i < count; i++) {
         PbMessage message = pb_message_at(net->file.root, net->layer_field, i);
         const char *name = pb_string(message, "name"), *type = layer_type(message);
         caffe->place = arena_printf(&caffe->arena, "%s %zu: layer '%.200s' (%.60s)", net->file.text ? "line" : "byte",
                                     message.position, name, type);
-        if (net->is_snapshot || is_kept(caffe, message, state, &stages))
+        if (net->is_snapshot || is_kept(caffe, message, &chosen, &stages))
             add_layer(&wiring, (CaffeLayer){.name = name, .place = caffe->place, .message = message}, type);
     }
     find_outputs(&wiring);

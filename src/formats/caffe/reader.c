@@ -90,7 +90,20 @@ MappedFile caffe_map(Caffe *caffe, const char *path) {
     return *file;
 }
 
+/* Scripts name the snapshots of a solver that asks for HDF5 as Caffe does, and Tenon writes them without the ".h5". */
+static const char *without_hdf5_ending(Caffe *caffe, const char *path) {
+    int stem = (int)strlen(path) - 3;
+    if (stem < 1 || strcmp(path + stem, ".h5") != 0 || os_path_kind(path) != PATH_MISSING)
+        return path;
+    const char *plain = arena_printf(&caffe->arena, "%.*s", stem, path);
+    if (os_path_kind(plain) != PATH_FILE)
+        return path;
+    context_notice(caffe->context, "reading %s, since there is no %s", plain, path);
+    return plain;
+}
+
 CaffeFile caffe_open(Caffe *caffe, const PbSchema *schema, const char *path) {
+    path = without_hdf5_ending(caffe, path);
     MappedFile mapped = caffe_map(caffe, path);
     const char *outer_path = caffe->path, *outer_place = caffe->place;
     caffe->path = arena_printf(&caffe->arena, "%s", path);

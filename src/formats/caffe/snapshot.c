@@ -35,7 +35,8 @@ void snapshot_prepare(Solver *solver) {
     if (pb_int(options, "snapshot") <= 0 && !pb_bool(options, "snapshot_after_train"))
         return;
     if (pb_int(options, "snapshot_format") == FORMAT_HDF5)
-        caffe_fail(caffe, TN_ERROR_UNSUPPORTED, "snapshot_format: HDF5 is not supported; remove that line");
+        context_notice(caffe->context,
+                       "snapshot_format: HDF5 is taken as BINARYPROTO, so snapshots' names lack the .h5");
     if (pb_bool(options, "snapshot_diff"))
         context_notice(caffe->context, "snapshot_diff is ignored: snapshots hold no gradients");
     caffe->place = "snapshot_prefix";

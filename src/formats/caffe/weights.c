@@ -221,6 +221,10 @@ tn_array *layer_file_blob(Layer *layer, const char *path) {
     tn_array *stored = find_param(layer, name);
     if (stored)
         return stored;
+    if (layer->pass->on_layer && layer->definition->kind->role == ROLE_DATA && os_path_kind(path) == PATH_MISSING) {
+        context_notice(caffe->context, "%s is missing: the layers can be listed, but the net can't be run", path);
+        return tn_zeros(caffe->context, caffe_dtype(caffe), tn_shape(layer->tops[0]));
+    }
     PbMessage blob = caffe_open(caffe, &caffe_blob_schema, path).root;
     tn_dims shape = blob_shape(caffe, blob);
     stored = tn_zeros(caffe->context, caffe_dtype(caffe), shape);
