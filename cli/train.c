@@ -71,9 +71,9 @@ static int train_model(TrainDisplay *display, const Sets *sets) {
     return status ? EXIT_FAILED : EXIT_DONE;
 }
 
-static bool open_device(Cli *cli) {
-    cli->group = tn_group_join();
-    if (tn_group_failure(cli->group))
+static bool open_device(Cli *cli, bool independent) {
+    cli->group = independent ? NULL : tn_group_join();
+    if (!independent && tn_group_failure(cli->group))
         return !cli_fail(cli, "%s", tn_group_failure(cli->group));
     cli->silent = tn_group_rank(cli->group) > 0;
     if (!cli_open(cli))
@@ -88,7 +88,7 @@ static bool open_device(Cli *cli) {
 int command_train(Cli *cli) {
     TrainFlags flags;
     TrainDisplay display = {cli, &flags, .start = cli_seconds(), .logged_at = cli_seconds()};
-    if (!parse_train_flags(cli, &flags) || !open_device(cli))
+    if (!parse_train_flags(cli, &flags) || !open_device(cli, flags.independent))
         return cli->status;
     Sets sets = {0};
     display.model = open_model(cli, flags.net, &flags.inputs, flags.model);

@@ -10,6 +10,7 @@ typedef struct TrainFlags {
     const char *net, *data, *validation;
     double validation_share;
     int64_t limit;
+    bool independent;
     Words freeze, train_only;
     InputFlags inputs;
     tn_model_options model;

@@ -64,6 +64,7 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
         {"keep-best", NULL, "End with the epoch that validates best", .flag = &train->keep_best},
         {"patience", "N", "Also stop after N epochs without a better one", .integer = &train->patience, .low = 1},
         {"bf16-gradients", NULL, "Halve what MPI ranks send each other", .flag = &train->bf16_gradients},
+        {"independent", NULL, "Train alone, even as one of a launcher's tasks", .flag = &flags->independent},
         {0}};
     Option input_options[INPUT_OPTION_COUNT];
     list_input_options(&flags->inputs, input_options);

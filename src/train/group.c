@@ -23,14 +23,31 @@ struct tn_group {
     Error failure;
 };
 
-/* How many ranks a launcher says that it started: 1 without one, and 0 if it doesn't say. */
+static int64_t number_in(const char *variable) {
+    int64_t number;
+    return os_environment(variable) && integer_parse(os_environment(variable), &number) ? min64(number, INT32_MAX) : 0;
+}
+
+/* How many ranks a launcher says that it started: 1 without one, and 0 if only MPI can tell. */
 static int64_t launched_ranks(void) {
-    static const char *const variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
-    int64_t count;
-    for (int i = 0; i < COUNT_OF(variables); i++)
-        if (os_environment(variables[i]) && integer_parse(os_environment(variables[i]), &count))
-            return max64(count, 1);
-    return os_environment("PMIX_RANK") ? 0 : 1;
+    /* Slurm comes after the launchers that run inside it, since it then counts their daemons. */
+    static const struct {
+        const char *variable;
+        bool counts;
+    } signs[] = {{"OMPI_COMM_WORLD_SIZE", true},
+                 {"PMI_SIZE", true},
+                 {"PMI_PORT", false},
+                 {"SLURM_STEP_NUM_TASKS", true},
+                 {"PMIX_RANK", false}};
+    for (int i = 0; i < COUNT_OF(signs); i++)
+        if (os_environment(signs[i].variable))
+            return signs[i].counts ? max64(number_in(signs[i].variable), 1) : 0;
+    return 1;
+}
+
+/* What this rank's number and neighbours show, where the launcher gives no count. */
+static int64_t fewest_ranks(void) {
+    return max64(max64(number_in("PMI_ID"), number_in("PMIX_RANK")) + 1, number_in("MPI_LOCALNRANKS"));
 }
 
 static const MpiPlugin *load_plugin(Error *error) {
@@ -42,7 +59,7 @@ static const MpiPlugin *load_plugin(Error *error) {
     if (!exists)
         error_set(error, TN_ERROR_UNSUPPORTED,
                   "a launcher started several ranks, but this Tenon was built without MPI: install libopenmpi-dev or "
-                  "libmpich-dev, and build it again");
+                  "libmpich-dev, and build it again" APART_HINT);
     else if (!entry)
         error_set(error, TN_ERROR_UNSUPPORTED, "%s doesn't load: install the MPI library that it was built with", path);
     arena_free(&arena);
@@ -60,11 +77,12 @@ tn_group *tn_group_join(void) {
     group->session = group->plugin->start(&place);
     if (!group->session)
         error_set(&group->failure, TN_ERROR_DEVICE, "MPI didn't start");
-    else if (launched > 1 && place.size == 1)
-        error_set(&group->failure, TN_ERROR_UNSUPPORTED,
-                  "the launcher started %lld ranks, but MPI sees only one: use the launcher of the MPI that Tenon was "
-                  "built with, or srun --mpi=pmix",
-                  (long long)launched);
+    else if (place.size == 1 && (launched > 1 || fewest_ranks() > 1))
+        error_set(
+            &group->failure, TN_ERROR_UNSUPPORTED,
+            "the launcher started %s%lld ranks, but MPI sees only one: use the launcher of the MPI that Tenon was "
+            "built with, or srun --mpi=pmix" APART_HINT,
+            launched ? "" : "at least ", (long long)(launched ? launched : fewest_ranks()));
     else
         group->place = place;
     return group;

@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "tenon/group.h"
 
+/* Ends the message of a failure that may come of tasks that were not meant to train together. */
+#define APART_HINT "; for a separate training in each task, pass --independent"
+
 /* Replaces `values` (TN_F32, TN_F64 or TN_BF16) with their sums over all ranks. */
 tn_status group_sum(tn_group *group, void *values, int64_t count, tn_dtype dtype, Error *error);
 /* Gives every rank the first one's bytes. */

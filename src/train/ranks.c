@@ -43,8 +43,9 @@ tn_status ranks_check_alike(Run *run) {
     group_sum(group, differing, COUNT_OF(own), TN_F64, run->error);
     for (int i = 0; i < COUNT_OF(own); i++)
         if (differing[i] > 0)
-            error_set(run->error, TN_ERROR_ARGUMENT, "the ranks have different %s: %d of %d differ from rank 0",
-                      parts[i], (int)differing[i], tn_group_size(group));
+            error_set(run->error, TN_ERROR_ARGUMENT,
+                      "the ranks have different %s: %d of %d differ from rank 0" APART_HINT, parts[i],
+                      (int)differing[i], tn_group_size(group));
     return group_share_error(group, run->error);
 }
 

@@ -101,6 +101,33 @@ def test_ranks_that_differ_are_refused(words, out, tmp_path, option, part):
     assert not out.exists()
 
 
+def test_independent_tasks_train_apart(words, alone, tmp_path):
+    same, other = tmp_path / "same.safetensors", tmp_path / "other.safetensors"
+    first = (*command_line(*words, "--independent", "--out", same, launcher=ranks(1)), ":", "-n", "1")
+    run(*words, "--independent", "--net", "3n", "--out", other, launcher=first)
+    assert_same_weights(same, alone[0], 0)
+    assert summary("summary", other)["net"] == "3n"
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        "SLURM_STEP_NUM_TASKS=2",
+        "PMI_PORT=localhost:0 PMI_ID=0 MPI_LOCALNRANKS=2",
+        "PMI_PORT=localhost:0 PMI_ID=1 MPI_LOCALNRANKS=1",
+        "PMI_PORT=localhost:0 PMI_ID=1 SLURM_STEP_NUM_TASKS=1",
+    ],
+)
+def test_tasks_that_mpi_does_not_join_are_refused_unless_independent(words, out, variables):
+    """What srun without PMIx, and MPICH's mpiexec -pmi-port, give a rank."""
+    launcher = ("env", "OMPI_MCA_ess_singleton_isolated=1", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self", *variables.split())
+    cause = failure(*words, "--out", out, launcher=launcher)
+    assert "2 ranks, but MPI sees only one" in cause
+    assert "--independent" in cause
+    assert not out.exists()
+    assert summary(*words, "--independent", launcher=launcher)["ranks"] == 1
+
+
 def test_the_command_itself_needs_no_mpi():
     assert "libmpi" not in subprocess.run(["ldd", TENON], capture_output=True, text=True, check=True).stdout
 
