@@ -85,4 +85,7 @@ AnyFunction os_library_function(void *library, const char *name);
 /* The folder of the program or library that holds `function`, with links resolved; or NULL. */
 char *os_module_folder(AnyFunction function, Arena *arena);
 
+/* The OpenCL drivers' libraries that Windows lists in its registry; none elsewhere. Gives their number. */
+int os_registered_drivers(const char **libraries, int capacity, Arena *arena);
+
 #endif

@@ -175,3 +175,8 @@ char *os_module_folder(AnyFunction function, Arena *arena) {
     free(path);
     return folder;
 }
+
+int os_registered_drivers(const char **libraries, int capacity, Arena *arena) {
+    (void)libraries, (void)capacity, (void)arena;
+    return 0;
+}
