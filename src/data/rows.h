@@ -4,7 +4,12 @@
 
 #include "data/source.h"
 
+#ifdef TN_FUZZING
+/* Limits that short inputs reach, and whose buffers are quick to allocate. */
+enum { ROWS_MAX_BYTES = 1 << 10, ROWS_MAX_CELLS = 1 << 7 };
+#else
 enum { ROWS_MAX_BYTES = 8 << 20, ROWS_MAX_CELLS = 1 << 18 };
+#endif
 
 /* Cells are unquoted and trimmed, and last until the next row. Empty cells at the end are left out. */
 typedef struct Row {
