@@ -50,13 +50,13 @@ if(NOT TENON_CORE_ONLY)
   find_path(CJSON_INCLUDE_DIR cjson/cJSON.h REQUIRED)
 endif()
 
-# Each src/kernels/NAME.cl becomes the string `skeleton_NAME`.
-file(GLOB skeletons CONFIGURE_DEPENDS src/kernels/*.cl)
+# Each NAME.cl, and the table of tuned schedules, becomes the string `skeleton_NAME`.
+file(GLOB_RECURSE skeletons CONFIGURE_DEPENDS src/*.cl src/plan/tuned.txt)
 add_custom_command(
   OUTPUT skeletons.c
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/kernels -DOUTPUT=skeletons.c -P
-          ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
-  DEPENDS ${skeletons} cmake/embed.cmake)
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${skeletons}" -DOUTPUT=skeletons.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${skeletons} cmake/embed.cmake
+  VERBATIM)
 
 # The library with its internal symbols in reach. cmake/libraries.cmake makes the installed forms from its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)

@@ -56,17 +56,38 @@ int command_bench(Cli *cli) {
     return cli_parse(cli, &usage) ? for_each_workload(cli, &workload, bench_workload, &profile) : cli->status;
 }
 
-static int tune_workload(Cli *cli, const Workload *workload, void *seconds) {
+typedef struct TuneOptions {
+    double seconds;
+    const char *out;
+} TuneOptions;
+
+/* The winners are in the cache by now, so the default file is not worth failing for. */
+static const char *save_timings(Cli *cli, const char *out) {
+    const char *path = out ? out : "tenon-tuning.txt";
+    if (!tn_save_tuning(cli->context, path) || out)
+        return path;
+    cli_note(cli, "the timings were not saved: %s", tn_error_message(cli->context));
+    tn_clear_error(cli->context);
+    return NULL;
+}
+
+static int tune_workload(Cli *cli, const Workload *workload, void *settings) {
+    const TuneOptions *options = settings;
     int improved = 0;
     double before = time_step(cli->context, workload->step);
-    if (isnan(before) || tn_step_tune(workload->step, *(const double *)seconds, &improved))
+    if (isnan(before) || tn_step_tune(workload->step, options->seconds, &improved))
         return cli_fail_context(cli);
     double after = improved ? time_step(cli->context, workload->step) : before;
-    if (isnan(after))
+    const char *file = isnan(after) ? NULL : save_timings(cli, options->out);
+    if (tn_error(cli->context))
         return cli_fail_context(cli);
     print_workload(cli, workload);
     cli_print(cli, "%d kernels improved; %.4g ms a step before, %.4g ms now\n", improved, 1e3 * before, 1e3 * after);
     cJSON *summary = describe_workload(cli, workload);
+    if (file) {
+        cli_note(cli, "the timings are in %s; sending it to Tenon's maintainers speeds up this card for everyone", file);
+        cJSON_AddStringToObject(summary, "file", file);
+    }
     cJSON_AddNumberToObject(summary, "improved", improved);
     cJSON_AddNumberToObject(summary, "ms_per_step_before", rounded(1e3 * before));
     cJSON_AddNumberToObject(summary, "ms_per_step", rounded(1e3 * after));
@@ -76,10 +97,11 @@ static int tune_workload(Cli *cli, const Workload *workload, void *seconds) {
 
 int command_tune(Cli *cli) {
     WorkloadOptions workload = {0};
-    double seconds = 60;
+    TuneOptions tune = {.seconds = 60};
     const Option options[] = {
         WORKLOAD_OPTIONS(workload),
-        {"seconds", "X", "About how long to search, for each net and precision (60)", .real = &seconds, .high = 1e6},
+        {"seconds", "X", "About how long to search, for each net and precision (60)", .real = &tune.seconds, .high = 1e6},
+        {"out", "FILE", "The text file that all timings are added to (tenon-tuning.txt)", .text = &tune.out},
         {0}};
     const Usage usage = {
         .synopsis = WORKLOAD_SYNOPSIS,
@@ -89,5 +111,5 @@ int command_tune(Cli *cli) {
         .options = options,
         .min_operands = 1,
         .max_operands = -1};
-    return cli_parse(cli, &usage) ? for_each_workload(cli, &workload, tune_workload, &seconds) : cli->status;
+    return cli_parse(cli, &usage) ? for_each_workload(cli, &workload, tune_workload, &tune) : cli->status;
 }

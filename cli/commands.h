@@ -11,6 +11,7 @@ COMMAND("predict", command_predict, "Predict for images, folders, tables or arra
 COMMAND("summary", command_summary, "List a net's layers, shapes, parameters and operations")
 COMMAND("bench", command_bench, "Time a net's training step, or its inference")
 COMMAND("tune", command_tune, "Search for faster kernels for a net on this device")
+COMMAND("kernels", command_kernels, "Write a net's OpenCL kernels, for this device or for another card")
 COMMAND("help", command_help, "Show this list, or a command's options and examples")
 PROGRAM("deepcl_train", command_deepcl_train, "Train a netdef, as DeepCL does")
 PROGRAM("deepcl_predict", command_deepcl_predict, "Apply a DeepCL weights file to images")

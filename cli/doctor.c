@@ -9,7 +9,7 @@ static void report_environment(Cli *cli, cJSON *summary) {
     static const char *const names[] = {"OCL_ICD_VENDORS",      "OCL_ICD_FILENAMES",    "OPENCL_VENDOR_PATH",
                                         "OPENCL_LAYERS",        "RUSTICL_ENABLE",       "POCL_DEVICES",
                                         "CUDA_VISIBLE_DEVICES", "TENON_OPENCL_LIBRARY", "TENON_HELPER",
-                                        "TENON_STRICT",         "TENON_CACHE_MB",       "TENON_DRIVER_SECONDS"};
+                                        "TENON_STRICT",         "TENON_CACHE_MB",       "TENON_DRIVER_SECONDS", "TENON_SCHEDULES"};
     cJSON *settings = cJSON_AddObjectToObject(summary, "environment");
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         const char *value = getenv(names[i]);
@@ -55,6 +55,9 @@ static Health exercise(Cli *cli, const tn_device_info *info, int index, cJSON *r
     tn_set_strict(device, false);
     Health health = HEALTH_BAD;
     if (tn_error(device) == TN_OK) {
+        const char *hardware = tn_hardware(device);
+        cli_print(cli, "  planned as %s\n", hardware);
+        cJSON_AddStringToObject(report, "hardware", hardware);
         health = doctor_check_kernels(cli, device, info, report);
         doctor_measure(cli, device, info, report);
     }

@@ -59,17 +59,31 @@ static tn_array *indexing(tn_context *context, tn_dtype dtype) {
     return tn_scatter_add(tn_gather_along(sample(context, dtype, TN_DIMS(5, 19)), indices, 0), indices, 0, 4);
 }
 
+/* A small net's gradients. They bring what single operations don't: all passes of a convolution, sums fused into
+ * products, a pool's winners, and many small tasks merged into one kernel. Whole numbers keep the winners certain. */
+static tn_array *training(tn_context *context, tn_dtype dtype) {
+    tn_array *x = sample(context, dtype, TN_DIMS(8, 2, 12, 12)), *gradients[4];
+    tn_array *weights[] = {sample(context, dtype, TN_DIMS(8, 2, 3, 3)), sample(context, dtype, TN_DIMS(8, 1, 1)),
+                           sample(context, dtype, TN_DIMS(8, 8, 3, 3)), sample(context, dtype, TN_DIMS(72, 10))};
+    tn_conv_options same = {.padding = TN_DIMS(1)}, halving = {.padding = TN_DIMS(1), .stride = TN_DIMS(2)};
+    x = tn_max_pool(tn_relu(tn_add(tn_conv(x, weights[0], &same), weights[1])), TN_DIMS(2), NULL);
+    x = tn_tanh(tn_mul_scalar(tn_conv(x, weights[2], &halving), 1.0 / 512));
+    tn_array *scores = tn_mul_scalar(tn_matmul(tn_reshape(x, TN_DIMS(8, -1)), weights[3]), 0.125);
+    tn_gradients(tn_cross_entropy(scores, tn_arange(context, TN_I32, 8), NULL), weights, 4, gradients);
+    for (int i = 0; i < 4; i++)
+        gradients[i] = tn_reshape(gradients[i], TN_DIMS(-1));
+    return tn_concat(gradients, 4, 0);
+}
+
 typedef struct Family {
     const char *name;
     tn_array *(*make)(tn_context *context, tn_dtype dtype);
-    bool contracts;
+    bool contracts, only_f32; /* a family of many kernels takes too long to compile in every type */
 } Family;
 
-static const Family families[] = {{"elementwise", elementwise, false},
-                                  {"reduction", reduction, false},
-                                  {"product", product, true},
-                                  {"convolution", convolution, true},
-                                  {"indexing", indexing, false}};
+static const Family families[] = {{"elementwise", elementwise, false, false}, {"reduction", reduction, false, false},
+                                  {"product", product, true, false},          {"convolution", convolution, true, false},
+                                  {"indexing", indexing, false, false},       {"training", training, true, true}};
 
 /* Gives the number of values, or 0 on failure. */
 static int64_t compute(tn_context *context, const Family *family, const Type *type, float *values) {
@@ -108,6 +122,8 @@ static const char *check(tn_context *device, const Family *family, const Type *t
 
 /* What stands in the table in place of a check that doesn't apply, or NULL. */
 static const char *excuse(tn_context *device, const tn_device_info *info, const Family *family, const Type *type) {
+    if (family->only_f32 && type->dtype != TN_F32)
+        return "-";
     if (type->dtype == TN_F64 && !info->has_f64)
         return "on host";
     if (type->precision == TN_PRECISION_TF32 && !(family->contracts && tn_has_matrix_units(device, type->precision)))

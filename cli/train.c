@@ -78,10 +78,14 @@ static bool open_device(Cli *cli, bool independent) {
     cli->silent = tn_group_rank(cli->group) > 0;
     if (!cli_open(cli))
         return false;
-    if (!cli->precision && tn_has_matrix_units(cli->context, TN_PRECISION_TF32)) {
-        tn_set_precision(cli->context, TN_PRECISION_TF32);
-        cli_note(cli, "using the device's matrix units in tf32; --precision fp32 turns that off");
-    }
+    static const tn_precision by_accuracy[] = {TN_PRECISION_TF32, TN_PRECISION_BF16, TN_PRECISION_FP16};
+    for (size_t i = 0; i < sizeof by_accuracy / sizeof *by_accuracy && !cli->precision; i++)
+        if (tn_has_matrix_units(cli->context, by_accuracy[i])) {
+            tn_set_precision(cli->context, by_accuracy[i]);
+            cli_note(cli, "using the device's matrix units in %s%s; --precision fp32 turns that off",
+                     precision_name(by_accuracy[i]), i ? ", as they lack tf32" : "");
+            break;
+        }
     return true;
 }
 

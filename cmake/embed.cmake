@@ -1,7 +1,6 @@
-# Writes OUTPUT, a C file in which each FOLDER/NAME.cl is the string `skeleton_NAME`.
-file(GLOB files ${FOLDER}/*.cl)
+# Writes OUTPUT, a C file in which each of the FILES, NAME.EXTENSION, is the string `skeleton_NAME`.
 set(code "typedef int skeletons_are_generated;\n")
-foreach(file ${files})
+foreach(file ${FILES})
   get_filename_component(name ${file} NAME_WE)
   file(READ ${file} bytes HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")

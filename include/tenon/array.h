@@ -138,13 +138,15 @@ TN_API tn_array *tn_sub(tn_array *a, tn_array *b);     /* a - b */
 TN_API tn_array *tn_mul(tn_array *a, tn_array *b);     /* a * b */
 TN_API tn_array *tn_div(tn_array *a, tn_array *b);     /* a / b; integers truncate, and give 0 for b = 0 */
 TN_API tn_array *tn_rem(tn_array *a, tn_array *b);     /* remainder, with the sign of a; integers give 0 for b = 0 */
-TN_API tn_array *tn_pow(tn_array *a, tn_array *b);     /* a^b */
+TN_API tn_array *tn_pow(tn_array *a, tn_array *b);     /* a^b, of real numbers */
 TN_API tn_array *tn_atan2(tn_array *a, tn_array *b);   /* the angle of the point (b, a) */
 TN_API tn_array *tn_maximum(tn_array *a, tn_array *b); /* the larger; NaN if either is */
 TN_API tn_array *tn_minimum(tn_array *a, tn_array *b); /* the smaller; NaN if either is */
 TN_API tn_array *tn_add_scalar(tn_array *x, double b); /* x + b; a fraction turns integers into f32 */
 TN_API tn_array *tn_mul_scalar(tn_array *x, double b); /* x * b, likewise */
 TN_API tn_array *tn_pow_scalar(tn_array *x, double b); /* x^b */
+/* a^b of integers, exactly, wrapping like tn_mul. A negative power is truncated towards zero. */
+TN_API tn_array *tn_integer_pow(tn_array *a, tn_array *b);
 /* x limited to [low, high]; either may be infinite. */
 TN_API tn_array *tn_clamp(tn_array *x, double low, double high);
 

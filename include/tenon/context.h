@@ -40,8 +40,8 @@ typedef enum tn_status {
 
 /* How f32 matrix products and convolutions are computed. Sums and stored arrays keep their own type. */
 typedef enum tn_precision {
-    TN_PRECISION_FP32 = 0, /* portable OpenCL, no vendor instructions */
-    TN_PRECISION_TF32 = 1, /* matrix units, on 10-bit mantissas; fp32 on a device without them */
+    TN_PRECISION_FP32 = 0, /* in f32 throughout, without matrix units */
+    TN_PRECISION_TF32 = 1, /* matrix units, on operands rounded to 10-bit mantissas; fp32 on a device without them */
     TN_PRECISION_BF16 = 2, /* operands and activations in bf16 */
     TN_PRECISION_FP16 = 3, /* operands and activations in f16; optimisers scale the loss */
     TN_PRECISION_FP64 = 4  /* as FP32, and layers create their parameters in f64 */
@@ -86,6 +86,10 @@ TN_API tn_precision tn_get_precision(const tn_context *context);
 
 /* Whether the device has working matrix units for this precision. */
 TN_API bool tn_has_matrix_units(tn_context *context, tn_precision precision);
+
+/* A line for people: the family of cards that the device is planned as, and which of its instructions the driver gives.
+ * "" on the host. The context owns the string, until the next call. */
+TN_API const char *tn_hardware(tn_context *context);
 
 /* In strict mode, a kernel that can't run as first planned is an error. TENON_STRICT=1 turns it on at tn_open. */
 TN_API void tn_set_strict(tn_context *context, bool strict);

@@ -56,6 +56,34 @@ TN_API tn_status tn_step_profile(tn_step *step, tn_profile_handler handler, void
  * not NULL, receives how many kernels changed. Stored arrays keep their contents. */
 TN_API tn_status tn_step_tune(tn_step *step, double seconds, int *improved);
 
+/* Adds all that tn_step_tune has timed in this context since the last call to a text file, a line for each schedule. It creates the file, or
+ * refuses one that holds something else. */
+TN_API tn_status tn_save_tuning(tn_context *context, const char *path);
+
+/* The families of cards that steps can be planned for: a name, and words for people. Static; NULL past the end. */
+TN_API const char *tn_card_name(int index);
+TN_API const char *tn_card_title(int index);
+
+/* The kernel of one launch. Later versions may add fields at the end. */
+typedef struct tn_kernel_source {
+    const char *description; /* as in a profile */
+    const char *source;      /* a whole OpenCL C program, whose kernel is named "run" */
+    const char *file;        /* that holds it, or NULL */
+    const char *options;     /* for its compiler */
+    const char *instruction; /* that it multiplies with, or "" */
+    double operations;       /* floating-point operations in contractions */
+    bool matrix_units;       /* whether it runs on them */
+    int64_t items, group_size;
+} tn_kernel_source;
+
+/* Receives a kernel, which lasts for the call. */
+typedef void (*tn_kernel_handler)(const tn_kernel_source *kernel, void *user);
+
+/* Plans the step for the card of that name, which need not be present, or with NULL for the context's device, and
+ * reports each launch's kernel in order. With a `folder`, it writes them there, named by their contents. Nothing is
+ * compiled or run but, for the device, its probes. */
+TN_API tn_status tn_step_kernels(tn_step *step, const char *card, const char *folder, tn_kernel_handler handler, void *user);
+
 #ifdef __cplusplus
 }
 #endif

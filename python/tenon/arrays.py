@@ -229,7 +229,6 @@ class Array(Handle):
     __add__, __radd__ = _operators("tn_add")
     __sub__, __rsub__ = _operators("tn_sub")
     __mul__, __rmul__ = _operators("tn_mul")
-    __pow__, __rpow__ = _operators("tn_pow")
     __matmul__, __rmatmul__ = _operators("tn_matmul")
     __and__, __rand__ = _operators("tn_and")
     __or__, __ror__ = _operators("tn_or")
@@ -246,6 +245,12 @@ class Array(Handle):
         divisor = self._beside(other)
         return formula("tn_div", self if "f" in self.dtype + divisor.dtype else self.astype("f32"), divisor)
 
+    def __pow__(self, other: ArrayLike) -> Array:
+        """Integers give exact integers, but for a negative Python number as the exponent, which gives f32."""
+        exponent = self._beside(other)
+        is_real = "f" in self.dtype + exponent.dtype or (isinstance(other, int | np.integer) and other < 0)
+        return formula("tn_pow" if is_real else "tn_integer_pow", self, exponent)
+
     def __mod__(self, other: ArrayLike) -> Array:
         """The remainder with the divisor's sign, as in Python."""
         divisor = self._beside(other)
@@ -253,8 +258,13 @@ class Array(Handle):
         return formula("tn_where", (rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest)
 
     def __floordiv__(self, other: ArrayLike) -> Array:
-        quotient = formula("tn_div", self - self % other, other)
-        return formula("tn_round", quotient) if "f" in quotient.dtype else quotient
+        divisor = self._beside(other)
+        rest = formula("tn_rem", self, divisor)
+        quotient = formula("tn_round", formula("tn_div", self - rest, divisor))
+        return quotient - ((rest != 0) & ((rest < 0) != (divisor < 0))).astype(quotient.dtype)
+
+    def __rpow__(self, other: ArrayLike) -> Array:
+        return self._beside(other) ** self
 
     def __rtruediv__(self, other: ArrayLike) -> Array:
         return self._beside(other) / self

@@ -61,7 +61,7 @@ static Node *new_stored(tn_context *context, const char *name, tn_dtype type, tn
     if (storage_create(context->runtime, bytes, buffer, &storage))
         return NULL;
     Node *x =
-        graph_node(&context->graph, OP_STORED, type, shape, NULL, 0, &(Attributes){.serial = context->graph.created});
+        graph_node(&context->graph, OP_STORED, type, shape, NULL, 0, &(Attributes){.identity = context->graph.created});
     if (x)
         x->storage = storage;
     else

@@ -1,5 +1,6 @@
 #include "api/internal.h"
 #include "base/os.h"
+#include "hardware/hardware.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -108,6 +109,25 @@ tn_precision tn_get_precision(const tn_context *context) {
 
 bool tn_has_matrix_units(tn_context *context, tn_precision precision) {
     return context && context->runtime && runtime_has_matrix_units(context->runtime, precision);
+}
+
+const char *tn_hardware(tn_context *context) {
+    return context && context->runtime ? runtime_hardware(context->runtime) : "";
+}
+
+tn_status tn_save_tuning(tn_context *context, const char *path) {
+    if (!is_open(context))
+        return failure_status(context);
+    return path ? runtime_save_tuning(context->runtime, path)
+                : error_set(&context->error, TN_ERROR_ARGUMENT, "save_tuning: the path is null");
+}
+
+const char *tn_card_name(int index) {
+    return card_at(index) ? card_at(index)->name : NULL;
+}
+
+const char *tn_card_title(int index) {
+    return card_at(index) ? card_at(index)->title : NULL;
 }
 
 void tn_set_strict(tn_context *context, bool strict) {

@@ -145,6 +145,10 @@ tn_array *tn_pow(tn_array *a, tn_array *b) {
     return binary("pow", OP_POW, REALS, a, b);
 }
 
+tn_array *tn_integer_pow(tn_array *a, tn_array *b) {
+    return binary("integer_pow", OP_POW, INTEGERS, a, b);
+}
+
 tn_array *tn_atan2(tn_array *a, tn_array *b) {
     return binary("atan2", OP_ATAN2, REALS, a, b);
 }

@@ -121,7 +121,8 @@ static tn_status add_index_checks(Arena *arena, void *argument) {
     return flag && !step->checks_indices ? TN_ERROR_MEMORY : TN_OK;
 }
 
-tn_status tn_step_compile(tn_step *step) {
+/* Makes the assignments final, at the context's precision unless the step is compiled already. */
+static tn_status complete(tn_step *step) {
     if (!step)
         return TN_ERROR_ARGUMENT;
     tn_context *context = step->context;
@@ -133,9 +134,23 @@ tn_status tn_step_compile(tn_step *step) {
     tn_status status = step->checks_indices ? TN_OK : arena_call(add_index_checks, step, &context->error);
     tn_scope_end(context, mark);
     step->precision = context->precision;
+    return status;
+}
+
+tn_status tn_step_compile(tn_step *step) {
+    tn_status status = complete(step);
+    return status || step->executable ? status
+                                      : executable_create(step->context->runtime, step->assignments, step->count,
+                                                          step->precision, &step->executable);
+}
+
+tn_status tn_step_kernels(tn_step *step, const char *card, const char *folder, tn_kernel_handler handler, void *user) {
+    if (step && !handler)
+        return error_set(&step->context->error, TN_ERROR_ARGUMENT, "kernels: the handler is null");
+    tn_status status = complete(step);
     return status ? status
-                  : executable_create(context->runtime, step->assignments, step->count, step->precision,
-                                      &step->executable);
+                  : runtime_list_kernels(step->context->runtime, step->assignments, step->count, step->precision, card,
+folder, handler, user);
 }
 
 tn_status tn_step_run(tn_step *step) {

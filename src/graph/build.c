@@ -226,9 +226,9 @@ Node *node_reduce(Op op, Node *x, uint32_t axes, tn_dtype type) {
     }
     if (op_finds_position(op) && (!axes || !x->size))
         return node_const(x->graph, type, shape, (Scalar){0});
-    if (!axes)
+    if (!axes && op != OP_VARIANCE)
         return graph_hold(x);
-    if (!x->size)
+    if (!axes || !x->size)
         return node_const(x->graph, type, shape, reduction_identity(op, type));
     return graph_node(x->graph, op, type, shape, &x, 1, &(Attributes){.axes = axes});
 }

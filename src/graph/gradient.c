@@ -119,6 +119,12 @@ static Node *reduction_gradient(Node *y, Node *g) {
     Node *x = y->inputs[0], *spread = node_broadcast(g, x->shape);
     if (y->op == OP_SUM)
         return spread;
+    double share = (double)y->size / (double)x->size;
+    if (y->op == OP_MEAN)
+        return node_broadcast(times(g, share), x->shape);
+    if (y->op == OP_VARIANCE)
+        return node_mul(node_broadcast(times(g, 2 * share), x->shape),
+                        sub(x, node_broadcast(node_reduce(OP_MEAN, x, y->attr.axes, x->type), x->shape)));
     if (y->op == OP_PRODUCT)
         return node_mul(spread, other_factors(y));
     tn_dims window = x->shape;

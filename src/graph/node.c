@@ -217,7 +217,7 @@ const char *op_name(Op op) {
         "div",       "rem",   "pow",           "atan2",         "maximum", "minimum", "and",     "or",
         "xor",       "hash",  "less",          "less_equal",    "equal",   "where",   "reshape", "permute",
         "broadcast", "slice", "pad",           "unfold",        "overlap", "concat",  "gather",  "scatter_add",
-        "fold",      "sum",   "prod",          "max",           "min",     "argmax",  "argmin",  "contract",
+        "fold",      "sum",   "prod",          "max",           "min", "mean", "variance", "argmax",  "argmin",  "contract", "transform",
         "gemm"};
     _Static_assert(sizeof names / sizeof *names == OP_GEMM + 1, "a name for each operation");
     return names[op];

@@ -31,7 +31,7 @@ typedef enum Op {
     OP_CAST,
     OP_STOP_GRADIENT,
     OP_CHECK_INDEX, /* the input, which should lie in [0, `length`) */
-    OP_COPY,        /* planned graphs only: the input, held in memory. `serial` keeps copies apart */
+    OP_COPY,        /* planned graphs only: the input, held in memory */
     OP_ADD,
     OP_SUB,
     OP_MUL,
@@ -69,10 +69,13 @@ typedef enum Op {
     OP_PRODUCT,
     OP_MAX,
     OP_MIN,
+    OP_MEAN, /* these two, of reals, lose nothing to a mean that dwarfs the spread */
+    OP_VARIANCE,
     OP_ARGMAX,
     OP_ARGMIN,
 
     OP_CONTRACT,
+    OP_TRANSFORM, /* planned graphs only: one of Winograd's transforms, as graph/winograd.h describes */
     OP_GEMM /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
 } Op;
 
@@ -95,8 +98,13 @@ typedef struct Attributes {
     int32_t axis;
     uint32_t axes; /* a bit for each */
     int32_t role;
+    int32_t gemm;       /* an OP_GEMM's number in its plan */
+    int32_t transform;  /* an OP_TRANSFORM's matrix */
+    int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
+    int32_t is_operand; /* a copy for products, which may be rounded for them */
     int8_t order[TN_MAX_RANK + 2];
-    int64_t start, step, dilation, length, chunk, serial;
+    int64_t start, step, dilation, length, chunk;
+    int64_t identity; /* keeps apart stored arrays, and copies that must not be shared */
     Scalar value;
     Geometry geometry;
 } Attributes;
@@ -172,6 +180,9 @@ static inline bool op_is_view(Op op) {
 }
 static inline bool op_is_reduction(Op op) {
     return op >= OP_SUM && op <= OP_ARGMIN;
+}
+static inline bool op_is_moment(Op op) {
+    return op == OP_MEAN || op == OP_VARIANCE;
 }
 static inline bool op_finds_position(Op op) {
     return op == OP_ARGMAX || op == OP_ARGMIN;

@@ -92,6 +92,15 @@ static int64_t negated(int64_t x) {
     return (int64_t)(0 - (uint64_t)x);
 }
 
+static int64_t integer_power(int64_t base, int64_t exponent) {
+    if (exponent < 0)
+        return base == 1 || base == -1 ? (exponent % 2 ? base : 1) : 0;
+    uint64_t power = 1;
+    for (uint64_t square = (uint64_t)base; exponent; exponent /= 2, square *= square)
+        power *= exponent % 2 ? square : 1;
+    return (int64_t)power;
+}
+
 #define X a[i].integer
 #define Y b[i].integer
 static void apply_to_integers(Op op, const Scalar *a, const Scalar *b, Scalar *out, int count) {
@@ -103,6 +112,7 @@ static void apply_to_integers(Op op, const Scalar *a, const Scalar *b, Scalar *o
         EACH(OP_MUL, out[i].integer = (int64_t)((uint64_t)X * (uint64_t)Y));
         EACH(OP_DIV, out[i].integer = Y == 0 ? 0 : Y == -1 ? negated(X) : X / Y);
         EACH(OP_REM, out[i].integer = Y == 0 || Y == -1 ? 0 : X % Y);
+        EACH(OP_POW, out[i].integer = integer_power(X, Y));
         EACH(OP_MAXIMUM, out[i].integer = X > Y ? X : Y);
         EACH(OP_MINIMUM, out[i].integer = X < Y ? X : Y);
         EACH(OP_AND, out[i].integer = X & Y);
@@ -152,14 +162,14 @@ void scalars_store(void *data, tn_dtype type, int64_t first, const Scalar *value
 }
 
 Op reduction_combiner(Op op) {
-    return op == OP_SUM                      ? OP_ADD
+    return op == OP_SUM || op_is_moment(op)  ? OP_ADD
            : op == OP_PRODUCT                ? OP_MUL
            : op == OP_MAX || op == OP_ARGMAX ? OP_MAXIMUM
                                              : OP_MINIMUM;
 }
 
 Scalar reduction_identity(Op op, tn_dtype type) {
-    if (op == OP_SUM || op == OP_PRODUCT)
+    if (reduction_combiner(op) == OP_ADD || op == OP_PRODUCT)
         return scalar_of(type, op == OP_PRODUCT);
     bool largest = reduction_combiner(op) == OP_MAXIMUM;
     if (type_is_real(type))

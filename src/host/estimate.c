@@ -1,6 +1,7 @@
 #include "host/estimate.h"
 
 #include "base/integer.h"
+#include "graph/winograd.h"
 #include "host/operations.h"
 
 #include <float.h>
@@ -64,7 +65,7 @@ static Estimate estimate_elementwise(Estimator *estimator, const Node *node, int
 /* Terms combined in any order. */
 typedef struct Total {
     Estimate estimate;
-    double magnitude;
+    double magnitude, partial_sums; /* the sums of the terms' sizes, and of the running totals' sizes */
     int64_t count, winner;
 } Total;
 
@@ -77,6 +78,12 @@ static void add_term(Total *total, Op op, tn_dtype type, Estimate term) {
     scalars_apply(reduction_combiner(op), type, value, &term.value, value, 1);
     total->estimate.error = op == OP_SUM ? total->estimate.error + term.error : fmax(total->estimate.error, term.error);
     total->magnitude += type_is_real(type) ? fabs(term.value.real) : 0;
+    total->partial_sums += type_is_real(type) ? fabs(value->real) : 0;
+}
+
+/* Roundings mostly cancel. Terms that repeat and have one sign can all round one way, each by a share of its total. */
+static double sum_roundings(Total total) {
+    return fmax(total.magnitude * (4 + 2 * sqrt((double)total.count)), total.partial_sums / 2);
 }
 
 static Estimate settle(Total total, Op op, tn_dtype type) {
@@ -86,22 +93,43 @@ static Estimate settle(Total total, Op op, tn_dtype type) {
     if (!type_is_real(type))
         result.value = scalar_cast(result.value, type, type);
     else if (op == OP_SUM)
-        result.error += total.magnitude * working_error(type) * (4 + 2 * sqrt((double)total.count));
+        result.error += working_error(type) * sum_roundings(total);
     else if (op == OP_PRODUCT)
         result.error =
             result.error > 0 || total.count > 64 ? INFINITY : fabs(result.value.real) * 128 * working_error(type);
     return result;
 }
 
+/* From the sums of a run's offsets from its first element, and of their squares, as kernels take them. */
+static Estimate settle_moment(const Node *node, Estimate pivot, const Total *powers) {
+    double count = (double)powers[0].count, unit = 8 * working_error(node->type);
+    Estimate first = settle(powers[0], OP_SUM, node->type), second = settle(powers[1], OP_SUM, node->type);
+    double shift = first.value.real / count, slack = first.error / count, square = second.value.real / count;
+    if (node->op == OP_MEAN)
+        return (Estimate){{.real = pivot.value.real + shift},
+                          pivot.error + slack + unit * (fabs(pivot.value.real) + fabs(shift))};
+    return (Estimate){{.real = fmax(square - shift * shift, 0)},
+                      second.error / count + slack * (2 * fabs(shift) + slack) + 4 * unit * square};
+}
+
 static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64_t position) {
     const Node *x = node->inputs[0];
     int64_t length = x->shape.at[1], inner = x->shape.at[2], runs = node->shape.at[1];
     int64_t first = position / inner % runs * node->attr.chunk, outer = position / inner / runs;
-    Total total = {0};
-    for (int64_t row = first; row < (runs > 1 ? min64(first + node->attr.chunk, length) : length); row++)
-        add_term(&total, node->op, x->type,
-                 host_estimate(estimator, x, (outer * length + row) * inner + position % inner));
-    return settle(total, node->op, x->type);
+    Total totals[2] = {0};
+    Estimate pivot = {{0}, 0};
+    for (int64_t row = first; row < (runs > 1 ? min64(first + node->attr.chunk, length) : length); row++) {
+        Estimate term = host_estimate(estimator, x, (outer * length + row) * inner + position % inner);
+        if (!op_is_moment(node->op)) {
+            add_term(totals, node->op, x->type, term);
+            continue;
+        }
+        pivot = row == first ? term : pivot;
+        double offset = term.value.real - pivot.value.real, slack = term.error + pivot.error;
+        add_term(&totals[0], OP_SUM, x->type, (Estimate){{.real = offset}, slack});
+        add_term(&totals[1], OP_SUM, x->type, (Estimate){{.real = offset * offset}, slack * (2 * fabs(offset) + slack)});
+    }
+    return op_is_moment(node->op) ? settle_moment(node, pivot, totals) : settle(totals[0], node->op, x->type);
 }
 
 /* Inputs are short fractions, so matrix units lose nothing by dropping bits, and short sums are exact. */
@@ -111,12 +139,29 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
     int64_t a = (group * rows + position / columns % rows) * depth, b = (group * columns + position % columns) * depth;
     int64_t first = matrix / groups * node->attr.chunk;
     Total total = {0};
+    double in_f16 = 0;
     for (int64_t k = first; k < min64(first + node->attr.chunk, depth); k++) {
         double term = host_estimate(estimator, node->inputs[0], a + k).value.real *
                       host_estimate(estimator, node->inputs[1], b + k).value.real;
-        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, 0});
+        /* Sixty-fourths are exact in f16 up to 32. */
+        in_f16 = estimator->f16_terms ? term + (k % estimator->f16_terms ? in_f16 : 0) : 0;
+        double error = fabs(in_f16) > 32 ? fabs(in_f16) * rounding_error(TN_F16) : 0;
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, error});
     }
     return total.magnitude < 1 << 14 ? total.estimate : settle(total, OP_SUM, node->type);
+}
+
+static Estimate estimate_transform(Estimator *estimator, const Node *node, int64_t position) {
+    Matrix m = transform_matrix(node);
+    TileCell cell = transform_cell(node, position);
+    int64_t area = (int64_t)m.columns * m.columns;
+    Total total = {0};
+    for (int i = 0; i < area; i++) {
+        Estimate x = host_estimate(estimator, node->inputs[0], (cell.tile * area + i) * node->shape.at[3] + cell.channel);
+        double term = m.at[cell.row][i / m.columns] * m.at[cell.column][i % m.columns] * x.value.real;
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, 0});
+    }
+    return settle(total, OP_SUM, node->type);
 }
 
 static Estimate estimate_indexing(Estimator *estimator, const Node *node, int64_t position) {
@@ -157,6 +202,7 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     case OP_CONST: return (Estimate){node->attr.value, 0};
     case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
     case OP_CONCAT: return estimate_concat(estimator, node, position);
+    case OP_TRANSFORM: return estimate_transform(estimator, node, position);
     case OP_GEMM: return estimate_product(estimator, node, position);
     default: return estimate_indexing(estimator, node, position);
     }

@@ -15,6 +15,7 @@ typedef bool (*EstimateLookup)(const Node *node, int64_t position, Scalar *value
 typedef struct Estimator {
     EstimateLookup lookup;
     void *user;
+    int f16_terms; /* of a product, that are summed in f16 at a time; or 0 */
     int64_t work; /* nodes visited so far */
     struct Recent {
         const Node *node;

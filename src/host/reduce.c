@@ -18,7 +18,20 @@ static int64_t *offsets_over(Arena *scratch, const tn_dims *shape, uint32_t axes
     return offsets;
 }
 
+static Scalar moment(const Node *node, const void *input, int64_t base, const int64_t *offsets, int64_t count) {
+    double mean = 0, squares = 0;
+    for (int64_t i = 0; i < count; i++)
+        mean += scalar_at(input, node->type, base + offsets[i]).real / (double)count;
+    for (int64_t i = 0; i < count && node->op == OP_VARIANCE; i++) {
+        double offset = scalar_at(input, node->type, base + offsets[i]).real - mean;
+        squares += offset * offset;
+    }
+    return (Scalar){.real = node->op == OP_MEAN ? mean : squares / (double)count};
+}
+
 static Scalar reduce_run(const Node *node, const void *input, int64_t base, const int64_t *offsets, int64_t count) {
+    if (op_is_moment(node->op))
+        return moment(node, input, base, offsets, count);
     tn_dtype type = node->inputs[0]->type;
     Op combiner = reduction_combiner(node->op);
     Scalar result = scalar_at(input, type, base + offsets[0]), position = {0};

@@ -21,7 +21,7 @@ typedef struct Parameter {
 } Parameter;
 
 /* What all the tasks of a kernel share. */
-typedef struct Program {
+struct Program {
     Arena *arena;
     const Plan *plan;
     Rung rung;
@@ -29,15 +29,16 @@ typedef struct Program {
     LIST(Parameter) parameters;
     const char *declarations, *names; /* of the parameters, with commas */
     int64_t scratch_bytes;            /* of local memory, for reductions */
-    bool uses_f64, uses_pairs, uses_own_math;
-} Program;
+    const Instruction *instruction;   /* that it multiplies with, or NULL */
+    bool uses_f64, uses_pairs, uses_own_math, uses_dialect, shuffles;
+};
 
 typedef struct Known {
     uint64_t key;
     Operand operand;
 } Known;
 
-typedef struct Emitter {
+struct Emitter {
     Program *program;
     Arena *arena;
     const Task *task;
@@ -48,7 +49,7 @@ typedef struct Emitter {
     Index lane;
     LIST(Known) known; /* in the open blocks */
     LIST(int) block_starts;
-} Emitter;
+};
 
 Emitter *emitter_create(Program *program, const Task *task, int lanes);
 #define FORMAT(emitter, ...) arena_printf((emitter)->arena, __VA_ARGS__)
@@ -89,6 +90,26 @@ Operand emit_select(Emitter *e, tn_dtype type, Operand condition, Operand a, Ope
 /* Rounds reals to bf16, in the upper halves of unsigned integers. */
 const char *emit_bf16_bits(Emitter *e, Operand x);
 
+/* transform.c: one element, for the plain rung. */
+Operand emit_transformed(Emitter *e, const Node *node, Index position);
+
+/* totals.c */
+typedef struct Total {
+    const Node *node;     /* a reduction that needs it */
+    int power;            /* of the offsets from `pivot` that it sums; 0 if it combines the elements themselves */
+    Operand value, pivot; /* the skeleton declares these */
+} Total;
+typedef LIST(Total) TotalList;
+void add_totals(Arena *arena, TotalList *totals, const Node *node);
+TotalList task_totals(Arena *arena, const Task *task);
+Operand total_combine(Emitter *e, const Total *total, Operand a, Operand b);
+/* Takes in the element at a position. */
+void total_accumulate(Emitter *e, const Total *total, Index position, const char *mask);
+/* A reduction's value from the finished totals of run number `run`. */
+Operand total_result(Emitter *e, TotalList totals, const Node *node, Index run);
+/* Declares that all the task's reductions are at hand. */
+void provide_totals(Emitter *e, TotalList totals, Index position, Index run);
+
 /* views.c */
 typedef struct ViewSource {
     Index position;
@@ -106,6 +127,8 @@ typedef struct Around {
 } Around;
 Around split_around(Emitter *e, Index position, int64_t length, int64_t stride);
 Index join_around(Emitter *e, Around parts, int64_t length, int64_t stride);
+/* Where a position of a concatenation lies in its part number `part`, if it does. */
+ViewSource part_source(Emitter *e, const Node *concat, int part, Index position);
 
 /* memory.c */
 const Parameter *parameter_of(const Emitter *e, const Node *node);
@@ -114,6 +137,8 @@ const char *pointer_to(Emitter *e, const Node *node, const char *position);
 bool is_aligned(const Emitter *e, const Node *node, Index first, int lanes);
 /* Gives false if the lanes must be loaded one by one. */
 bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, Operand *value);
+/* Likewise for a concatenation whose parts all lie in memory alike: one load, from the part that has the position. */
+bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char *mask, Operand *value);
 void emit_store(Emitter *e, const Node *node, Index position, Operand value);
 
 #endif

@@ -1,157 +1,46 @@
-/* Fills in the matrix product's skeletons: sizes, the operands' addresses, and what follows each result. */
+/* The matrix product. Its kernel is put together from the pieces in tiles/: one that stages tiles, one that multiplies
+ * them and one that stores the result, each picked by the instruction's row. This file gives them their sizes. */
+#include "kernels/gemm.h"
+
 #include "base/integer.h"
-#include "kernels/skeletons.h"
+#include "graph/scalar.h"
 #include "opencl/opencl.h"
 #include "plan/schedule.h"
 
 #include <inttypes.h>
+#include <string.h>
 
-typedef struct Product {
-    Program *program;
-    const Task *task;
-    const GemmProblem *problem;
-    GemmSchedule schedule;
-    Text *source;
-} Product;
+enum { MOST_COLUMN_SUMS = 3, WIDEST_SLAB = 64, SLAB_GAP = 8 };
 
-static void define(const Product *product, const char *name, int64_t value) {
-    text_printf(product->source, "#define %s %" PRId64 "\n", name, value);
-}
+extern const char skeleton_tile[], skeleton_stage_registers[], skeleton_stage_async[], skeleton_multiply_items[],
+    skeleton_multiply_fragments[], skeleton_multiply_warp_group[], skeleton_reduce_rows[], skeleton_store_items[],
+    skeleton_store_slabs[], skeleton_product[], skeleton_product_on_cores[];
 
-typedef struct Locator {
-    Emitter *emitter;
-    bool separable; /* the address is a row's plus a depth's, and always valid */
-} Locator;
+static const char *const stagings[] = {
+    [STAGING_NONE] = "", [STAGING_REGISTERS] = skeleton_stage_registers, [STAGING_ASYNC] = skeleton_stage_async};
 
-/* A coordinate that the skeleton passes in elements, as the position of each lane. */
-static Index coordinate(Emitter *e, const char *name, int64_t length, bool has_lanes, unsigned uses) {
-    if (!has_lanes || e->lanes == 1)
-        return index_variable(&e->algebra, name, length, uses);
-    const char *vector = bind(e, "int", FORMAT(e, "(uint)%s / %d", name, e->lanes));
-    return lanes_of(e, index_variable(&e->algebra, vector, length / e->lanes, uses));
-}
+static const char *const pieces[][4] = {
+    [SCOPE_CORE] = {"", "", "", skeleton_product_on_cores},
+    [SCOPE_ITEM] = {skeleton_multiply_items, skeleton_reduce_rows, skeleton_store_items, skeleton_product},
+    [SCOPE_SUB_GROUP] = {skeleton_multiply_fragments, skeleton_reduce_rows, skeleton_store_slabs, skeleton_product},
+    [SCOPE_WARP_GROUP] = {skeleton_multiply_warp_group, skeleton_reduce_rows, skeleton_store_slabs, skeleton_product}};
 
-static bool is_separable(Index position) {
-    bool separable = true;
-    for (int i = 0; i < position.count; i++)
-        separable &= (position.terms[i].atom->uses & (USES_ROW | USES_DEPTH)) != (USES_ROW | USES_DEPTH);
-    return separable;
-}
-
-/* The body of a function that finds `lanes` neighbouring elements; no emitter if they are not neighbours. */
-static Locator try_locator(const Product *product, const Node *node, bool along_k, int lanes) {
-    Emitter *e = emitter_create(product->program, product->task, lanes);
-    const int64_t *shape = node->shape.at;
-    if (shape[along_k ? 2 : 1] % lanes)
-        return (Locator){0};
-    Around cell = {.outer = index_variable(&e->algebra, "g", shape[0], 0)};
-    cell.at = coordinate(e, "row", shape[1], !along_k, USES_ROW);
-    cell.inner = coordinate(e, "k", shape[2], along_k, USES_DEPTH);
-    ViewSource found = {.position = join_around(e, cell, shape[1], shape[2])};
-    for (; !task_reads(product->task, node); node = node->inputs[0]) {
-        ViewSource source = view_source(e, node, found.position);
-        if (source.splits_lanes)
-            return (Locator){0};
-        found = (ViewSource){source.position, both(e, found.condition, source.condition), false};
-    }
-    bool whole = parameter_of(e, node)->pieces == 1, needs_alignment = !whole || product->schedule.form != GEMM_VECTORS;
-    if (lanes > 1 && (!index_is_contiguous(&e->algebra, found.position, &found.position) ||
-                      (needs_alignment && !is_aligned(e, node, found.position, lanes))))
-        return (Locator){0};
-    if (found.condition)
-        emit_line(e, "*inside &= %s;", found.condition);
-    emit_line(e, "return %s;", pointer_to(e, node, index_text(e, found.position)));
-    return (Locator){e, whole && !found.condition && is_separable(found.position)};
-}
-
-static int register_lanes(const Product *product) {
-    int64_t part = product->schedule.part_n, most = product->program->plan->target.vector_width;
-    return (int)min64(part & -part, max64(product->problem->type == TN_F64 ? most / 2 : most, 2));
-}
-
-static int operand_lanes(const Product *product, int input, bool along_k) {
-    if (product->program->rung != RUNG_TUNED)
-        return 1;
-    if (product->schedule.form == GEMM_VECTORS)
-        return input == 1 && !(along_k && type_is_half((tn_dtype)product->problem->type)) ? register_lanes(product) : 1;
-    return product->schedule.form == GEMM_FMA ? 4 : 16 / (int)tn_dtype_size((tn_dtype)product->problem->type);
-}
-
-static void write_locator(const Product *product, int input) {
-    bool along_k = input ? product->problem->b_along_k : product->problem->a_along_k;
-    Locator locator = {0};
-    for (int lanes = operand_lanes(product, input, along_k); !locator.emitter; lanes = (lanes + 1) / 2)
-        locator = try_locator(product, product->task->anchor->inputs[input], along_k, lanes);
-    char letter = input ? 'B' : 'A';
-    text_printf(product->source,
-                "#define %c_ALONG_K %d\n#define %c_LANES %d\n#define %c_SEPARABLE %d\n"
-                "FUNCTION global const Element *locate_%c(PARAMETERS, int g, int row, int k, int *inside) {\n%s}\n",
-                letter, along_k, letter, locator.emitter->lanes, letter,
-                locator.separable && product->program->rung == RUNG_TUNED, input ? 'b' : 'a',
-                text_string(&locator.emitter->code));
-}
-
-static Emitter *write_finish(const Product *product, int lanes) {
-    const Task *task = product->task;
-    const int64_t *shape = task->anchor->shape.at;
-    Emitter *e = emitter_create(product->program, task, lanes);
-    Around cell = {.outer = index_variable(&e->algebra, "matrix", shape[0] * shape[1], 0)};
-    cell.at = index_variable(&e->algebra, "m", shape[2], 0);
-    cell.inner = coordinate(e, "n", shape[3], true, 0);
-    Index position = join_around(e, cell, shape[2], shape[3]);
-    provide_value(e, task->anchor, position, (Operand){"product", lanes});
-    for (int i = 0, sum = 0; i < task->members.count; i++)
-        if (task->members.at[i].stage == STAGE_REDUCTION)
-            emit_line(e, "sums[%d] += %s;", sum++,
-                      emit_value(e, task->members.at[i].node->inputs[0], position, NULL).text);
-    emit_members(e, true, position);
-    return e;
-}
-
-static Emitter *write_store_sums(const Product *product, int lanes) {
-    const Task *task = product->task;
-    Emitter *e = emitter_create(product->program, task, lanes);
-    int64_t columns = product->problem->columns;
-    Index run = index_variable(&e->algebra, "tile", ceil_div(product->problem->rows, product->schedule.tile_m), 0);
-    Index position = index_combine(&e->algebra, run, columns, coordinate(e, "n", columns, true, 0));
-    for (int i = 0, sum = 0; i < task->members.count; i++)
-        if (task->members.at[i].stage == STAGE_REDUCTION)
-            provide_value(e, task->members.at[i].node, position, (Operand){FORMAT(e, "sums[%d]", sum++), lanes});
-    emit_members(e, false, position);
-    return e;
-}
-
-static void write_epilogue(const Product *product) {
-    GemmForm form = (GemmForm)product->schedule.form;
-    int most = form == GEMM_VECTORS ? register_lanes(product) : form == GEMM_FMA ? 4 : 8;
-    int lanes = (int)gcd64(product->problem->columns, min64(widest_lanes(product->program, product->task), most));
-    Emitter *finish = write_finish(product, lanes);
-    define(product, "OUT_LANES", lanes);
-    define(product, "SUMS", task_reductions(product->task));
-    text_printf(product->source,
-                "typedef %s Out;\n"
-                "FUNCTION void finish(PARAMETERS, int matrix, int m, int n, Out product, Out *sums) {\n%s}\n"
-                "FUNCTION void store_sums(PARAMETERS, int tile, int n, const Out *sums) {\n%s}\n",
-                value_type(finish, product->task->anchor->type, lanes), text_string(&finish->code),
-                text_string(&write_store_sums(product, lanes)->code));
-}
-
-/* The instruction names every accumulator, so its text depends on the tile's width. */
-static void write_wgmma_macros(const Product *product) {
+/* The instruction names every accumulator, so its text depends on the part's width. */
+static void write_warp_group_text(const Product *product) {
     Text *source = product->source;
-    const GemmProblem *p = product->problem;
-    int count = product->schedule.part_n / 2;
-    const char *type = p->type == TN_F32 ? "tf32" : tn_dtype_name((tn_dtype)p->type);
+    const Instruction *instruction = product->schedule.instruction;
+    int each = instruction->d.elements, count = product->schedule.part_n / instruction->n * each;
+    const char *width = strchr(instruction->spelling, '%');
     text_puts(source, "#define HIDDEN \"" OCL_HIDDEN_PTX "\"\n#define ACCUMULATORS(d) ");
     for (int i = 0; i < count; i++)
-        text_printf(source, "%s\"+f\"(d[%d][%d])", i ? ", " : "", i / 4, i % 4);
-    text_printf(source, "\n#define WGMMA \"wgmma.mma_async.sync.aligned.m64n%dk%d.f32.%s.%s {", 2 * count,
-                p->type == TN_F32 ? 8 : 16, type, type);
+        text_printf(source, "%s\"+f\"(d[%d][%d])", i ? ", " : "", i / each, i % each);
+    text_printf(source, "\n#define WARP_GROUP_TEXT \"%.*s%d%s {", (int)(width - instruction->spelling),
+                instruction->spelling, product->schedule.part_n, width + strlen("%d"));
     for (int i = 0; i < count; i++)
         text_printf(source, "%s%%%d", i ? ", " : "", i);
     text_printf(source, "}, %%%d, %%%d, 1, 1, 1", count, count + 1);
-    if (p->type != TN_F32)
-        text_printf(source, ", %d, %d", !p->a_along_k, !p->b_along_k);
+    if (!instruction->only_along_k)
+        text_printf(source, ", %d, %d", !product->problem->a_along_k, !product->problem->b_along_k);
     text_puts(source, ";\"\n");
 }
 
@@ -159,60 +48,129 @@ static void write_sizes(const Product *product) {
     const GemmProblem *p = product->problem;
     const GemmSchedule *s = &product->schedule;
     const Program *program = product->program;
-    const struct {
-        const char *name;
-        int64_t value;
-    } sizes[] = {{"GROUPS", p->groups},
-                 {"ROWS", p->rows},
-                 {"COLUMNS", p->columns},
-                 {"DEPTH", p->depth},
-                 {"CHUNK", product->task->anchor->attr.chunk},
-                 {"TILE_M", s->tile_m},
-                 {"TILE_N", s->tile_n},
-                 {"TILE_K", s->tile_k},
-                 {"PART_M", s->part_m},
-                 {"PART_N", s->part_n},
-                 {"STAGES", s->stages},
-                 {"ITEMS", program->group_size},
-                 {"LANES", register_lanes(product)},
-                 {"THROUGH_L1", s->through_l1},
-                 {"WARPGROUPS", s->form == GEMM_WGMMA},
-                 {"IS_BF16", p->type == TN_BF16},
-                 {"IS_F16", p->type == TN_F16}};
-    for (int i = 0; i < COUNT_OF(sizes); i++)
-        define(product, sizes[i].name, sizes[i].value);
+    Panels panels = schedule_panels(p, s);
+    const Definition sizes[] = {{"GROUPS", p->groups},
+                                {"ROWS", p->rows},
+                                {"COLUMNS", p->columns},
+                                {"DEPTH", p->depth},
+                                {"CHUNK", product->task->anchor->attr.chunk},
+                                {"TILE_M", s->tile_m},
+                                {"TILE_N", s->tile_n},
+                                {"TILE_K", s->tile_k},
+                                {"PART_M", s->part_m},
+                                {"PART_N", s->part_n},
+                                {"STAGES", s->stages},
+                                {"STAGE_BYTES", schedule_stage_bytes(p, s)},
+                                {"PANEL", panels.depth},
+                                {"PANEL_GAP", panels.gap_bytes},
+                                {"STAGED_BYTES", panels.element_bytes},
+                                {"ITEMS", program->group_size},
+                                {"VECTOR_LANES", register_lanes(product)},
+                                {"ELEMENT_BYTES", (int64_t)tn_dtype_size((tn_dtype)p->type)},
+                                {"IS_BF16", p->type == TN_BF16},
+                                {"IS_F16", p->type == TN_F16}};
+    write_definitions(product->source, sizes, COUNT_OF(sizes));
+    const char *real = memory_type(product->task->anchor->type);
+    /* An emulated instruction is a loop with barriers, of which one copy compiles far sooner. */
+    bool rolls = program->plan->target.emulates && s->instruction->operands != OPERANDS_PLAIN;
     text_printf(product->source,
-                "#define PARAMETERS %s\n#define ARGUMENTS %s\n#define ELEMENT %s\n#define REAL %s\n"
-                "#define FUNCTION static%s\ntypedef ELEMENT Element;\n",
-                program->declarations, program->names, memory_type((tn_dtype)p->type),
-                memory_type(product->task->anchor->type),
-                program->rung == RUNG_TUNED ? " __attribute__((always_inline))" : "");
+                "#define PARAMETERS %s\n#define ARGUMENTS %s\n#define REAL %s\n#define STAGED %s\n"
+                "#define UNROLL_DEPTHS %s\n#define UNROLL_SLABS %s\ntypedef %s Element;\n",
+                program->declarations, program->names, real, panels.element_bytes == 2 ? "ushort" : real,
+                rolls ? "ROLLED" : "UNROLL", rolls ? "ROLLED" : "UNROLL", memory_type((tn_dtype)p->type));
 }
 
-int64_t write_gemm(Program *program, const Task *task, Text *source) {
+/* Once the stages are done with, the same local memory holds each sub-group's slab, and then the column sums. */
+static void write_local_memory(const Product *product, int out_lanes) {
+    const GemmSchedule *s = &product->schedule;
+    const Instruction *instruction = s->instruction;
+    const Target *target = &product->program->plan->target;
+    int items = product->program->group_size, lanes = uses_matrix_units(instruction) ? target->card->lanes : 1;
+    int64_t stages = s->stages * schedule_stage_bytes(product->problem, s);
+    int64_t shares = s->tile_m / s->part_m * (instruction->lanes / lanes);
+    int64_t sums = task_totals(product->program->arena, product->task).count;
+    int64_t totals = sums ? (1 + sums * shares) * s->tile_n * (int64_t)tn_dtype_size(product->task->anchor->type) : 0;
+    int64_t room = max64(stages, min64(target->local_bytes, (int64_t)target->card->unit_local_kib << 9));
+    int64_t slab_m = instruction->m * lanes / instruction->lanes, slab_bytes = 0;
+    int64_t slab_n = min64(s->part_n & -s->part_n, min64(WIDEST_SLAB, (int64_t)lanes * out_lanes));
+    for (; uses_matrix_units(instruction); slab_n /= 2) {
+        slab_bytes = 4 * max64(slab_m * (slab_n + SLAB_GAP), (int64_t)lanes * out_lanes);
+        if (items / lanes * slab_bytes + totals <= room || slab_n <= (instruction->only_along_k ? 32 : 16))
+            break;
+    }
+    int64_t used = round_up(max64(stages, items / lanes * slab_bytes + totals), 16);
+    /* An emulated sub-group lays out its fragments' cells. */
+    int64_t cells = (int64_t)items * instruction->a.elements / instruction->m * (s->part_m + s->part_n);
+    const Definition layout[] = {{"SHARES", shares},
+                                 {"SLAB_N", slab_n},
+                                 {"SLAB_PITCH", slab_n + SLAB_GAP},
+                                 {"SLAB_BYTES", slab_bytes},
+                                 {"TOTALS_OFFSET", items / lanes * slab_bytes},
+                                 {"EMULATION_OFFSET", used},
+                                 {"LOCAL_BYTES", used + (target->emulates ? 4 * cells : 0)}};
+    write_definitions(product->source, layout, COUNT_OF(layout));
+}
+
+static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     const Target *target = &program->plan->target;
     const Gemm *gemm = gemm_of(program->plan, task->anchor);
     const GemmProblem *p = &gemm->problem;
     Product product = {program, task, p, gemm->schedule, source};
     if (program->rung != RUNG_TUNED)
         product.schedule = schedule_conservative(target, p, &gemm->schedule);
-    const GemmSchedule *s = &product.schedule;
-    int64_t groups = task->anchor->shape.at[0] * schedule_tiles(p, s);
-    program->group_size = schedule_group_size(s);
+    const Instruction *instruction = product.schedule.instruction;
+    int64_t groups = task->anchor->shape.at[0] * schedule_tiles(p, &product.schedule);
+    program->group_size = schedule_group_size(&product.schedule);
     if (max64(max64(groups, p->rows), max64(p->columns, p->depth)) > 1 << 30 ||
         program->group_size > target->group_size)
         return 0;
+    /* The tile was chosen for the registers of this size of sub-group. */
+    program->uses_dialect |= program->rung == RUNG_TUNED && target->shuffles;
+    write_instruction(program, instruction, source);
     write_sizes(&product);
     write_locator(&product, 0);
     write_locator(&product, 1);
-    write_epilogue(&product);
-    text_puts(source, skeleton_gemm);
-    if (s->form == GEMM_WGMMA && !target->emulates_units)
-        write_wgmma_macros(&product);
-    if (s->form >= GEMM_MMA)
-        text_printf(source, "%s%s%s", skeleton_units_tiles,
-                    target->emulates_units ? skeleton_units_emulated : skeleton_units_ptx, skeleton_gemm_units);
-    else
-        text_puts(source, s->form == GEMM_FMA ? skeleton_gemm_fma : skeleton_gemm_vectors);
+    write_local_memory(&product, write_epilogue(&product));
+    if (instruction->scope == SCOPE_WARP_GROUP && !target->emulates)
+        write_warp_group_text(&product);
+    text_printf(source, "%s%s", skeleton_tile, stagings[instruction->staging]);
+    for (int i = 0; i < COUNT_OF(pieces[0]); i++)
+        text_puts(source, pieces[instruction->scope][i]);
     return groups;
 }
+
+static bool is_gemm(const Node *node) {
+    return node->op == OP_GEMM;
+}
+
+/* A tile can sum its own columns. */
+static bool takes_column_sum(const Plan *plan, const Task *task, const Node *node) {
+    const Node *anchor = task->anchor;
+    const tn_dims *rows = &node->inputs[0]->shape;
+    return task_reductions(task) < MOST_COLUMN_SUMS && reduction_combiner(node->op) == OP_ADD &&
+           node->type == anchor->type && rows->at[0] == 1 && rows->at[1] == anchor->shape.at[2] &&
+           rows->at[2] == anchor->shape.at[3] && node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
+}
+
+static void describe_gemm(Text *text, const Plan *plan, const Task *task) {
+    static const char *const roles[] = {"input gradient", "weight gradient", "forward"};
+    const GemmProblem *p = &gemm_of(plan, task->anchor)->problem;
+    const GemmSchedule *s = &gemm_of(plan, task->anchor)->schedule;
+    text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
+                p->groups, p->rows, p->columns, p->depth, roles[p->role], s->instruction->name, s->tile_m, s->tile_n,
+                s->part_m, s->part_n, s->stages, s->splits);
+}
+
+static double gemm_operations(const Task *task) {
+    return 2.0 * (double)task->anchor->inputs[0]->size * (double)task->anchor->shape.at[3];
+}
+
+const TaskKind task_gemm = {.name = "gemm",
+                            .is_anchor = is_gemm,
+                            .reads_memory = true,
+                            .has_epilogue = true,
+                            .has_barriers = true,
+                            .takes_reduction = takes_column_sum,
+                            .describe = describe_gemm,
+                            .operations = gemm_operations,
+                            .write_program = write_gemm};

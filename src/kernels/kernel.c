@@ -1,7 +1,6 @@
 /* Puts a program together: parameters, helper functions, and a branch for each task. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
-#include "opencl/opencl.h"
 
 #include <inttypes.h>
 
@@ -10,35 +9,16 @@ const char *rung_name(Rung rung) {
     return names[rung];
 }
 
-static const char *kind_name(const Task *task) {
-    static const char *const names[] = {"map", "reduce", "scatter", "gemm"};
-    return names[task->kind];
-}
-
-static void describe_product(Text *text, const Gemm *gemm) {
-    static const char *const roles[] = {"input gradient", "weight gradient", "forward"};
-    static const char *const forms[] = {"vectors", "fma", "mma", "wgmma"};
-    const GemmProblem *p = &gemm->problem;
-    const GemmSchedule *s = &gemm->schedule;
-    text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
-                p->groups, p->rows, p->columns, p->depth, roles[p->role], forms[s->form], s->tile_m, s->tile_n,
-                s->part_m, s->part_n, s->stages, s->splits);
-}
-
 const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks) {
     Text text = {.arena = arena};
     const Task *task = tasks.at[0];
     for (int i = 1; i < tasks.count; i++)
         task = task_bytes(plan, tasks.at[i]) > task_bytes(plan, task) ? tasks.at[i] : task;
-    text_puts(&text, kind_name(task));
-    if (task->kind == TASK_GEMM) {
-        describe_product(&text, gemm_of(plan, task->anchor));
-    } else if (task->kind == TASK_REDUCE) {
-        const int64_t *rows = task->anchor->inputs[0]->shape.at;
-        text_printf(&text, " %" PRId64 "x%" PRId64 "x%" PRId64, rows[0], rows[1], rows[2]);
-    } else {
+    text_puts(&text, task->kind->name);
+    if (task->kind->describe)
+        task->kind->describe(&text, plan, task);
+    else
         text_printf(&text, " %" PRId64, task->size);
-    }
     if (task_reductions(task))
         text_printf(&text, ", %d sums", task_reductions(task));
     if (tasks.count > 1)
@@ -112,7 +92,7 @@ int widest_lanes(const Program *program, const Task *task) {
         bool is_input = i < task->inputs.count;
         const Node *node = is_input ? task->inputs.at[i].node : task->members.at[i - task->inputs.count].node;
         has_halves |=
-            type_is_half(value_of(plan, node)->stored_type) && (task->kind != TASK_GEMM || node->size == task->size);
+            type_is_half(value_of(plan, node)->stored_type) && (!task->kind->reads_memory || node->size == task->size);
     }
     return has_halves && task_reductions(task) <= 4 ? 8 : 4;
 }
@@ -123,9 +103,8 @@ typedef struct Body {
 } Body;
 
 static Body write_body(Program *program, const Task *task, int lanes) {
-    static int64_t (*const skeletons[])(Emitter *) = {write_map, write_reduce, write_scatter};
     Emitter *e = emitter_create(program, task, lanes);
-    return (Body){e, program->rung == RUNG_PLAIN ? write_plain(e) : skeletons[task->kind](e)};
+    return (Body){e, program->rung == RUNG_PLAIN ? write_plain(e) : task->kind->write_body(e)};
 }
 
 /* The widest vectors, unless so much is done lane by lane that narrower ones are nearly as brief. */
@@ -163,12 +142,17 @@ static int64_t write_tasks(Program *program, TaskList tasks, Text *source) {
         groups += body.groups;
     }
     if (program->rung == RUNG_TUNED)
-        text_printf(source, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n", program->group_size);
+        text_printf(source, "__attribute__((reqd_work_group_size(%d, 1, 1)))%s\n", program->group_size,
+                    program->shuffles ? " SUB_GROUP_ATTRIBUTE" : "");
     text_printf(source, "kernel void run(%s) {\n", program->declarations);
     if (program->scratch_bytes)
         text_printf(source, "    local uint16 scratch[%" PRId64 "];\n", program->scratch_bytes / 64);
+    if (program->shuffles && target->emulates)
+        text_printf(source, "    local uint exchange[%d];\n", program->group_size);
+    /* PoCL 7.1 miscompiles branches on get_group_id where a group is one work-item. */
     if (program->rung != RUNG_PLAIN)
-        text_puts(source, "    int group = get_group_id(0), item = get_local_id(0);\n");
+        text_printf(source, "    int group = get_%s_id(0), item = get_local_id(0);\n",
+                    program->group_size == 1 ? "global" : "group");
     text_printf(source, "%s\n}\n", text_string(&code));
     return groups;
 }
@@ -179,20 +163,14 @@ Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung
     Text body = {.arena = arena}, source = {.arena = arena};
     const Task *first = tasks.at[0];
     add_parameters(&program, &kernel, tasks);
-    bool is_product = first->kind == TASK_GEMM && rung != RUNG_PLAIN;
-    int64_t groups = is_product ? write_gemm(&program, first, &body) : write_tasks(&program, tasks, &body);
+    int64_t groups = first->kind->write_program && rung != RUNG_PLAIN ? first->kind->write_program(&program, first, &body)
+                                                                      : write_tasks(&program, tasks, &body);
     kernel.uses_f64 = program.uses_f64;
     if (!groups || kernel.arguments.count > plan->target.max_arguments)
         return kernel;
-    bool native = rung == RUNG_TUNED && plan->target.best_form >= GEMM_MMA && !plan->target.emulates_units;
-    if (native && is_product && gemm_of(plan, first->anchor)->schedule.form == GEMM_WGMMA)
-        text_puts(&source, OCL_HOPPER_MARK);
-    text_printf(&source, "/* %s %s */\n", rung_name(rung), describe_tasks(arena, plan, tasks));
-    if (program.uses_f64)
-        text_puts(&source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
-    if (program.uses_pairs)
-        text_printf(&source, "#define HAS_PTX %d\n%s", native, skeleton_pairs);
-    text_printf(&source, "%s%s", program.uses_own_math ? skeleton_own_math : "", text_string(&body));
+    write_preamble(&program, describe_tasks(arena, plan, tasks), &source);
+    text_puts(&source, text_string(&body));
+    kernel.instruction = program.instruction;
     kernel.source = text_string(&source);
     kernel.group_size = (size_t)program.group_size;
     kernel.items = (size_t)groups * kernel.group_size;

@@ -22,11 +22,15 @@ typedef struct Kernel {
     const char *source; /* NULL if the rung can't do these tasks */
     size_t items, group_size;
     LIST(Argument) arguments;
+    const Instruction *instruction; /* that it multiplies with, or NULL */
     bool uses_f64;
 } Kernel;
 
 /* `rung` is not RUNG_HOST, and only RUNG_TUNED takes several tasks. The arena has an escape. */
 Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung);
+
+/* A kernel of 16 times `rounds` instructions and nothing else, whose work-items each write a vector of `width`. */
+const char *ceiling_source(Arena *arena, const Plan *plan, const Instruction *instruction, int width, int rounds);
 
 /* A line for people, such as "gemm 1x128x64x576 mma 128x64". */
 const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks);

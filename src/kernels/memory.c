@@ -32,10 +32,10 @@ bool is_aligned(const Emitter *e, const Node *node, Index first, int lanes) {
 /* GPUs move 16-bit numbers fastest in pairs. */
 static bool moves_pairs(Emitter *e, tn_dtype type, bool aligned, int lanes) {
     const Target *target = &e->program->plan->target;
-    bool native = target->best_form >= GEMM_MMA && !target->emulates_units;
     bool moves = aligned && lanes > 1 && !target->is_cpu && e->program->rung == RUNG_TUNED &&
-                 (type == TN_BF16 || (type == TN_F16 && native));
+                 (type == TN_BF16 || (type == TN_F16 && target->converts_pairs));
     e->program->uses_pairs |= moves;
+    e->program->uses_dialect |= moves && target->converts_pairs;
     return moves;
 }
 
@@ -76,21 +76,76 @@ static const char *load_vector(Emitter *e, tn_dtype type, int lanes, const char 
     return type == TN_U8 ? FORMAT(e, "convert_%s(%s)", ints, raw) : raw;
 }
 
-bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, Operand *value) {
-    int lanes = index_uses(position) & USES_LANE ? e->lanes : 1;
+/* Where a value lies. Without a `pointer`, it can't be loaded at once. */
+typedef struct Address {
+    const char *pointer;
+    const Value *value;
+    bool aligned;
+} Address;
+
+static Address address_of(Emitter *e, const Node *node, Index position, const char *mask, int lanes) {
     if (lanes > 1 && !index_is_contiguous(&e->algebra, position, &position))
-        return false;
+        return (Address){0};
     bool aligned = is_aligned(e, node, position, lanes);
     if (!aligned && parameter_of(e, node)->pieces > 1)
-        return false;
+        return (Address){0};
     const char *at = index_text(e, position);
     /* A masked load reads the first element instead, which needs no branch. */
-    if (mask && index_uses(position) & USES_GUARD)
-        at = FORMAT(e, "%s ? %s : 0", mask, at);
-    tn_dtype type = value_of(e->program->plan, node)->stored_type;
-    const char *loaded = load_vector(e, type, lanes, pointer_to(e, node, at), aligned);
-    *value = (Operand){bind(e, value_type(e, node->type, lanes), loaded), lanes};
+    return (Address){pointer_to(e, node, mask ? FORMAT(e, "%s ? %s : 0", mask, at) : at),
+                     value_of(e->program->plan, node), aligned};
+}
+
+static Address joined_address(Emitter *e, const Node *node, Index position, const char *mask, int lanes) {
+    if (task_reads(e->task, node))
+        return address_of(e, node, position, mask, lanes);
+    if (op_is_view(node->op)) {
+        ViewSource source = view_source(e, node, position);
+        bool shows_input = !source.condition && !source.splits_lanes;
+        return shows_input ? joined_address(e, node->inputs[0], source.position, mask, lanes) : (Address){0};
+    }
+    Address joined = {0};
+    for (int i = 0; i < node->input_count && node->op == OP_CONCAT; i++) {
+        ViewSource source = part_source(e, node, i, position);
+        Address part = source.splits_lanes ? (Address){0} : joined_address(e, node->inputs[i], source.position, mask, lanes);
+        if (!part.pointer || !source.condition)
+            return part;
+        if (i && (part.value->stored_type != joined.value->stored_type || part.value->prerounded != joined.value->prerounded))
+            return (Address){0};
+        part.pointer = i ? FORMAT(e, "(%s ? %s : %s)", source.condition, part.pointer, joined.pointer) : part.pointer;
+        part.aligned &= !i || joined.aligned;
+        joined = part;
+    }
+    return joined;
+}
+
+static bool load_from(Emitter *e, Address address, tn_dtype type, int lanes, Operand *value) {
+    if (!address.pointer)
+        return false;
+    const char *loaded = load_vector(e, address.value->stored_type, lanes, address.pointer, address.aligned);
+    const char *name = value_type(e, type, lanes);
+    if (address.value->prerounded)
+        loaded = FORMAT(e, "as_%s(as_%s(%s) - %du)", name, vector_name(e, "uint", lanes), loaded, TF32_HALF_PLACE);
+    *value = (Operand){bind(e, name, loaded), lanes};
     return true;
+}
+
+bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, Operand *value) {
+    int lanes = index_uses(position) & USES_LANE ? e->lanes : 1;
+    return load_from(e, address_of(e, node, position, mask, lanes), node->type, lanes, value);
+}
+
+bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char *mask, Operand *value) {
+    int lanes = index_uses(position) & USES_LANE ? e->lanes : 1;
+    return load_from(e, joined_address(e, concat, position, mask, lanes), concat->type, lanes, value);
+}
+
+/* A NaN's bits could carry into its sign. */
+static Operand prerounded(Emitter *e, Operand x) {
+    const char *reals = value_type(e, TN_F32, x.lanes), *bits = vector_name(e, "uint", x.lanes);
+    return (Operand){bind(e, reals,
+                          FORMAT(e, "as_%s(%s != %s ? (%s)(0x7fc00000u) : as_%s(%s) + %du)", reals, x.text, x.text, bits,
+                                 bits, x.text, TF32_HALF_PLACE)),
+                     x.lanes};
 }
 
 static void store_vector(Emitter *e, tn_dtype type, Operand value, const char *pointer, bool aligned) {
@@ -129,6 +184,7 @@ void emit_store(Emitter *e, const Node *node, Index position, Operand value) {
     bool together = lanes == 1 || index_is_contiguous(&e->algebra, position, &first);
     bool aligned = is_aligned(e, node, first, lanes);
     if (together && (aligned || parameter_of(e, node)->pieces == 1)) {
+        value = value_of(e->program->plan, node)->prerounded ? prerounded(e, value) : value;
         store_vector(e, type, value, pointer_to(e, node, index_text(e, first)), aligned);
         return;
     }

@@ -62,6 +62,17 @@ static const char *hash_expression(Emitter *e, const char *type, const char *key
     return FORMAT(e, "as_%s(%s ^ %s >> 16)", type, x, x);
 }
 
+/* By squaring. A negative power is a fraction, and so 0, unless the base is 1 or -1. */
+static const char *power_expression(Emitter *e, const char *type, const char *a, const char *b) {
+    const char *base = fresh_name(e, "base"), *power = fresh_name(e, "power"), *rest = fresh_name(e, "rest");
+    emit_line(e, "u%s %s = as_u%s(%s), %s = 1;", type, base, type, a, power);
+    emit_open(e, "for (%s %s = %s < 0 ? %s & 1 : %s; any(-%s); %s >>= 1)", type, rest, b, b, b, rest, rest);
+    emit_line(e, "%s *= (%s & 1) != 0 ? %s : (u%s)(1);", power, rest, base, type);
+    emit_line(e, "%s *= %s;", base, base);
+    emit_close(e);
+    return FORMAT(e, "((%s < 0) & (%s != 1) & (%s != -1)) ? (%s)(0) : as_%s(%s)", b, a, a, type, type, power);
+}
+
 /* Sums and products wrap, so they are done unsigned; a division never sees 0 or -1, which may trap. */
 static const char *integer_expression(Emitter *e, Op op, const char *type, const char *a, const char *b) {
     const char *negated = FORMAT(e, "as_%s(-as_u%s(%s))", type, type, a);
@@ -69,9 +80,10 @@ static const char *integer_expression(Emitter *e, Op op, const char *type, const
     case OP_NEG: return negated;
     case OP_ABS: return FORMAT(e, "%s < 0 ? %s : %s", a, negated, a);
     case OP_HASH: return hash_expression(e, type, a, b);
+    case OP_POW: return power_expression(e, type, bind(e, type, a), bind(e, type, b));
     case OP_DIV:
     case OP_REM: {
-        const char *safe = bind(e, type, FORMAT(e, "(%s == 0) | (%s == -1) ? (%s)(1) : %s", b, b, type, b));
+        const char *safe = bind(e, type, FORMAT(e, "((%s == 0) | (%s == -1)) ? (%s)(1) : %s", b, b, type, b));
         return op == OP_REM ? FORMAT(e, "%s %% %s", a, safe)
                             : FORMAT(e, "%s == 0 ? (%s)(0) : %s == -1 ? %s : %s / %s", b, type, b, negated, a, safe);
     }
@@ -92,7 +104,7 @@ Operand emit_operation(Emitter *e, Op op, tn_dtype type, Operand a, Operand b) {
         char loses = op == OP_MAXIMUM ? '<' : '>';
         if (is_number(b) || !type_is_real(type))
             return typed(e, type, lanes, FORMAT(e, "%s %c %s ? %s : %s", x, loses, y, y, x));
-        return typed(e, type, lanes, FORMAT(e, "(%s %c %s) | (%s != %s) ? %s : %s", x, loses, y, y, y, y, x));
+        return typed(e, type, lanes, FORMAT(e, "((%s %c %s) | (%s != %s)) ? %s : %s", x, loses, y, y, y, y, x));
     }
     if (type_is_real(type))
         return typed(e, type, lanes, real_expression(e, op, type, x, y));

@@ -1,5 +1,5 @@
 /* Reductions of [outer, length, inner]. A column is one vector of the result; a team of work-items takes turns at its
- * rows, and then adds up through local memory. Vectors run along `inner`, or if that is 1, along the rows. */
+ * rows, and then adds up through local memory and, within a sub-group, by shuffles. Vectors run along `inner`, or if that is 1, along the rows. */
 #include "base/integer.h"
 #include "graph/scalar.h"
 #include "kernels/skeletons.h"
@@ -10,8 +10,7 @@ typedef struct Reduction {
     Emitter *e;
     int64_t length, inner, run, runs, columns;
     int row_lanes, column_lanes, team, teams;
-    LIST(const Node *) nodes;
-    Operand *totals;
+    TotalList totals;
 } Reduction;
 
 static int choose_team(const Reduction *r) {
@@ -27,8 +26,14 @@ static int choose_team(const Reduction *r) {
     return (int)clamp64(team, 1, group_size);
 }
 
-static Operand combined(Emitter *e, const Node *node, Operand a, Operand b) {
-    return emit_operation(e, reduction_combiner(node->op), node->type, a, b);
+/* Every work-item of a team computes the run's first element for itself, which is cheaper than sharing it. */
+static void find_pivots(Reduction *r, Around column) {
+    Emitter *e = r->e;
+    column.at = index_combine(&e->algebra, column.at, r->run, index_constant(0));
+    for (Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++)
+        if (total->power)
+            emit_line(e, "%s = %s;", total->pivot.text,
+                      emit_value(e, total->node->inputs[0], join_around(e, column, r->length, r->inner), NULL).text);
 }
 
 static void write_rows(Reduction *r, Around column) {
@@ -40,71 +45,122 @@ static void write_rows(Reduction *r, Around column) {
               " : %" PRId64 ";",
               type, type, index_text(e, column.at), run, run, rows, run, rows);
     if (e->program->rung == RUNG_TUNED)
-        emit_line(e, "#pragma unroll %d", r->nodes.count > 4 || e->program->group_size == 1 ? 1 : 4);
+        emit_line(e, "#pragma unroll %d", r->totals.count > 4 || e->program->group_size == 1 ? 1 : 4);
     emit_open(e, "for (%s row = start + turn; row < stop; row += %d)", type, r->team);
     column.at = index_variable(&e->algebra, "row", rows, 0);
     column.at = r->row_lanes > 1 ? lanes_of(e, column.at) : column.at;
     Index position = join_around(e, column, r->length, r->inner);
-    for (int i = 0; i < r->nodes.count; i++) {
-        Operand value = emit_value(e, r->nodes.at[i]->inputs[0], position, NULL);
-        emit_line(e, "%s = %s;", r->totals[i].text, combined(e, r->nodes.at[i], r->totals[i], value).text);
-    }
+    for (int i = 0; i < r->totals.count; i++)
+        total_accumulate(e, &r->totals.at[i], position, NULL);
     emit_members(e, true, position);
     emit_close(e);
 }
 
-static Operand across_lanes(Emitter *e, const Node *node, Operand total) {
-    while (total.lanes > 1) {
-        int half = total.lanes / 2;
-        total = combined(e, node, (Operand){FORMAT(e, "%s.lo", total.text), half},
-                         (Operand){FORMAT(e, "%s.hi", total.text), half});
+static void across_lanes(Emitter *e, Total *total) {
+    Operand sum = total->value;
+    while (sum.lanes > 1) {
+        int half = sum.lanes / 2;
+        sum = total_combine(e, total, (Operand){FORMAT(e, "%s.lo", sum.text), half},
+                            (Operand){FORMAT(e, "%s.hi", sum.text), half});
     }
-    return total;
+    total->value = (Operand){fresh_name(e, "total"), 1};
+    emit_line(e, "%s %s = %s;", value_type(e, total->node->type, 1), total->value.text, sum.text);
 }
 
-/* All the reductions go through each round together, to share its barrier. */
-static void across_team(Reduction *r, int first, int count) {
+/* The distance in work-items between a team's neighbours. */
+static int member_step(const Reduction *r) {
+    return r->inner == 1 ? 1 : r->teams;
+}
+
+/* Halves the team until `left` remain. All the totals go through each round together, to share its barrier. */
+static void through_local_memory(Reduction *r, const Total *totals, int count, int left) {
     Emitter *e = r->e;
-    int group_size = e->program->group_size, step = r->inner == 1 ? 1 : r->teams;
     const char **shared = ARENA_NEW(e->arena, const char *, count);
     int64_t bytes = 0;
     for (int i = 0; i < count; i++) {
-        tn_dtype type = r->nodes.at[first + i]->type;
+        tn_dtype type = totals[i].node->type;
         shared[i] =
             FORMAT(e, "((local %s *)(scratch + %" PRId64 "))", value_type(e, type, r->column_lanes), bytes / 64);
-        emit_line(e, "%s[item] = %s;", shared[i], r->totals[first + i].text);
-        bytes += round_up((int64_t)group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
+        emit_line(e, "%s[item] = %s;", shared[i], totals[i].value.text);
+        bytes += round_up((int64_t)e->program->group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
     }
     e->program->scratch_bytes = max64(e->program->scratch_bytes, bytes);
-    emit_open(e, "for (int distance = %d; distance > 0; distance /= 2)", r->team / 2);
+    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", r->team / 2, left);
     emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
     emit_open(e, "if (turn < distance)");
     for (int i = 0; i < count; i++) {
-        const char *type = value_type(e, r->nodes.at[first + i]->type, r->column_lanes);
-        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], step)), r->column_lanes};
-        Operand sum = combined(e, r->nodes.at[first + i], r->totals[first + i], other);
-        emit_line(e, "%s[item] = %s = %s;", shared[i], r->totals[first + i].text, sum.text);
+        const char *type = value_type(e, totals[i].node->type, r->column_lanes);
+        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], member_step(r))), r->column_lanes};
+        emit_line(e, "%s[item] = %s = %s;", shared[i], totals[i].value.text,
+                  total_combine(e, &totals[i], totals[i].value, other).text);
     }
     emit_close(e);
     emit_close(e);
-    if (first + count < r->nodes.count)
-        emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
+}
+
+/* The same rounds for the members that share a sub-group, with no barrier. */
+static void by_shuffles(Reduction *r, int members) {
+    Emitter *e = r->e;
+    e->program->shuffles = e->program->uses_dialect = true;
+    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", members / 2 * member_step(r), member_step(r));
+    for (const Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++) {
+        const char *type = value_type(e, total->node->type, r->column_lanes);
+        Text words = {.arena = e->arena};
+        for (int lane = 0; lane < r->column_lanes; lane++)
+            text_printf(&words, "%sas_%s(shuffle_xor(as_uint(%s%s), distance))", lane ? ", " : "",
+                        value_type(e, total->node->type, 1), total->value.text,
+                        r->column_lanes > 1 ? FORMAT(e, ".s%x", (unsigned)lane) : "");
+        Operand other = {bind(e, type, FORMAT(e, "(%s)(%s)", type, text_string(&words))), r->column_lanes};
+        emit_line(e, "%s = %s;", total->value.text, total_combine(e, total, total->value, other).text);
+    }
+    emit_close(e);
 }
 
 static void gather_totals(Reduction *r) {
-    Emitter *e = r->e;
-    for (int i = 0; i < r->nodes.count && r->row_lanes > 1; i++) {
-        const char *name = fresh_name(e, "total");
-        Operand total = across_lanes(e, r->nodes.at[i], r->totals[i]);
-        emit_line(e, "%s %s = %s;", value_type(e, r->nodes.at[i]->type, 1), name, total.text);
-        r->totals[i] = (Operand){name, 1};
+    const Program *program = r->e->program;
+    const Target *target = &program->plan->target;
+    bool shuffles = target->shuffles && program->rung == RUNG_TUNED && program->group_size >= target->card->lanes;
+    for (int i = 0; i < r->totals.count; i++) {
+        shuffles &= tn_dtype_size(r->totals.at[i].node->type) <= 4;
+        if (r->row_lanes > 1)
+            across_lanes(r->e, &r->totals.at[i]);
     }
     int together = (int)max64(8 / r->column_lanes, 1);
-    for (int first = 0; first < r->nodes.count && r->team > 1; first += together)
-        across_team(r, first, (int)min64(together, r->nodes.count - first));
+    int left = shuffles ? (int)clamp64(target->card->lanes / member_step(r), 1, r->team) : 1;
+    for (int first = 0; first < r->totals.count && r->team > left; first += together) {
+        if (first)
+            emit_line(r->e, "barrier(CLK_LOCAL_MEM_FENCE);");
+        through_local_memory(r, r->totals.at + first, (int)min64(together, r->totals.count - first), left);
+    }
+    if (left > 1)
+        by_shuffles(r, left);
 }
 
-int64_t write_reduce(Emitter *e) {
+static void declare_totals(Reduction *r) {
+    Emitter *e = r->e;
+    r->totals = task_totals(e->arena, e->task);
+    for (Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++) {
+        tn_dtype type = total->node->type;
+        total->value = (Operand){fresh_name(e, "total"), e->lanes};
+        emit_line(e, "%s %s = %s;", value_type(e, type, e->lanes), total->value.text,
+                  literal(e, type, reduction_identity(total->node->op, type)));
+        if (!total->power)
+            continue;
+        total->pivot = (Operand){fresh_name(e, "pivot"), r->column_lanes};
+        emit_line(e, "%s %s = 0;", value_type(e, type, r->column_lanes), total->pivot.text);
+    }
+}
+
+/* A work-item finds the position of the largest or smallest element of one whole run. */
+static int64_t write_search(Emitter *e) {
+    Index i;
+    int64_t groups = open_each(e, e->task->anchor->size, 16, &i);
+    emit_members(e, false, i);
+    emit_close(e);
+    return groups;
+}
+
+static int64_t write_reduce(Emitter *e) {
     const Node *anchor = e->task->anchor;
     if (op_finds_position(anchor->op))
         return e->lanes == 1 ? write_search(e) : 0;
@@ -122,26 +178,44 @@ int64_t write_reduce(Emitter *e) {
     emit_line(e, "int turn = item %c %d;", r.inner == 1 ? '%' : '/', r.inner == 1 ? r.team : r.teams);
     emit_line(e, "%s column = (%s)group * %d + item %c %d;", type, type, r.teams, r.inner == 1 ? '/' : '%',
               r.inner == 1 ? r.team : r.teams);
-    r.totals = ARENA_NEW(e->arena, Operand, e->task->members.count);
-    for (int i = 0; i < e->task->members.count; i++) {
-        const Node *node = e->task->members.at[i].node;
-        if (e->task->members.at[i].stage != STAGE_REDUCTION)
-            continue;
-        r.totals[r.nodes.count] = (Operand){fresh_name(e, "total"), e->lanes};
-        emit_line(e, "%s %s = %s;", value_type(e, node->type, e->lanes), r.totals[r.nodes.count].text,
-                  literal(e, node->type, reduction_identity(node->op, node->type)));
-        LIST_PUSH(e->arena, r.nodes, node);
-    }
+    declare_totals(&r);
     Index result = index_variable(&e->algebra, "column", r.columns, 0);
     result = r.column_lanes > 1 ? lanes_of(e, result) : result;
     emit_open(e, "if (column < %" PRId64 ")", r.columns);
-    write_rows(&r, split_around(e, result, r.runs, r.inner));
+    Around column = split_around(e, result, r.runs, r.inner);
+    find_pivots(&r, column);
+    write_rows(&r, column);
     emit_close(e);
     gather_totals(&r);
     emit_open(e, "if (column < %" PRId64 " && turn == 0)", r.columns);
-    for (int i = 0; i < r.nodes.count; i++)
-        provide_value(e, r.nodes.at[i], result, r.totals[i]);
+    provide_totals(e, r.totals, result, column.at);
     emit_members(e, false, result);
     emit_close(e);
     return ceil_div(r.columns, r.teams);
 }
+
+static bool is_long_reduction(const Node *node) {
+    return op_is_reduction(node->op) && !is_short_reduction(node);
+}
+
+static bool takes_like_reduction(const Plan *plan, const Task *task, const Node *node) {
+    const Node *anchor = task->anchor;
+    (void)plan;
+    return !op_finds_position(node->op) && !op_finds_position(anchor->op) &&
+           dims_equal(node->inputs[0]->shape, anchor->inputs[0]->shape) && node->attr.chunk == anchor->attr.chunk;
+}
+
+static void describe_reduction(Text *text, const Plan *plan, const Task *task) {
+    const int64_t *rows = task->anchor->inputs[0]->shape.at;
+    (void)plan;
+    text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64, rows[0], rows[1], rows[2]);
+}
+
+const TaskKind task_reduce = {.name = "reduce",
+                              .is_anchor = is_long_reduction,
+                              .streams = true,
+                              .has_epilogue = true,
+                              .has_barriers = true,
+                              .takes_reduction = takes_like_reduction,
+                              .describe = describe_reduction,
+                              .write_body = write_reduce};

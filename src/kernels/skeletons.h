@@ -1,25 +1,25 @@
-/* The loops around a task's values. Each writes to the emitter, and gives the number of work-groups that it needs; the
- * code finds its place in the variables `group` and `item`. */
+/* What the kinds of task share as they write the loops around a task's values. */
 #ifndef TENON_KERNELS_SKELETONS_H
 #define TENON_KERNELS_SKELETONS_H
 
 #include "kernels/emitter.h"
 
-/* These give 0 if the emitter's lanes don't suit the task. */
-int64_t write_map(Emitter *e);
-int64_t write_reduce(Emitter *e);
-int64_t write_search(Emitter *e);
-int64_t write_scatter(Emitter *e);
+/* Opens a block that runs for each `i` below `count`; a CPU's work-item takes `span` of them. Gives the work-groups. */
+int64_t open_each(Emitter *e, int64_t count, int64_t span, Index *i);
+/* Any task, one element at a time. */
 int64_t write_plain(Emitter *e);
-
-/* Writes a whole program but its first lines, and sets the group size. Gives 0 if it can't. */
-int64_t write_gemm(Program *program, const Task *task, Text *source);
-
 /* The widest vector that a task's memory calls for. */
 int widest_lanes(const Program *program, const Task *task);
 
-/* The .cl files of this folder. */
-extern const char skeleton_pairs[], skeleton_own_math[], skeleton_gemm[], skeleton_gemm_vectors[], skeleton_gemm_fma[],
-    skeleton_gemm_units[], skeleton_units_tiles[], skeleton_units_ptx[], skeleton_units_emulated[];
+/* preamble.c: what a program's kernel comes after. */
+void write_preamble(const Program *program, const char *description, Text *source);
+/* An instruction's shape, layouts and spelling. */
+void write_instruction(Program *program, const Instruction *instruction, Text *source);
+
+typedef struct Definition {
+    const char *name;
+    int64_t value;
+} Definition;
+void write_definitions(Text *source, const Definition *definitions, int count);
 
 #endif

@@ -10,7 +10,7 @@ enum { UNROLLED_REDUCTION = 9 };
 
 static uint64_t value_key(const Node *node, Index position, const char *mask) {
     uint64_t key = hash_mix(index_hash(position), (uint64_t)node->id);
-    return mask && index_uses(position) & USES_GUARD ? hash_string(key, mask) : key;
+    return mask ? hash_string(key, mask) : key;
 }
 
 void provide_value(Emitter *e, const Node *node, Index position, Operand value) {
@@ -81,22 +81,18 @@ static Operand declare(Emitter *e, const char *prefix, tn_dtype type, int lanes,
 }
 
 static Operand emit_concat(Emitter *e, const Node *node, Index position, const char *mask) {
-    int axis = node->attr.axis;
-    int64_t stride = dims_stride(&node->shape, axis), start = 0;
-    Around parts = split_around(e, position, node->shape.at[axis], stride);
     ViewSource *sources = ARENA_NEW(e->arena, ViewSource, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
-        int64_t length = node->inputs[i]->shape.at[axis];
-        Around part = parts;
-        part.at = within(e, &sources[i], index_combine(&e->algebra, parts.at, 1, index_constant(-start)), length);
-        sources[i].position = join_around(e, part, length, stride);
+        sources[i] = part_source(e, node, i, position);
         if (sources[i].splits_lanes)
             return lane_by_lane(e, node, position, mask);
         if (!sources[i].condition)
             return emit_value(e, node->inputs[i], sources[i].position, mask);
-        start += length;
     }
-    Operand result = declare(e, "joined", node->type, lanes_at(e, position), (Scalar){0});
+    Operand result;
+    if (emit_joined_load(e, node, position, mask, &result))
+        return result;
+    result = declare(e, "joined", node->type, lanes_at(e, position), (Scalar){0});
     for (int i = 0; i < node->input_count; i++) {
         emit_open(e, "if (%s)", sources[i].condition);
         Operand part = emit_value(e, node->inputs[i], sources[i].position, mask);
@@ -155,12 +151,32 @@ static Tally add_to_tally(Emitter *e, const Node *node, Tally tally, Operand val
     return tally;
 }
 
+static Operand emit_moment(Emitter *e, const Node *node, Around parts, int lanes, const char *mask) {
+    const Node *x = node->inputs[0];
+    int64_t length = x->shape.at[1], stride = x->shape.at[2];
+    Index run = parts.at, offset;
+    TotalList totals = {0};
+    add_totals(e->arena, &totals, node);
+    parts.at = index_combine(&e->algebra, run, reduction_run(node), index_constant(0));
+    for (int i = 0; i < totals.count; i++) {
+        totals.at[i].pivot = emit_value(e, x, join_around(e, parts, length, stride), mask);
+        totals.at[i].value = declare(e, "total", node->type, lanes, (Scalar){0});
+    }
+    parts.at = open_run(e, run, reduction_run(node), length, &offset);
+    for (int i = 0; i < totals.count; i++)
+        total_accumulate(e, &totals.at[i], join_around(e, parts, length, stride), mask);
+    emit_close(e);
+    return total_result(e, totals, node, run);
+}
+
 static Operand emit_reduction(Emitter *e, const Node *node, Index position, const char *mask) {
     const Node *x = node->inputs[0];
     int64_t length = x->shape.at[1], stride = x->shape.at[2];
     Around parts = split_around(e, position, node->shape.at[1], stride);
     if (index_uses(parts.at) & USES_LANE)
         return lane_by_lane(e, node, position, mask);
+    if (op_is_moment(node->op))
+        return emit_moment(e, node, parts, lanes_at(e, position), mask);
     Tally tally = {.position = constant(e, node->type, (Scalar){0})};
     Index offset;
     if (length <= UNROLLED_REDUCTION && !node->attr.chunk) {
@@ -229,6 +245,7 @@ static Operand compute_value(Emitter *e, const Node *node, Index position, const
     case OP_CONCAT: return emit_concat(e, node, position, mask);
     case OP_GATHER: return emit_gather(e, node, position, mask);
     case OP_SCATTER: return emit_scattered_sum(e, node, position);
+    case OP_TRANSFORM: return emit_transformed(e, node, position);
     case OP_GEMM: return emit_product(e, node, position);
     default: return emit_reduction(e, node, position, mask);
     }
@@ -236,6 +253,8 @@ static Operand compute_value(Emitter *e, const Node *node, Index position, const
 
 Operand emit_value(Emitter *e, const Node *node, Index position, const char *mask) {
     Operand value;
+    /* A position without a guard is in range wherever the mask is false, so its value serves every mask. */
+    mask = index_uses(position) & USES_GUARD ? mask : NULL;
     uint64_t key = value_key(node, position, mask);
     if (!recall(e, key, &value)) {
         value = compute_value(e, node, position, mask);

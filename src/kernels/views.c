@@ -107,3 +107,15 @@ ViewSource view_source(Emitter *e, const Node *view, Index position) {
     source.position = join_around(e, parts, length, stride);
     return source;
 }
+
+ViewSource part_source(Emitter *e, const Node *concat, int part, Index position) {
+    int axis = concat->attr.axis;
+    int64_t stride = dims_stride(&concat->shape, axis), length = concat->inputs[part]->shape.at[axis], start = 0;
+    for (int i = 0; i < part; i++)
+        start += concat->inputs[i]->shape.at[axis];
+    Around parts = split_around(e, position, concat->shape.at[axis], stride);
+    ViewSource source = {0};
+    parts.at = within(e, &source, index_combine(&e->algebra, parts.at, 1, index_constant(-start)), length);
+    source.position = join_around(e, parts, length, stride);
+    return source;
+}

@@ -1,6 +1,7 @@
 #include "nn/norm.h"
 
 #include "base/integer.h"
+#include "graph/build.h"
 #include "nn/check.h"
 #include "nn/params.h"
 #include "tenon/nn.h"
@@ -35,22 +36,31 @@ tn_array *tn_batch_norm(tn_array *x, tn_array *mean, tn_array *variance, tn_arra
     return shift ? tn_scale_bias(x, scale, shift, 1) : NULL;
 }
 
-Statistics batch_statistics(tn_array *x, tn_array *origin, tn_array *mask) {
-    int rank = tn_rank(x);
-    tn_dims axes = nn_axes(1, rank);
-    axes.at[0] = 0;
-    origin = tn_stop_gradient(origin);
-    tn_array *offsets = tn_sub(x, nn_align(origin, 1, rank));
-    int64_t per_channel = tn_size(x) / max64(tn_dim(x, 1), 1), per_example = per_channel / max64(tn_dim(x, 0), 1);
-    tn_array *count = tn_scalar_like(offsets, (double)per_channel);
-    if (mask) {
-        offsets = tn_where(nn_align(mask, 0, rank), offsets, tn_scalar_like(offsets, 0));
-        count = tn_mul_scalar(tn_sum(tn_cast(mask, tn_type(offsets)), TN_NO_DIMS, false), (double)per_example);
-    }
+/* A padded batch is rare, and takes two passes. */
+static Statistics masked_statistics(tn_array *x, tn_dims axes, tn_array *mask, double per_example) {
+    tn_array *counts = nn_align(mask, 0, tn_rank(x)), *zero = tn_scalar_like(x, 0);
+    tn_array *count = tn_mul_scalar(tn_sum(tn_cast(mask, tn_type(x)), TN_NO_DIMS, false), per_example);
     tn_array *share = tn_div(tn_scalar_like(count, 1), tn_clamp(count, 1, INFINITY));
-    tn_array *mean = tn_mul(tn_sum(offsets, axes, false), share);
+    tn_array *origin = tn_stop_gradient(tn_mul(tn_sum(tn_where(counts, x, zero), axes, false), share));
+    tn_array *offsets = tn_where(counts, tn_sub(x, nn_align(origin, 1, tn_rank(x))), zero);
+    tn_array *shift = tn_mul(tn_sum(offsets, axes, false), share);
     tn_array *mean_square = tn_mul(tn_sum(tn_square(offsets), axes, false), share);
-    return (Statistics){tn_add(mean, origin), tn_relu(tn_sub(mean_square, tn_square(mean))), count};
+    return (Statistics){tn_add(origin, shift), tn_relu(tn_sub(mean_square, tn_square(shift))), count};
+}
+
+Statistics batch_statistics(tn_array *x, tn_array *mask) {
+    x = tn_type(x) == TN_F64 ? x : tn_cast(x, TN_F32);
+    if (!x)
+        return (Statistics){0};
+    tn_dims axes = nn_axes(1, tn_rank(x)), channels = TN_DIMS(tn_dim(x, 1));
+    axes.at[0] = 0;
+    int64_t count = tn_size(x) / max64(tn_dim(x, 1), 1), per_example = count / max64(tn_dim(x, 0), 1);
+    if (mask)
+        return masked_statistics(x, axes, mask, (double)per_example);
+    uint32_t others = ~(1u << 1) & ((1u << tn_rank(x)) - 1);
+    return (Statistics){node_reshape(node_reduce(OP_MEAN, x, others, x->type), channels),
+                        node_reshape(node_reduce(OP_VARIANCE, x, others, x->type), channels),
+                        tn_scalar_like(x, (double)count)};
 }
 
 static tn_status move_towards(tn_params *params, tn_array *running, tn_array *value, tn_array *share) {
@@ -68,14 +78,15 @@ tn_array *tn_running_batch_norm(tn_params *params, tn_array *x, tn_array *mean, 
         return tn_batch_norm(x, mean, variance, weight, bias, epsilon);
     if (!statistics_fit(x, mean, variance))
         return NULL;
-    Statistics batch = batch_statistics(x, mean, params_mask(params, tn_dim(x, 0)));
+    Statistics batch = batch_statistics(x, params_mask(params, tn_dim(x, 0)));
     tn_array *unbias = tn_div(batch.count, tn_clamp(tn_add_scalar(batch.count, -1), 1, INFINITY));
     /* A batch that is all padding moves nothing. */
     tn_array *share = tn_mul_scalar(tn_clamp(batch.count, 0, 1), momentum);
     if (move_towards(params, mean, batch.mean, share) != TN_OK ||
         move_towards(params, variance, tn_mul(batch.variance, unbias), share) != TN_OK)
         return NULL;
-    return tn_batch_norm(x, batch.mean, batch.variance, weight, bias, epsilon);
+    tn_dtype type = tn_type(tn_sub(x, tn_scalar_like(mean, 0)));
+    return tn_cast(tn_batch_norm(x, batch.mean, batch.variance, weight, bias, epsilon), type);
 }
 
 static tn_array *centred(tn_array *x, tn_dims axes) {

@@ -9,8 +9,7 @@ typedef struct Statistics {
     tn_array *count;           /* of the numbers behind each */
 } Statistics;
 
-/* One pass over x, [batch, channels, ...]. Measuring from `origin`, [channels], which should be near the mean, keeps
- * the subtraction of squares accurate. `mask` is NULL, or from params_mask. */
-Statistics batch_statistics(tn_array *x, tn_array *origin, tn_array *mask);
+/* Of x, [batch, channels, ...], in f32 or f64. `mask` is NULL, or from params_mask. */
+Statistics batch_statistics(tn_array *x, tn_array *mask);
 
 #endif

@@ -73,6 +73,12 @@ static void read_limits(Query query, OclInfo *info) {
     if (strstr(info->platform, "NVIDIA") && has_extension(query, "cl_nv_device_attribute_query"))
         info->nvidia_capability =
             (int)(10 * number(query, DEVICE_NVIDIA_MAJOR, 4, 0) + number(query, DEVICE_NVIDIA_MINOR, 4, 0));
+    size_t sub_groups[8] = {0};
+    if (has_extension(query, "cl_intel_required_subgroup_size"))
+        query.cl->GetDeviceInfo(query.device, DEVICE_INTEL_SUB_GROUP_SIZES, sizeof sub_groups, sub_groups, NULL);
+    for (int i = 0; i < COUNT_OF(sub_groups) && sub_groups[i]; i++)
+        info->intel_sub_group = (int)min64((int64_t)sub_groups[i], i ? info->intel_sub_group : 64);
+    info->has_intel_matrix = has_extension(query, "cl_intel_subgroup_matrix_multiply_accumulate");
 }
 
 /* Classes first: GPUs with their own memory, other GPUs, CPUs, software GPUs. Then a rough peak rate. */

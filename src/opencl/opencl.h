@@ -16,9 +16,10 @@ typedef struct OclInfo {
     int compute_units;
     int vector_width;       /* native floats in a vector */
     int nvidia_capability;  /* such as 90; 0 on other drivers */
+    int intel_sub_group;    /* the least size; 0 on other drivers */
     int64_t max_group_size; /* work-items in a one-dimensional group */
     int64_t local_bytes, memory_bytes, max_buffer_bytes, max_argument_bytes;
-    bool has_f64, shares_host_memory;
+    bool has_f64, has_intel_matrix, shares_host_memory;
     uint64_t identity; /* a hash of device, driver and Tenon version */
 } OclInfo;
 
@@ -79,11 +80,18 @@ typedef struct OclBuild {
 
 /* Builds programs from the binary cache, or else in parallel child processes with a time limit. Each fails alone.
  *
+ * A source that starts with OCL_OPTIONS_MARK has the compiler's options in that comment.
  * A source that starts with OCL_HOPPER_MARK holds instructions that NVIDIA's OpenCL compiler refuses for its own
  * target, each hidden behind OCL_HIDDEN_PTX: its PTX is revealed and retargeted before it is loaded. */
 void ocl_build(OclDevice *device, OclBuild *builds, int count);
+#define OCL_OPTIONS_MARK "/* options: "
 #define OCL_HOPPER_MARK "/* sm_90a */"
 #define OCL_HIDDEN_PTX "//sm_90a "
+/* Those options, or "". */
+typedef struct OclOptions {
+    char text[128];
+} OclOptions;
+OclOptions ocl_options(const char *source);
 void ocl_program_release(OclDevice *device, OclProgram *program);
 
 /* Each kernel object has arguments of its own. */

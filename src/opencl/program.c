@@ -21,9 +21,12 @@ static tn_status build_failure(int32_t code, const char *log, Error *error) {
     line = line ? line : log + strspn(log, " \r\n");
     while (line > log && line[-1] != '\n')
         line--;
+    /* The path of the driver's temporary file would crowd out the reason. */
+    const char *place = strstr(line, ".cl:");
+    line = place && place < line + strcspn(line, "\r\n") ? place + strlen(".cl:") : line;
     if (!*line || code != -11)
         return cl_check(code, "clBuildProgram", error);
-    return error_set(error, TN_ERROR_DEVICE, "the driver's compiler refused it: %.*s",
+    return error_set(error, TN_ERROR_DEVICE, "the compiler says: %.*s",
                      (int)min64((int64_t)strcspn(line, "\r\n"), 240), line);
 }
 
@@ -55,10 +58,23 @@ static OclProgram *build_source(Session *session, const char *source, const char
     return finish_program(session, program, options, arena, log, error);
 }
 
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+OclOptions ocl_options(const char *source) {
+    OclOptions options = {""};
+    const char *text = starts_with(source, OCL_OPTIONS_MARK) ? source + strlen(OCL_OPTIONS_MARK) : NULL;
+    const char *end = text ? strstr(text, " */") : NULL;
+    if (end)
+        snprintf(options.text, sizeof options.text, "%.*s", (int)(end - text), text);
+    return options;
+}
+
 OclProgram *program_from_source(Session *session, const char *source, const char *options, Arena *arena,
                                 const char **log, Error *error) {
     if (strcmp(session->record.info.platform, "Oclgrind") != 0)
-        return build_source(session, source, options, arena, log, error);
+        return build_source(session, source, *options ? options : ocl_options(source).text, arena, log, error);
     /* Oclgrind refuses some of the intrinsics that its own inliner and optimiser bring in. */
     Error refusal = {0};
     OclProgram *program = build_source(session, source, "-Dalways_inline=noinline", arena, log, &refusal);
@@ -95,10 +111,6 @@ Bytes program_binary(Session *session, OclProgram *program, Arena *arena) {
     if (!binary.size || cl->GetProgramInfo(program, PROGRAM_BINARIES, count * sizeof *binaries, binaries, NULL) != 0)
         return (Bytes){0};
     return binary;
-}
-
-static bool starts_with(const char *text, const char *start) {
-    return strncmp(text, start, strlen(start)) == 0;
 }
 
 Bytes reveal_hopper_ptx(Bytes ptx, Arena *arena) {

@@ -14,15 +14,20 @@ typedef struct Contraction {
     Role role;
     Placed *by_role[3]; /* NULL for the result */
     tn_dtype type, operand_type;
-    GemmForm form;
+    const Instruction *instruction; /* the best that the target has for its operands */
     int spatial;
     int64_t batch, groups, in_planes, out_planes, taps;
     int64_t in_lengths[MAX_SPATIAL];
     Sweep forward[MAX_SPATIAL];
-    /* The input's gradient is a correlation too, of stride 1, whose every output is `phases` neighbouring inputs. */
-    Sweep backward[MAX_SPATIAL];
-    int64_t phases[MAX_SPATIAL];
 } Contraction;
+
+/* The input's gradient is a correlation too, of stride 1. Its inputs fall into phases by their position within a stride,
+ * and `count` neighbouring phases that meet the same outputs make one sweep. Phase r's last tap is `first_tap` + r, and
+ * each one before it lies `tap_step` further on. */
+typedef struct Phases {
+    Sweep sweeps[MAX_SPATIAL];
+    int64_t counts[MAX_SPATIAL], first_taps[MAX_SPATIAL], tap_steps[MAX_SPATIAL];
+} Phases;
 
 /* The orders [batch, S..., G, C] of activations and [G, Co, K..., Ci] of weights. */
 tn_dims channels_last(int spatial);
@@ -32,18 +37,22 @@ tn_dims taps_then_planes(int spatial);
 Node *pad_for_sweeps(Node *x, const Sweep *sweeps, int spatial);
 /* Those windows, as [G, batch * O..., K..., C] with the middle axes merged: [G, rows, taps, C]. */
 Node *windows_of(Node *padded, const Sweep *sweeps, int spatial);
-/* Weights [G, Co, K..., Ci] for the backward sweeps: [G, phases, Ci, taps, Co]. */
-Node *backward_weights(const Contraction *c, Node *weights);
-/* The backward sweeps' result [G, batch * O..., phases, C] as [batch, S..., G, C]. */
-Node *interleave_phases(const Contraction *c, Node *result);
+/* Weights [G, Co, K..., Ci] for some phases' sweeps: [G, phases, Ci, taps, Co]. */
+Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights);
+/* The input's gradient as [batch, S..., G, C], from that of each group of phases as [G, batch * O..., phases, C]. */
+Placed lower_by_phases(const Contraction *c, Node *(*gradient)(const Contraction *c, const Phases *phases));
 
 /* Makes sure that a node lies in memory, in the operands' type. */
 Node *as_operand(const Contraction *c, Node *node, Width width);
 /* Records the copies under a view of weights. */
 void note_pack(const Contraction *c, Node *weights);
+/* The problem of multiplying A[G, M, K] by B[G, N, K]. */
+GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t columns, bool b_along_k);
 /* A[G, M, K] times B[G, N, K], as [G, M, N]. */
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k);
 
 Placed lower_depthwise(const Contraction *c);
+/* Gives no node where Winograd's algorithm doesn't apply, or would be slower. */
+Placed lower_winograd(const Contraction *c);
 
 #endif

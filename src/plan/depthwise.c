@@ -50,18 +50,17 @@ static Placed weight_gradient(const Contraction *c) {
     return (Placed){.node = node_reshape(w, shape), .order = order};
 }
 
+static Node *input_gradient(const Contraction *c, const Phases *phases) {
+    Node *w = backward_weights(c, phases, placed_in_order(c->by_role[ROLE_W], taps_then_planes(c->spatial)));
+    w = node_reshape(w, TN_DIMS(c->groups, w->shape.at[1], w->shape.at[3]));
+    return node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, phases->sweeps), w), 2, 0);
+}
+
 Placed lower_depthwise(const Contraction *c) {
-    if (c->role == ROLE_W)
-        return weight_gradient(c);
+    if (c->role != ROLE_Y)
+        return c->role == ROLE_W ? weight_gradient(c) : lower_by_phases(c, input_gradient);
     Placed result = {.order = channels_last(c->spatial)};
     Node *w = placed_in_order(c->by_role[ROLE_W], taps_then_planes(c->spatial));
-    if (c->role == ROLE_X) {
-        w = backward_weights(c, w);
-        w = node_reshape(w, TN_DIMS(c->groups, w->shape.at[1], w->shape.at[3]));
-        result.node =
-            interleave_phases(c, node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, c->backward), w), 2, 0));
-        return result;
-    }
     tn_dims shape = TN_DIMS(c->batch, c->groups, 1);
     for (int axis = 0; axis < c->spatial; axis++)
         shape = dims_insert(shape, 1 + axis, c->forward[axis].outputs);

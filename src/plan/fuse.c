@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "plan/passes.h"
 
-enum { MOST_MEMBERS = 32, MOST_COLUMN_SUMS = 3, SIBLING_REACH = 8, RECOMPUTED_OPERATIONS = 6 };
+enum { MOST_MEMBERS = 32, SIBLING_REACH = 8, RECOMPUTED_OPERATIONS = 6 };
 
 typedef struct Walk {
     Plan *plan;
@@ -103,26 +103,8 @@ static Stage stage_of(const Task *task, const Node *node) {
     return task->members.at[i].stage;
 }
 
-static TaskKind kind_of(const Node *node) {
-    if (op_is_reduction(node->op) && !is_short_reduction(node))
-        return TASK_REDUCE;
-    return node->op == OP_GEMM ? TASK_GEMM : node->op == OP_SCATTER ? TASK_SCATTER : TASK_MAP;
-}
-
 static int64_t domain_of(const Node *node) {
-    return kind_of(node) == TASK_REDUCE ? node->inputs[0]->size : node->size;
-}
-
-static bool takes_reduction(const Plan *plan, const Task *task, const Node *node) {
-    const Node *anchor = task->anchor;
-    const tn_dims *rows = &node->inputs[0]->shape;
-    if (op_finds_position(node->op) || (anchor && op_finds_position(anchor->op)))
-        return false;
-    if (task->kind == TASK_GEMM)
-        return task_reductions(task) < MOST_COLUMN_SUMS && node->op == OP_SUM && node->type == anchor->type &&
-               rows->at[0] == 1 && rows->at[1] == anchor->shape.at[2] && rows->at[2] == anchor->shape.at[3] &&
-               node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
-    return !anchor || (dims_equal(*rows, anchor->inputs[0]->shape) && node->attr.chunk == anchor->attr.chunk);
+    return kind_of(node) == &task_reduce ? node->inputs[0]->size : node->size;
 }
 
 /* The stage in which a task could compute a node, or -1. */
@@ -136,20 +118,20 @@ static int joining_stage(const Plan *plan, const Task *task, const Node *node, I
         *(stage_of(task, inputs.at[i].node) == STAGE_WIDE ? &reads_wide : &reads_reduced) = true;
     }
     int arguments = task->members.count + task->inputs.count + inputs.count;
-    if (task->kind == TASK_SCATTER || task->members.count >= MOST_MEMBERS ||
+    if (!task->kind->has_epilogue || task->members.count >= MOST_MEMBERS ||
         arguments >= plan->target.max_arguments / 2)
         return -1;
     if (reads_reduced)
-        return !reads_wide && task->kind == TASK_REDUCE && kind_of(node) == TASK_MAP ? STAGE_AFTER : -1;
+        return !reads_wide && task->kind == &task_reduce && kind_of(node) == &task_map ? STAGE_AFTER : -1;
     if (domain_of(node) != task->size)
         return -1;
-    if (kind_of(node) == TASK_MAP)
+    if (kind_of(node) == &task_map)
         return STAGE_WIDE;
-    return takes_reduction(plan, task, node) ? STAGE_REDUCTION : -1;
+    return task->kind->takes_reduction && task->kind->takes_reduction(plan, task, node) ? STAGE_REDUCTION : -1;
 }
 
 static void add_member(Plan *plan, Task *task, Node *node, Stage stage, InputList inputs) {
-    if (!task->anchor && kind_of(node) != TASK_MAP) {
+    if (!task->anchor && kind_of(node) != &task_map) {
         task->kind = kind_of(node);
         task->anchor = node;
     }
@@ -181,7 +163,7 @@ static bool is_sibling(const Plan *plan, const Task *task, const Node *node, Inp
         for (int j = 0; j < task->inputs.count && inputs.at[i].node->size >= task->size; j++) {
             const Task *source = value_of(plan, inputs.at[i].node)->task;
             if (inputs.at[i].node == task->inputs.at[j].node ||
-                (task->kind == TASK_REDUCE && source && source == value_of(plan, task->inputs.at[j].node)->task))
+                (task->kind == &task_reduce && source && source == value_of(plan, task->inputs.at[j].node)->task))
                 return true;
         }
     return false;
@@ -205,12 +187,12 @@ static bool join_some_task(Walk *walk, Node *node, InputList inputs) {
 
 static void place_node(Walk *walk, Node *node) {
     Plan *plan = walk->plan;
-    TaskKind kind = kind_of(node);
+    const TaskKind *kind = kind_of(node);
     begin_walk(walk, NULL);
     walk_inputs(walk, node, true);
-    if (!plan->target.fuses || kind > TASK_REDUCE || !join_some_task(walk, node, walk->inputs))
-        add_member(plan, task_create(plan, TASK_MAP, domain_of(node)), node,
-                   kind == TASK_REDUCE ? STAGE_REDUCTION : STAGE_WIDE, walk->inputs);
+    if (!plan->target.fuses || !kind->streams || !join_some_task(walk, node, walk->inputs))
+        add_member(plan, task_create(plan, &task_map, domain_of(node)), node,
+                   kind == &task_reduce ? STAGE_REDUCTION : STAGE_WIDE, walk->inputs);
     if (is_short_reduction(node))
         walk->pooled_by[node->inputs[0]->id] = value_of(plan, node)->task;
 }

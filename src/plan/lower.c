@@ -10,15 +10,16 @@ Node *placed_in_order(const Placed *placed, tn_dims order) {
     return node_permute(placed->node, order);
 }
 
-Node *shared_copy(Node *node) {
+Node *shared_copy(Node *node, bool is_operand) {
     Node *base = under_reshapes(node);
-    return node_reshape(graph_node(node->graph, OP_COPY, base->type, base->shape, &base, 1, NULL), node->shape);
+    Attributes attr = {.is_operand = is_operand};
+    return node_reshape(graph_node(node->graph, OP_COPY, base->type, base->shape, &base, 1, &attr), node->shape);
 }
 
 Node *in_memory(Node *node) {
     const Node *base = under_reshapes(node);
     bool is_formula = base->op == OP_CONST || base->op == OP_IOTA || op_is_view(base->op) || base->op == OP_CONCAT;
-    return is_formula && !is_in_place(base) ? shared_copy(node) : node;
+    return is_formula && !is_in_place(base) ? shared_copy(node, false) : node;
 }
 
 static Placed lower_leaf(Plan *plan, const Node *node) {
@@ -119,7 +120,7 @@ static Placed lower_sequence_slice(const Node *node, Placed x) {
     Node *whole = in_memory(placed_in_order(&x, order));
     x.order = order;
     x.node = graph_node(whole->graph, OP_SLICE, node->type, shape_in_order(node->shape, order), &whole, 1,
-                        &(Attributes){.start = node->attr.start, .step = 1, .serial = 1});
+                        &(Attributes){.start = node->attr.start, .step = 1, .in_place = true});
     return x;
 }
 
@@ -159,7 +160,7 @@ static Placed lower_concat(Plan *plan, const Placed *placed, const Node *node) {
     }
     result.node = graph_node(&plan->graph, OP_CONCAT, node->type, shape_in_order(node->shape, result.order), parts,
                              node->input_count,
-                             &(Attributes){.axis = position_of(result.order, node->attr.axis), .serial = in_place});
+                             &(Attributes){.axis = position_of(result.order, node->attr.axis), .in_place = in_place});
     result.width = in_place ? WIDTH_ANY : result.width;
     return result;
 }

@@ -27,7 +27,8 @@ typedef struct Placed {
 Node *placed_in_order(const Placed *placed, tn_dims order);
 /* The node itself if it lies in memory anyway, else a copy. */
 Node *in_memory(Node *node);
-Node *shared_copy(Node *node);
+/* A copy that its users share; products share one of their own, as they may want it rounded. */
+Node *shared_copy(Node *node, bool is_operand);
 
 /* Reduces [outer, length, inner] to [outer, 1, inner], in two stages if that fills the device better. `origin` is as in
  * Placed, or NULL. */

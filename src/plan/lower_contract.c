@@ -3,12 +3,15 @@
 #include "plan/contraction.h"
 #include "plan/schedule.h"
 
+/* An operand that meets this many rows of the other is worth a pass of its own. */
+enum { OFTEN = 1024 };
+
 Node *as_operand(const Contraction *c, Node *node, Width width) {
     Node *held = in_memory(node);
     if (c->operand_type == node->type)
         return held;
-    if (held == node && (width != WIDTH_NARROW || is_in_place(under_reshapes(node))))
-        held = shared_copy(node);
+    if (held != node || width != WIDTH_NARROW || is_in_place(under_reshapes(node)))
+        held = shared_copy(node, true);
     LIST_PUSH(&c->plan->arena, c->plan->narrow, under_reshapes(held));
     return held;
 }
@@ -18,24 +21,28 @@ void note_pack(const Contraction *c, Node *weights) {
         LIST_PUSH(&c->plan->arena, c->plan->packs, weights);
 }
 
+GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t columns, bool b_along_k) {
+    return (GemmProblem){.groups = a.at[0],
+                         .rows = a.at[1],
+                         .columns = columns,
+                         .depth = a.at[2],
+                         .type = c->operand_type,
+                         .operands = c->instruction->operands,
+                         .a_along_k = a_along_k,
+                         .b_along_k = b_along_k,
+                         .taps = (int32_t)min64(c->taps, INT32_MAX),
+                         .role = c->role};
+}
+
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
     Plan *plan = c->plan;
-    Gemm gemm = {.problem = {.groups = a->shape.at[0],
-                             .rows = a->shape.at[1],
-                             .columns = b->shape.at[1],
-                             .depth = a->shape.at[2],
-                             .type = c->operand_type,
-                             .best_form = c->form,
-                             .a_along_k = a_along_k,
-                             .b_along_k = b_along_k,
-                             .taps = (int32_t)min64(c->taps, INT32_MAX),
-                             .role = c->role}};
+    Gemm gemm = {.problem = problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k)};
     const GemmProblem *p = &gemm.problem;
     gemm.schedule = schedule_choose(&plan->target, p);
     int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
     tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
     Node *product = graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns),
-                               (Node *[]){a, b}, 2, &(Attributes){.chunk = chunk, .serial = plan->gemms.count});
+                               (Node *[]){a, b}, 2, &(Attributes){.chunk = chunk, .gemm = plan->gemms.count});
     LIST_PUSH(&plan->arena, plan->gemms, gemm);
     if (c->role != ROLE_W && (c->spatial || c->operand_type != c->type))
         note_pack(c, b);
@@ -45,25 +52,25 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
     return node_reshape(node_cast(sum, c->type), TN_DIMS(p->groups, p->rows, p->columns));
 }
 
-/* Matrix units take 32-bit operands at full speed only along K, and vectors turn B only in whole squares. Is a copy
- * worth it? */
+/* Some instructions take operands at full speed only along K, and vectors turn B only in whole squares. Is a copy worth
+ * it? */
 static bool wants_relayout(const Contraction *c, const Node *b, bool along_k, int64_t rows) {
-    if (c->form == GEMM_VECTORS)
+    if (c->plan->target.is_cpu)
         return along_k && rows >= 512 && (b->shape.at[2] % 4 || type_is_half(c->operand_type));
-    return c->form == GEMM_WGMMA && c->operand_type == TN_F32 && !along_k && c->role != ROLE_W && rows >= 1024 &&
-           b->shape.at[2] % 4 == 0;
+    return c->instruction->only_along_k && !along_k && c->role != ROLE_W && rows >= OFTEN && b->shape.at[2] % 4 == 0;
 }
 
 static Node *multiply_weights(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
     if (!wants_relayout(c, b, b_along_k, a->shape.at[1]))
         return multiply(c, a, a_along_k, b, b_along_k);
-    b = b_along_k ? node_move_axis(as_operand(c, shared_copy(node_move_axis(b, 1, 2)), WIDTH_NARROW), 1, 2)
-                  : as_operand(c, shared_copy(b), WIDTH_NARROW);
+    b = b_along_k ? node_move_axis(as_operand(c, shared_copy(node_move_axis(b, 1, 2), true), WIDTH_NARROW), 1, 2)
+                  : as_operand(c, shared_copy(b, true), WIDTH_NARROW);
     return multiply(c, a, a_along_k, b, !b_along_k);
 }
 
 /* An operand without spatial axes is used as it lies. `axes` are its G, its M or N, and its K. */
 static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool *along_k) {
+    const int64_t meetings[] = {[ROLE_X] = c->out_planes, [ROLE_W] = c->batch, [ROLE_Y] = c->in_planes};
     Placed held = *c->by_role[role];
     int last = 2;
     while (last > 0 && held.node->shape.at[last] == 1)
@@ -73,8 +80,12 @@ static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool 
         held.order = axes;
         last = 2;
     }
-    held.node = as_operand(c, held.node, held.width);
     *along_k = held.order.at[last] == axes.at[2];
+    /* A stored array can't be prerounded, and rounding it in each tile slows the copy engine. */
+    if (c->instruction->operands == OPERANDS_TF32 && c->instruction->staging == STAGING_ASYNC && meetings[role] >= OFTEN &&
+        under_reshapes(held.node)->op == OP_STORED && (*along_k || !c->instruction->only_along_k))
+        held.node = shared_copy(held.node, true);
+    held.node = as_operand(c, held.node, held.width);
     return placed_in_order(&held, axes);
 }
 
@@ -98,7 +109,7 @@ static Placed lower_matrix_product(const Contraction *c) {
 /* GPUs copy 16 aligned bytes at a time, or for few planes 8 or 4, so planes are padded to that. */
 static int64_t padded_planes(const Contraction *c, int64_t planes) {
     int64_t element = (int64_t)tn_dtype_size(c->operand_type);
-    return c->form == GEMM_VECTORS
+    return c->plan->target.is_cpu
                ? planes
                : round_up(planes, clamp64(power_of_two_above(planes * element), max64(element, 4), 16) / element);
 }
@@ -107,11 +118,11 @@ static int64_t padded_planes(const Contraction *c, int64_t planes) {
 static int64_t pixels_in_copy(const Contraction *c) {
     const Sweep *last = &c->forward[c->spatial - 1];
     int64_t pixels = 16 / (padded_planes(c, c->in_planes) * (int64_t)tn_dtype_size(c->operand_type));
-    bool pairs = c->form >= GEMM_MMA && c->role != ROLE_X && c->groups == 1 && pixels > 1 && last->size > 1;
+    bool pairs = c->instruction->staging == STAGING_ASYNC && c->role != ROLE_X && c->groups == 1 && pixels > 1 && last->size > 1;
     return pairs && last->stride % pixels == 0 && last->dilation == 1 ? pixels : 1;
 }
 
-/* The forward sweeps, with the last one widened to whole copies. Its extra taps have weights of zero. */
+/* The forward sweeps, with the last one widened to whole copies. */
 static void widen_sweeps(const Contraction *c, Sweep *sweeps) {
     for (int axis = 0; axis < c->spatial; axis++)
         sweeps[axis] = c->forward[axis];
@@ -135,7 +146,7 @@ static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps
     x = pad_last_axis(x, padded_planes(c, x->shape.at[x->shape.count - 1]));
     /* The CPU's inner loop has no tests, nor has a copy of several pixels, so there an image's border is real. */
     Node *padded = pad_for_sweeps(x, sweeps, c->spatial);
-    if ((c->form == GEMM_VECTORS && adds_zeros(padded, x)) || (role == ROLE_X && pixels_in_copy(c) > 1))
+    if ((c->plan->target.is_cpu && adds_zeros(padded, x)) || (role == ROLE_X && pixels_in_copy(c) > 1))
         padded = as_operand(c, padded, placed->width);
     else
         padded = pad_for_sweeps(as_operand(c, x, placed->width), sweeps, c->spatial);
@@ -155,6 +166,11 @@ static Placed lower_forward(const Contraction *c) {
     Sweep sweeps[MAX_SPATIAL];
     widen_sweeps(c, sweeps);
     Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, sweeps);
+    /* The extra taps must be zeros in both operands, or a NaN would reach a window that doesn't hold it. */
+    int64_t width = sweeps[c->spatial - 1].size, planes = w->shape.at[c->spatial + 2];
+    Node *lines = node_reshape(a, TN_DIMS(a->size / width / planes, width, planes));
+    lines = node_pad(node_slice(lines, 1, 0, 1, c->forward[c->spatial - 1].size), 1, 0, 1, width, 0);
+    a = node_reshape(lines, a->shape);
     Node *y = multiply_weights(c, a, true, node_reshape(w, TN_DIMS(c->groups, c->out_planes, a->shape.at[2])), true);
     tn_dims shape = TN_DIMS(c->batch);
     for (int axis = 0; axis < c->spatial; axis++)
@@ -164,13 +180,14 @@ static Placed lower_forward(const Contraction *c) {
     return (Placed){.node = node_reshape(node_move_axis(y, 0, 1), shape), .order = channels_last(c->spatial)};
 }
 
-static Placed lower_input_gradient(const Contraction *c) {
-    Node *w = pad_last_axis(backward_weights(c, packed_weights(c)), padded_planes(c, c->out_planes));
-    Node *a = window_operand(c, ROLE_Y, c->backward);
-    int64_t phases = w->shape.at[1], planes = w->shape.at[2];
-    Node *x = multiply_weights(c, a, true, node_reshape(w, TN_DIMS(c->groups, phases * planes, a->shape.at[2])), false);
-    x = pad_last_axis(node_reshape(x, TN_DIMS(c->groups, a->shape.at[1], phases, planes)), c->in_planes);
-    return (Placed){.node = interleave_phases(c, x), .order = channels_last(c->spatial)};
+static Node *input_gradient(const Contraction *whole, const Phases *phases) {
+    Contraction c = *whole;
+    Node *w = pad_last_axis(backward_weights(&c, phases, packed_weights(&c)), padded_planes(&c, c.out_planes));
+    Node *a = window_operand(&c, ROLE_Y, phases->sweeps);
+    int64_t count = w->shape.at[1], planes = w->shape.at[2];
+    c.taps = w->shape.at[3];
+    Node *x = multiply_weights(&c, a, true, node_reshape(w, TN_DIMS(c.groups, count * planes, a->shape.at[2])), false);
+    return pad_last_axis(node_reshape(x, TN_DIMS(c.groups, a->shape.at[1], count, planes)), c.in_planes);
 }
 
 static Placed lower_weight_gradient(const Contraction *c) {
@@ -185,7 +202,7 @@ static Placed lower_weight_gradient(const Contraction *c) {
     Node *x = node_move_axis(window_operand(c, ROLE_X, sweeps), 1, 2);
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
-    bool planes_first = c->form == GEMM_VECTORS ? c->taps == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
+    bool planes_first = c->plan->target.is_cpu ? c->taps == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
                                                 : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
@@ -195,28 +212,13 @@ static Placed lower_weight_gradient(const Contraction *c) {
                     .order = dims_insert(dims_remove(order, 1), out_axis, 1)};
 }
 
-static void describe_axis(Contraction *c, int axis, Sweep forward) {
-    int64_t stride = forward.stride, reach = (forward.size - 1) * forward.dilation - forward.padding;
-    c->forward[axis] = forward;
-    c->taps *= forward.size;
-    c->phases[axis] = forward.size == 1 ? 1 : stride;
-    if (forward.size == 1) {
-        c->backward[axis] = (Sweep){1, 1, 1, 0, forward.outputs};
-    } else if (stride == 1) {
-        c->backward[axis] = (Sweep){forward.size, 1, forward.dilation, reach, c->in_lengths[axis]};
-    } else {
-        int64_t highest = floor_div(reach, stride), lowest = -floor_div(forward.padding + stride - 1, stride);
-        c->backward[axis] = (Sweep){highest - lowest + 1, 1, 1, highest, ceil_div(c->in_lengths[axis], stride)};
-    }
-}
-
 static void choose_arithmetic(Contraction *c) {
     const Plan *plan = c->plan;
     c->operand_type = c->type;
     if (c->type == TN_F32 && (plan->precision == TN_PRECISION_BF16 || plan->precision == TN_PRECISION_FP16))
         c->operand_type = plan->precision == TN_PRECISION_BF16 ? TN_BF16 : TN_F16;
-    bool portable = c->type == TN_F64 || plan->precision == TN_PRECISION_FP32 || plan->precision == TN_PRECISION_FP64;
-    c->form = portable && plan->target.best_form > GEMM_FMA ? GEMM_FMA : plan->target.best_form;
+    c->instruction = target_instruction(&plan->target, operands_of(plan->precision, c->type));
+    c->instruction = c->instruction ? c->instruction : target_instruction(&plan->target, OPERANDS_PLAIN);
 }
 
 static Placed lower_by_kind(const Contraction *c) {
@@ -224,8 +226,9 @@ static Placed lower_by_kind(const Contraction *c) {
         return lower_matrix_product(c);
     if (c->groups > 1 && c->in_planes == 1 && c->out_planes == 1)
         return lower_depthwise(c);
-    return c->role == ROLE_Y   ? lower_forward(c)
-           : c->role == ROLE_X ? lower_input_gradient(c)
+    Placed fast = lower_winograd(c);
+    return fast.node ? fast : c->role == ROLE_Y   ? lower_forward(c)
+           : c->role == ROLE_X ? lower_by_phases(c, input_gradient)
                                : lower_weight_gradient(c);
 }
 
@@ -245,9 +248,9 @@ Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *se
     const Geometry *g = &node->attr.geometry;
     for (int axis = 0; axis < c.spatial; axis++) {
         c.in_lengths[axis] = shapes[ROLE_X]->at[3 + axis];
-        describe_axis(&c, axis,
-                      (Sweep){shapes[ROLE_W]->at[3 + axis], g->stride[axis], g->dilation[axis], g->padding[axis],
-                              shapes[ROLE_Y]->at[3 + axis]});
+        c.forward[axis] = (Sweep){shapes[ROLE_W]->at[3 + axis], g->stride[axis], g->dilation[axis], g->padding[axis],
+                                  shapes[ROLE_Y]->at[3 + axis]};
+        c.taps *= c.forward[axis].size;
     }
     choose_arithmetic(&c);
     Placed result = lower_by_kind(&c);

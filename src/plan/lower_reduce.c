@@ -1,4 +1,5 @@
 #include "base/integer.h"
+#include "graph/scalar.h"
 #include "plan/lower.h"
 
 enum { LONG_SEARCH = 1 << 14 };
@@ -11,7 +12,7 @@ static Node *reduce_runs(Op op, Node *x, int64_t chunk, tn_dtype type) {
 
 /* Column sums of a matrix product can be taken from each tile, before it leaves the registers. */
 static int64_t rows_of_product_tile(const Plan *plan, Op op, const Node *x, const Node *origin) {
-    bool fits = origin && origin->op == OP_GEMM && op == OP_SUM && x->type == origin->type && x->size == origin->size &&
+    bool fits = origin && origin->op == OP_GEMM && reduction_combiner(op) == OP_ADD && x->type == origin->type && x->size == origin->size &&
                 x->shape.at[0] == 1 && x->shape.at[1] == origin->shape.at[2] && x->shape.at[2] == origin->shape.at[3];
     return fits && plan->target.fuses ? gemm_of(plan, origin)->schedule.tile_m : 0;
 }
@@ -41,13 +42,37 @@ static Node *search_in_stages(Op op, Node *x, tn_dtype type) {
                     node_gather(reduce_runs(op, x, run, type), winner, 1));
 }
 
+/* The mean over runs of [outer, runs, inner], of which the last may be short. */
+static Node *mean_over_runs(Node *x, int64_t run, int64_t length) {
+    int64_t runs = x->shape.at[1];
+    Node *shares = node_const(x->graph, x->type, TN_DIMS(1, runs - 1, 1), (Scalar){.real = (double)run / (double)length});
+    shares = node_pad(shares, 1, 0, 1, runs, (double)(length - (runs - 1) * run) / (double)length);
+    Node *terms = node_mul(x, length % run ? node_broadcast(shares, x->shape) : node_like(x, 1 / (double)runs));
+    return node_reduce(OP_SUM, terms, 1u << 1, x->type);
+}
+
+/* Joins the runs' moments in one pass. Their means are measured from the first one, which keeps the squares small. */
+static Node *moment_in_stages(Op op, Node *x, int64_t run) {
+    int64_t length = x->shape.at[1];
+    Node *means = reduce_runs(OP_MEAN, x, run, x->type), *first = node_slice(means, 1, 0, 1, 1);
+    Node *offsets = node_binary(OP_SUB, means, node_broadcast(first, means->shape));
+    Node *shift = mean_over_runs(offsets, run, length);
+    if (op == OP_MEAN)
+        return node_add(first, shift);
+    Node *squares = node_add(reduce_runs(OP_VARIANCE, x, run, x->type), node_mul(offsets, offsets));
+    Node *variance = node_binary(OP_SUB, mean_over_runs(squares, run, length), node_mul(shift, shift));
+    return node_binary(OP_MAXIMUM, variance, node_like(variance, 0));
+}
+
 Node *lower_rows(Plan *plan, Op op, Node *x, tn_dtype type, const Node *origin) {
     if (op_finds_position(op))
         return x->shape.at[1] > LONG_SEARCH ? search_in_stages(op, x, type) : node_reduce(op, x, 1u << 1, type);
-    x = type_is_half(type) && (op == OP_SUM || op == OP_PRODUCT) ? node_cast(x, TN_F32) : x;
+    x = op == OP_MAX || op == OP_MIN ? x : widened(x);
     if (x->shape.at[1] > SHORT_REDUCTION) {
         int64_t run = rows_of_product_tile(plan, op, x, origin);
         run = run ? run : first_stage_run(&plan->target, x);
+        if (run && op_is_moment(op))
+            return node_cast(run < x->shape.at[1] ? moment_in_stages(op, x, run) : reduce_runs(op, x, run, x->type), type);
         x = run ? reduce_runs(op, x, run, x->type) : x;
     }
     return node_cast(node_reduce(op, x, 1u << 1, x->type), type);

@@ -36,7 +36,7 @@ static void add_demand(Demand *demands, const Node *user, int input) {
         own.scrambled = true;
     } else if (user->op == OP_SCATTER) {
         own.repeats = input ? CHEAP : 1;
-    } else if (user->op == OP_GEMM || is_in_place(user)) {
+    } else if (kind_of(user)->reads_memory || is_in_place(user)) {
         demands[under_views(node)->place].pinned = true;
     }
     demand->users = (int)min64((int64_t)demand->users + own.users, 1000);
@@ -108,10 +108,6 @@ static void limit_arguments(Plan *plan, const Node *node) {
     measure(plan, node);
 }
 
-static bool is_anchor(const Node *node) {
-    return node->op == OP_GEMM || node->op == OP_SCATTER || (op_is_reduction(node->op) && !is_short_reduction(node));
-}
-
 /* A link in a long sum of products is added as each product appears, which frees the product. */
 static bool accumulates(Node *node, const Demand *demand) {
     if (node->op != OP_ADD || !demand->summed)
@@ -149,7 +145,7 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
 }
 
 static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
-    if (node->op == OP_STORED || node->op == OP_COPY || is_anchor(node) || is_in_place(node) || demand->pinned)
+    if (node->op == OP_STORED || node->op == OP_COPY || kind_of(node) != &task_map || is_in_place(node) || demand->pinned)
         return true;
     /* Moves cost little to run, but a long chain of them makes a kernel's source deep, or exponentially long. */
     if (is_move(node) && value_of(plan, node)->moves > MOST_MOVES)
@@ -169,8 +165,19 @@ static void choose_stored_types(Plan *plan, NodeList order) {
     }
     for (int place = 0; place < order.count; place++) {
         Node *node = order.at[place];
-        if (node->op == OP_SLICE && is_in_place(node))
-            value_of(plan, node)->stored_type = value_of(plan, under_reshapes(node->inputs[0]))->stored_type;
+        bool cuts_short = node->op == OP_GEMM && gemm_of(plan, node)->schedule.instruction->operands == OPERANDS_TF32;
+        for (int i = 0; i < node->input_count && cuts_short; i++) {
+            const Node *operand = under_views(node->inputs[i]);
+            value_of(plan, operand)->prerounded = operand->op != OP_STORED && !is_in_place(operand);
+        }
+    }
+    for (int place = 0; place < order.count; place++) {
+        Node *node = order.at[place];
+        if (node->op != OP_SLICE || !is_in_place(node))
+            continue;
+        const Value *whole = value_of(plan, under_reshapes(node->inputs[0]));
+        value_of(plan, node)->stored_type = whole->stored_type;
+        value_of(plan, node)->prerounded = whole->prerounded;
     }
 }
 

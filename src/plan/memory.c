@@ -74,7 +74,7 @@ static bool list_readers(Plan *plan, const Task *writer, const Node *target, Tas
 
 static Node *add_copy_task(Plan *plan, Node *source) {
     Node *copy = unique_copy(plan, source);
-    Task *task = task_create(plan, TASK_MAP, copy->size);
+    Task *task = task_create(plan, &task_map, copy->size);
     grow_values(plan);
     *value_of(plan, copy) = (Value){.materialised = true, .stored_type = copy->type, .task = task};
     LIST_PUSH(&plan->arena, task->members, ((Member){copy, STAGE_WIDE, true}));
@@ -109,11 +109,11 @@ static bool is_whole_scratch(const Plan *plan, const Node *node) {
 static void overwrite_input(Plan *plan, const Task *task) {
     const Node *result = task->members.at[task->members.count - 1].node;
     Value *value = value_of(plan, result);
-    for (int i = 0; i < task->inputs.count && task->kind == TASK_MAP && is_whole_scratch(plan, result); i++) {
+    for (int i = 0; i < task->inputs.count && task->kind == &task_map && is_whole_scratch(plan, result); i++) {
         const Input *input = &task->inputs.at[i];
         const Value *old = value_of(plan, input->node);
         if (input->in_step && is_whole_scratch(plan, input->node) && old->buffer->readers == 1 &&
-            old->stored_type == value->stored_type && old->buffer->bytes == value->buffer->bytes) {
+            old->stored_type == value->stored_type && old->prerounded == value->prerounded && old->buffer->bytes == value->buffer->bytes) {
             old->buffer->readers = value->buffer->readers;
             value->buffer = old->buffer;
             return;

@@ -13,7 +13,7 @@ typedef struct Queue {
 
 static bool is_small(const Queue *queue, const Task *task) {
     const Target *target = &queue->plan->target;
-    return target->fuses && task->kind <= (target->barriers_apart ? TASK_MAP : TASK_REDUCE) &&
+    return target->fuses && task->kind->streams && !(target->barriers_apart && task->kind->has_barriers) &&
            task_bytes(queue->plan, task) <= queue->small_limit;
 }
 
@@ -78,7 +78,7 @@ static Task *take_large_task(Queue *queue) {
     TaskList *large = &queue->large;
     int chosen = large->count - 1;
     for (int i = chosen; i >= 0 && queue->plan->target.is_cpu; i--)
-        if (large->at[i]->kind <= TASK_REDUCE && frees_memory(queue->plan, large->at[i])) {
+        if (large->at[i]->kind->streams && frees_memory(queue->plan, large->at[i])) {
             chosen = i;
             break;
         }
@@ -89,7 +89,7 @@ static Task *take_large_task(Queue *queue) {
 }
 
 static bool only_repacks(const Plan *plan, const Task *task) {
-    bool repacks = task->kind == TASK_MAP;
+    bool repacks = true;
     for (int i = 0; i < task->members.count && repacks; i++)
         repacks = !task->members.at[i].written || list_has(plan->packs, task->members.at[i].node);
     for (int i = 0; i < task->inputs.count && repacks; i++) {

@@ -20,7 +20,7 @@ Node *unique_copy(Plan *plan, Node *node);
 void grow_values(Plan *plan);
 bool list_has(NodeList list, const Node *node);
 
-Task *task_create(Plan *plan, TaskKind kind, int64_t size);
+Task *task_create(Plan *plan, const TaskKind *kind, int64_t size);
 /* Makes `task` wait for `earlier`, which may be NULL or itself. */
 void task_needs(Plan *plan, Task *task, Task *earlier);
 /* The kernel arguments that a task takes at most. */

@@ -5,7 +5,7 @@
 
 Node *unique_copy(Plan *plan, Node *node) {
     return graph_node(&plan->graph, OP_COPY, node->type, node->shape, &node, 1,
-                      &(Attributes){.serial = plan->graph.created + 1});
+                      &(Attributes){.identity = plan->graph.created + 1});
 }
 
 void grow_values(Plan *plan) {
@@ -20,7 +20,7 @@ bool list_has(NodeList list, const Node *node) {
     return false;
 }
 
-Task *task_create(Plan *plan, TaskKind kind, int64_t size) {
+Task *task_create(Plan *plan, const TaskKind *kind, int64_t size) {
     Task *task = ARENA_NEW(&plan->arena, Task, 1);
     *task = (Task){.kind = kind, .size = size, .position = plan->tasks.count};
     LIST_PUSH(&plan->arena, plan->tasks, task);
@@ -70,7 +70,7 @@ int64_t task_bytes(const Plan *plan, const Task *task) {
     for (int i = 0; i < task->inputs.count; i++) {
         const Node *input = task->inputs.at[i].node;
         /* A gather or slice reads only part of a much larger array. */
-        bool is_sampled = task->kind != TASK_GEMM && input->size > SHORT_REDUCTION * task->size;
+        bool is_sampled = !task->kind->reads_memory && input->size > SHORT_REDUCTION * task->size;
         bytes += stored_bytes(plan, input) / (is_sampled ? (size_t)(input->size / task->size) : 1);
     }
     for (int i = 0; i < task->members.count; i++)

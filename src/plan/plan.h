@@ -9,11 +9,14 @@
 
 #include "graph/node.h"
 #include "plan/target.h"
+#include "plan/task_kind.h"
 
 /* A reduction of at most this many elements is inlined like an elementwise operation. */
 enum { SHORT_REDUCTION = 32 };
 
-typedef struct Task Task;
+/* Matrix units cut tf32 operands short. Adding this to the bits first makes that round to the nearest, and other readers
+ * subtract it again, so they lose nothing. */
+enum { TF32_HALF_PLACE = 0x1000 };
 
 typedef struct Buffer {
     Storage *storage; /* of a stored array; NULL for one that lasts within a run */
@@ -28,6 +31,7 @@ typedef struct Buffer {
 typedef struct Value {
     bool materialised;
     tn_dtype stored_type; /* in mixed precision, narrower than the node's */
+    bool prerounded;      /* its bits lie in memory with TF32_HALF_PLACE added */
     NodeList leaves;      /* the materialised nodes that computing it reads */
     int operations;       /* a rough cost for each element, inlined nodes included */
     int moves;            /* views and concatenations among those, once for each use */
@@ -52,13 +56,12 @@ typedef struct Input {
     bool in_step; /* read only at the position being computed */
 } Input;
 
-typedef enum TaskKind { TASK_MAP, TASK_REDUCE, TASK_SCATTER, TASK_GEMM } TaskKind;
 typedef LIST(Task *) TaskList;
 typedef LIST(Input) InputList;
 
 struct Task {
-    TaskKind kind;
-    Node *anchor; /* the product, the scatter, or one of the reductions, which all have one geometry */
+    const TaskKind *kind;
+    Node *anchor; /* the node that sets its kind; of several reductions, which all have one geometry, the first */
     int64_t size; /* elements of its domain */
     LIST(Member) members;
     InputList inputs;
@@ -82,7 +85,7 @@ typedef struct Launch {
     TaskList tasks;
 } Launch;
 
-typedef struct Plan {
+struct Plan {
     Arena arena;
     Graph graph;
     Target target;
@@ -90,14 +93,14 @@ typedef struct Plan {
     NodeList roots, root_targets, stored; /* `stored` are the graph's stored nodes */
     NodeList narrow;                      /* nodes to hold in 16 bits, if they are held */
     NodeList packs;                       /* copies of weights, in the order and type that a product wants */
-    LIST(Gemm) gemms;                     /* by the `serial` of each OP_GEMM */
+    LIST(Gemm) gemms;                     /* by the `gemm` of each OP_GEMM */
     LIST(Value) values;                   /* by node id */
     TaskList tasks;
     LIST(Launch) launches;
     LIST(Buffer *) buffers;
     LIST(Slot) slots;
     int visits;
-} Plan;
+};
 
 /* The plan's stored nodes borrow the storage of the assignments' graph, and need nothing else from it. */
 tn_status plan_create(const Assignment *assignments, int count, const Target *target, tn_precision precision,
@@ -111,7 +114,7 @@ static inline size_t stored_bytes(const Plan *plan, const Node *node) {
     return (size_t)node->size * tn_dtype_size(value_of(plan, node)->stored_type);
 }
 static inline const Gemm *gemm_of(const Plan *plan, const Node *node) {
-    return &plan->gemms.at[node->attr.serial];
+    return &plan->gemms.at[node->attr.gemm];
 }
 
 /* Lowered reductions take [outer, length, inner] to [outer, runs, inner]. */
@@ -121,9 +124,8 @@ static inline int64_t reduction_run(const Node *node) {
 static inline bool is_short_reduction(const Node *node) {
     return op_is_reduction(node->op) && !node->attr.chunk && reduction_run(node) <= SHORT_REDUCTION;
 }
-/* Slices and concatenations of whole rows, which cost no kernel: their parts are read and written in place. */
 static inline bool is_in_place(const Node *node) {
-    return (node->op == OP_SLICE || node->op == OP_CONCAT) && node->attr.serial;
+    return node->attr.in_place;
 }
 static inline Node *under_reshapes(Node *node) {
     return node->op == OP_RESHAPE ? node->inputs[0] : node;
@@ -136,6 +138,10 @@ static inline Node *under_views(Node *node) {
 
 int task_reductions(const Task *task);
 bool task_reads(const Task *task, const Node *node);
+/* Floating-point operations in its contraction. */
+static inline double task_operations(const Task *task) {
+    return task->kind->operations ? task->kind->operations(task) : 0;
+}
 /* Each input read once and each output written once. */
 int64_t task_bytes(const Plan *plan, const Task *task);
 

@@ -2,9 +2,9 @@
 
 #include "base/integer.h"
 #include "plan/cost.h"
+#include "plan/tuned.h"
 
 #include <math.h>
-#include <string.h>
 
 typedef struct Ranking {
     GemmSchedule *schedules;
@@ -16,51 +16,83 @@ typedef struct Tile {
     int m, n, part_m, part_n, stages;
 } Tile;
 
-static const Tile fma_tiles[] = {{128, 128, 8, 8, 2}, {128, 128, 16, 8, 2}, {256, 64, 16, 8, 2}, {128, 64, 8, 8, 2},
-                                 {64, 128, 8, 8, 2},  {256, 64, 8, 8, 2},   {256, 32, 8, 8, 2},  {128, 32, 8, 4, 2},
-                                 {64, 64, 8, 4, 2},   {64, 64, 4, 4, 2},    {128, 16, 4, 4, 2},  {32, 64, 4, 4, 2},
-                                 {64, 32, 4, 4, 2},   {32, 32, 4, 4, 2},    {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1}};
-static const Tile mma_tiles[] = {
-    {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3}, {256, 64, 64, 64, 2},
-    {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},   {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},
-    {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},   {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4}};
-static const Tile wgmma_tiles[] = {{128, 128, 64, 128, 3}, {128, 256, 64, 256, 4}, {256, 128, 128, 128, 4},
-                                   {128, 192, 64, 192, 4}, {128, 64, 64, 64, 3},   {128, 64, 64, 64, 4},
-                                   {64, 128, 64, 128, 4},  {64, 64, 64, 64, 4},    {128, 32, 64, 32, 3},
-                                   {128, 96, 64, 96, 3}};
+/* Each list ends with zeros. */
+static const Tile item_tiles[] = {
+    {128, 128, 8, 8, 2}, {128, 128, 16, 8, 2}, {256, 64, 16, 8, 2}, {128, 64, 8, 8, 2}, {64, 128, 8, 8, 2},
+    {256, 64, 8, 8, 2},  {256, 32, 8, 8, 2},   {128, 64, 8, 4, 2},  {128, 32, 8, 4, 2}, {64, 64, 8, 4, 2},
+    {64, 64, 4, 4, 2},   {128, 16, 4, 4, 2},   {32, 64, 4, 4, 2},   {64, 32, 4, 4, 2},  {32, 32, 4, 4, 2},
+    {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1},    {0}};
+static const Tile async_tiles[] = {
+    {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3},
+    {256, 64, 64, 64, 2},  {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},
+    {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},  {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},
+    {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4},   {0}};
+static const Tile fragment_tiles[] = {
+    {256, 128, 64, 64, 2}, {128, 128, 64, 64, 2}, {128, 128, 64, 32, 2}, {128, 128, 32, 64, 2}, {128, 128, 32, 32, 2},
+    {256, 64, 64, 32, 2},  {256, 64, 32, 32, 2},  {128, 64, 64, 32, 2},  {128, 64, 32, 32, 2},  {64, 128, 32, 32, 2},
+    {128, 64, 32, 16, 2},  {64, 128, 32, 16, 2},  {64, 64, 32, 32, 2},   {64, 64, 32, 16, 2},   {128, 32, 32, 32, 2},
+    {128, 32, 32, 16, 2},  {64, 32, 16, 16, 2},   {32, 64, 16, 16, 2},   {32, 32, 16, 16, 2},   {64, 16, 16, 16, 2},
+    {0}};
+static const Tile warp_group_tiles[] = {{128, 128, 64, 128, 3}, {128, 256, 64, 256, 4}, {256, 128, 128, 128, 4},
+                                        {128, 192, 64, 192, 4}, {128, 64, 64, 64, 3},   {128, 64, 64, 64, 4},
+                                        {64, 128, 64, 128, 4},  {64, 64, 64, 64, 4},    {128, 32, 64, 32, 3},
+                                        {128, 96, 64, 96, 3},   {0}};
 
-static const struct {
-    int capability;
-    GemmProblem problem;
-    GemmSchedule schedule;
-} shipped[] = {
-#include "plan/tuned.inc"
-};
-
-static int64_t element_bytes(const GemmProblem *problem) {
-    return (int64_t)tn_dtype_size((tn_dtype)problem->type);
+static int element_bytes(const GemmProblem *problem) {
+    return (int)tn_dtype_size((tn_dtype)problem->type);
 }
 
 int64_t schedule_chunk(const GemmProblem *problem, const GemmSchedule *schedule) {
     return round_up(ceil_div(problem->depth, schedule->splits), schedule->tile_k);
 }
 
-int schedule_group_size(const GemmSchedule *s) {
-    int parts = s->tile_m / s->part_m * (s->tile_n / s->part_n);
-    return s->form == GEMM_VECTORS ? 1 : parts * (s->form == GEMM_WGMMA ? 128 : s->form == GEMM_MMA ? 32 : 1);
-}
-
-int64_t schedule_local_bytes(const GemmProblem *problem, const GemmSchedule *s) {
-    if (s->form == GEMM_FMA)
-        return (int64_t)s->stages * s->tile_k * (s->tile_m + s->tile_n + 8) * max64(element_bytes(problem), 4);
-    /* Rows have 128 bytes, whichever way they run. */
-    int64_t rows = round_up(s->tile_m, problem->a_along_k ? 1 : s->tile_k) +
-                   round_up(s->tile_n, problem->b_along_k ? 1 : s->tile_k);
-    return s->form == GEMM_VECTORS ? 0 : s->stages * rows * 128;
-}
-
 int64_t schedule_tiles(const GemmProblem *p, const GemmSchedule *s) {
     return p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
+}
+
+int schedule_group_size(const GemmSchedule *s) {
+    int parts = s->tile_m / s->part_m * (s->tile_n / s->part_n);
+    return s->instruction->scope == SCOPE_CORE ? 1 : parts * s->instruction->lanes;
+}
+
+Panels schedule_panels(const GemmProblem *p, const GemmSchedule *s) {
+    const Instruction *instruction = s->instruction;
+    int bytes = instruction->operands == OPERANDS_PLAIN ? (int)max64(element_bytes(p), 4) : element_bytes(p);
+    if (instruction->scope == SCOPE_ITEM)
+        return (Panels){bytes, 1, 4 * bytes};
+    return (Panels){bytes, instruction->a.load == LOAD_BLOCK ? instruction->k : 16 / bytes, 32};
+}
+
+int64_t schedule_stage_bytes(const GemmProblem *p, const GemmSchedule *s) {
+    if (s->instruction->staging == STAGING_REGISTERS) {
+        Panels panels = schedule_panels(p, s);
+        return (int64_t)s->tile_k * (s->tile_m + s->tile_n) * panels.element_bytes +
+               (int64_t)s->tile_k / panels.depth * 2 * panels.gap_bytes;
+    }
+    /* Across K, rows come in blocks of 128 bytes. */
+    int64_t block = 128 / element_bytes(p);
+    int64_t rows = round_up(s->tile_m, p->a_along_k ? 1 : block) + round_up(s->tile_n, p->b_along_k ? 1 : block);
+    return s->instruction->staging == STAGING_NONE ? 0 : rows * s->tile_k * element_bytes(p);
+}
+
+int schedule_turned_rows(const GemmProblem *p, const GemmSchedule *s) {
+    return s->instruction->only_along_k ? !p->a_along_k * s->tile_m + !p->b_along_k * s->tile_n : 0;
+}
+
+int schedule_registers(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
+    const Instruction *instruction = s->instruction;
+    int items = schedule_group_size(s), bytes = element_bytes(p), words = p->type == TN_F64 ? 2 : 1;
+    int sums = s->part_m * s->part_n / instruction->lanes * words;
+    int fragments = (s->part_m / instruction->m * instruction->a.elements +
+                     s->part_n / instruction->n * instruction->b.elements) *
+                    bytes / 4;
+    if (instruction->scope == SCOPE_ITEM)
+        fragments = (s->part_m + s->part_n) * words + (instruction->sums_in_f16 ? sums / 2 : 0);
+    int rows = instruction->staging == STAGING_REGISTERS ? s->tile_m + s->tile_n : schedule_turned_rows(p, s);
+    /* A run of four words that waits in registers has an address and a test beside it. */
+    int waiting = (int)ceil_div((int64_t)rows * s->tile_k * bytes / 4, items);
+    return sums + fragments + waiting + (instruction->staging == STAGING_REGISTERS ? 3 * waiting / 4 : 0) +
+           target->card->spare_registers;
 }
 
 static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) {
@@ -78,82 +110,119 @@ static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) 
     ranking->cycles[place] = cycles;
 }
 
-static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
-    if (s->form == GEMM_VECTORS)
-        return true;
-    /* Operands across K come in blocks of tile_k rows; turning six blocks measured far slower than four or eight. */
-    if (s->form == GEMM_WGMMA && !p->b_along_k && (s->tile_n % s->tile_k || s->tile_n / s->tile_k == 6))
-        return false;
-    /* The portable form keeps to the local memory that drivers report. */
-    int64_t room = s->form == GEMM_FMA ? min64(target->local_bytes, 48 << 10) : target->local_bytes;
-    return schedule_group_size(s) <= target->group_size && schedule_local_bytes(p, s) <= room &&
-           (p->type != TN_F64 || s->part_m * s->part_n <= 32);
+/* Matrices are loaded four words at a time. */
+static bool loads_whole(const GemmProblem *p, const Layout *layout, int blocks) {
+    return layout->load != LOAD_MATRICES || blocks * layout->elements * element_bytes(p) % 16 == 0;
 }
 
-/* Ranks a tile with its best split of K. */
-static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem *p, GemmForm form, Tile tile) {
-    int tile_k = form == GEMM_FMA ? (p->type == TN_F64 || tile.stages == 1 ? 8 : 16) : 128 / (int)element_bytes(p);
-    GemmSchedule s = {form, tile.m, tile.n, tile_k, tile.part_m, tile.part_n, tile.stages, 1, 0}, best = s;
-    /* Operands that are turned wait in registers, and need a stage less. */
-    s.stages -= form == GEMM_WGMMA && p->type == TN_F32 && !p->a_along_k && !p->b_along_k;
+static bool suits_instruction(const GemmProblem *p, const GemmSchedule *s) {
+    const Instruction *instruction = s->instruction;
+    /* Operands across K come in blocks of tile_k rows; turning six blocks measured far slower than four or eight. */
+    if (instruction->scope == SCOPE_WARP_GROUP)
+        return s->tile_k * element_bytes(p) == 128 &&
+               (p->b_along_k || (s->tile_n % s->tile_k == 0 && s->tile_n / s->tile_k != 6));
+    return s->part_m % instruction->m == 0 && s->part_n % instruction->n == 0 && s->tile_k % instruction->k == 0 &&
+           loads_whole(p, &instruction->a, s->part_m / instruction->m) &&
+           loads_whole(p, &instruction->b, s->part_n / instruction->n);
+}
+
+static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
+    const Instruction *instruction = s->instruction;
+    if (!(target->instructions & instruction_bit(instruction)) || instruction->scope == SCOPE_CORE)
+        return target->instructions & instruction_bit(instruction);
+    /* Portable kernels keep to the local memory that drivers report. */
+    int64_t room = uses_matrix_units(instruction) ? target->local_bytes : min64(target->local_bytes, 48 << 10);
+    int registers = instruction->registers ? instruction->registers : target->card->registers;
+    return suits_instruction(p, s) && schedule_group_size(s) <= target->group_size &&
+           s->stages * schedule_stage_bytes(p, s) <= room && schedule_registers(target, p, s) <= registers;
+}
+
+/* Ranks a schedule with its best split of K, and with twice that. Gives false if it doesn't fit. */
+static bool rank_splits(Ranking *ranking, const Target *target, const GemmProblem *p, GemmSchedule s) {
     if (!fits(target, p, &s))
-        return;
+        return false;
+    GemmSchedule best = s;
     double fewest = INFINITY;
     int64_t most =
-        min64(ceil_div(p->depth, 2 * (int64_t)tile_k), 8 * (int64_t)target->compute_units / schedule_tiles(p, &s));
-    for (s.splits = 1; s.splits <= max64(most, 1); s.splits++) {
-        double cycles = gpu_cycles(target, p, &s);
+        min64(ceil_div(p->depth, 2 * (int64_t)s.tile_k), 8 * (int64_t)target->compute_units / schedule_tiles(p, &s));
+    for (s.splits = 1; s.splits <= max64(most, 1); s.splits += 1 + s.splits / 256) {
+        double cycles = product_cycles(&fitted_coefficients, target, p, &s);
         if (cycles < fewest) {
             fewest = cycles;
             best = s;
         }
     }
-    best.stages = (int32_t)min64(best.stages, max64(ceil_div(schedule_chunk(p, &best), tile_k) + 1, 2));
+    best.stages = (int)min64(best.stages, max64(ceil_div(schedule_chunk(p, &best), s.tile_k) + 1, 2));
     rank(ranking, &best, fewest);
     if (best.splits > 1 && 2 * (int64_t)best.splits <= most) {
         best.splits *= 2;
-        rank(ranking, &best, gpu_cycles(target, p, &best));
+        rank(ranking, &best, product_cycles(&fitted_coefficients, target, p, &best));
     }
+    return true;
+}
+
+/* Ranks the deepest step that fits. Where registers stage it, half that depth saves registers, and is ranked too. */
+static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem *p, const Instruction *instruction,
+                      const Tile *tile) {
+    int depth = uses_matrix_units(instruction) ? 128 / element_bytes(p) : p->type == TN_F64 || tile->stages == 1 ? 8 : 16;
+    GemmSchedule s = {instruction, tile->m, tile->n, depth, tile->part_m, tile->part_n, tile->stages, 1};
+    /* Operands that are turned wait in registers, and need a stage less. */
+    s.stages -= schedule_turned_rows(p, &s) == s.tile_m + s.tile_n;
+    bool ranked = rank_splits(ranking, target, p, s);
+    s.tile_k /= 2;
+    if (s.tile_k < 8 || (ranked && instruction->staging == STAGING_ASYNC))
+        return;
+    if (!rank_splits(ranking, target, p, s) && !ranked && instruction->staging == STAGING_ASYNC && --s.stages > 1)
+        rank_splits(ranking, target, p, s);
 }
 
 /* A register tile of `vectors` columns of vectors, with as many rows as the registers allow. */
 static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, int vectors) {
     int lanes = target->vector_width / (p->type == TN_F64 ? 2 : 1), registers = target->vector_width >= 16 ? 24 : 12;
     lanes = (int)clamp64(power_of_two_above(p->columns), 2, max64(lanes, 2));
-    GemmSchedule s = {.form = GEMM_VECTORS, .tile_k = 256, .part_n = lanes * vectors, .stages = 1, .splits = 1};
+    GemmSchedule s = {instruction_find("vectors", OPERANDS_PLAIN), .tile_k = 256, .part_n = lanes * vectors, .stages = 1};
     int64_t row_parts = ceil_div(p->rows, min64(registers / vectors, 10));
-    s.part_m = (int32_t)ceil_div(p->rows, row_parts);
+    s.part_m = (int)ceil_div(p->rows, row_parts);
     int64_t column_parts = ceil_div(p->columns, s.part_n), wanted = 4 * (int64_t)target->compute_units;
-    s.tile_n = s.part_n * (int32_t)ceil_div(column_parts, ceil_div(column_parts * s.part_n, 256));
-    s.tile_m = s.part_m * (int32_t)ceil_div(row_parts, ceil_div(p->rows, 256));
+    s.tile_n = s.part_n * (int)ceil_div(column_parts, ceil_div(column_parts * s.part_n, 256));
+    s.tile_m = s.part_m * (int)ceil_div(row_parts, ceil_div(p->rows, 256));
     while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_n > s.part_n)
-        s.tile_n = s.part_n * (int32_t)ceil_div(s.tile_n / s.part_n, 2);
+        s.tile_n = s.part_n * (int)ceil_div(s.tile_n / s.part_n, 2);
     while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_m > 4 * s.part_m)
-        s.tile_m = s.part_m * (int32_t)ceil_div(s.tile_m / s.part_m, 2);
-    s.splits = (int32_t)clamp64(ceil_div(2 * wanted, schedule_tiles(p, &s)), 1, max64(p->depth / 2048, 1));
+        s.tile_m = s.part_m * (int)ceil_div(s.tile_m / s.part_m, 2);
+    s.splits = (int)clamp64(ceil_div(2 * wanted, schedule_tiles(p, &s)), 1, max64(p->depth / 2048, 1));
     return s;
 }
 
-static void rank_vector_schedules(Ranking *ranking, const Target *target, const GemmProblem *p) {
-    for (int vectors = 1; vectors <= (target->vector_width >= 16 ? 4 : 3); vectors++) {
-        GemmSchedule s = vector_schedule(target, p, vectors);
-        double area = (double)(round_up(p->rows, s.part_m) * round_up(p->columns, s.part_n));
-        rank(ranking, &s, area * (1 + 0.5 / vectors + 0.5 / s.part_m));
+static void rank_instruction(Ranking *ranking, const Target *target, const GemmProblem *p,
+                             const Instruction *instruction) {
+    if (instruction->scope == SCOPE_CORE) {
+        for (int vectors = 1; vectors <= (target->vector_width >= 16 ? 4 : 3); vectors++) {
+            GemmSchedule s = vector_schedule(target, p, vectors);
+            rank(ranking, &s, product_cycles(&fitted_coefficients, target, p, &s));
+        }
+        return;
     }
+    const Tile *tile = instruction->scope == SCOPE_ITEM         ? item_tiles
+                       : instruction->scope == SCOPE_WARP_GROUP ? warp_group_tiles
+                       : instruction->staging == STAGING_ASYNC  ? async_tiles
+                                                                : fragment_tiles;
+    for (; tile->m; tile++)
+        rank_tile(ranking, target, p, instruction, tile);
 }
 
 int schedule_candidates(const Target *target, const GemmProblem *problem, GemmSchedule *candidates) {
     Ranking ranking = {.schedules = candidates};
-    for (int i = 0; i < COUNT_OF(wgmma_tiles) && problem->best_form >= GEMM_WGMMA; i++)
-        rank_tile(&ranking, target, problem, GEMM_WGMMA, wgmma_tiles[i]);
-    bool warps = problem->best_form >= GEMM_MMA && !(target->insists && ranking.count);
-    for (int i = 0; i < COUNT_OF(mma_tiles) && warps; i++)
-        rank_tile(&ranking, target, problem, GEMM_MMA, mma_tiles[i]);
-    bool portable = problem->best_form >= GEMM_FMA && !ranking.count;
-    for (int i = 0; i < COUNT_OF(fma_tiles) && portable; i++)
-        rank_tile(&ranking, target, problem, GEMM_FMA, fma_tiles[i]);
+    for (int i = 0; i < MOST_OFFERS && !(target->is_forced && ranking.count); i++) {
+        const char *name = target->card->offers[i].name;
+        const Instruction *instruction = instruction_find(name, (Operands)problem->operands);
+        instruction = instruction ? instruction : instruction_find(name, OPERANDS_PLAIN);
+        if (instruction && target->instructions & instruction_bit(instruction))
+            rank_instruction(&ranking, target, problem, instruction);
+    }
+    /* One work-item to a group needs nothing of a device. */
     if (!ranking.count)
-        rank_vector_schedules(&ranking, target, problem);
+        rank_instruction(&ranking, target, problem, instruction_find("vectors", OPERANDS_PLAIN));
     return ranking.count;
 }
 
@@ -161,21 +230,18 @@ GemmSchedule schedule_choose(const Target *target, const GemmProblem *problem) {
     GemmSchedule candidates[MAX_CANDIDATES];
     if (target->recall && target->recall(target->user, problem, candidates) && fits(target, problem, candidates))
         return candidates[0];
-    for (int i = 0; i < COUNT_OF(shipped); i++)
-        if (shipped[i].capability == target->capability && !memcmp(&shipped[i].problem, problem, sizeof *problem) &&
-            fits(target, problem, &shipped[i].schedule))
-            return shipped[i].schedule;
-    schedule_candidates(target, problem, candidates);
+    if (target->is_forced || !tuned_lookup(target->card, problem, candidates) || !fits(target, problem, candidates))
+        schedule_candidates(target, problem, candidates);
     return candidates[0];
 }
 
 GemmSchedule schedule_conservative(const Target *target, const GemmProblem *problem, const GemmSchedule *planned) {
     GemmSchedule s = *planned;
-    if (s.form == GEMM_VECTORS) {
-        s.tile_n = s.part_n = (int32_t)clamp64(power_of_two_above(problem->columns), 2, 8);
+    if (s.instruction->scope == SCOPE_CORE) {
+        s.tile_n = s.part_n = (int)clamp64(power_of_two_above(problem->columns), 2, 8);
         return s;
     }
-    s = (GemmSchedule){GEMM_FMA, s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits, 0};
+    s = (GemmSchedule){instruction_find("fma", OPERANDS_PLAIN), s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits};
     while (s.tile_n > 4 && schedule_group_size(&s) > min64(target->group_size, 64))
         s.tile_n /= 2;
     return s;

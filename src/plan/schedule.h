@@ -1,10 +1,10 @@
-/* Tile sizes for matrix products: from tuning, else from the shipped table, else from a model of the device. */
+/* Instructions and tile sizes for matrix products: from tuning, else the shipped table, else the cost model. */
 #ifndef TENON_PLAN_SCHEDULE_H
 #define TENON_PLAN_SCHEDULE_H
 
 #include "plan/target.h"
 
-enum { MAX_CANDIDATES = 24 };
+enum { MAX_CANDIDATES = 48 };
 
 GemmSchedule schedule_choose(const Target *target, const GemmProblem *problem);
 /* The schedules that the model likes best, best first. Gives their number, which is at least 1. */
@@ -17,7 +17,17 @@ int64_t schedule_chunk(const GemmProblem *problem, const GemmSchedule *schedule)
 /* Tiles of C, for each part of K. */
 int64_t schedule_tiles(const GemmProblem *problem, const GemmSchedule *schedule);
 int schedule_group_size(const GemmSchedule *schedule);
-/* The local memory that holds tiles of both operands. */
-int64_t schedule_local_bytes(const GemmProblem *problem, const GemmSchedule *schedule);
+
+/* How a tile lies in local memory when it is staged through registers. */
+typedef struct Panels {
+    int element_bytes, depth, gap_bytes;
+} Panels;
+Panels schedule_panels(const GemmProblem *problem, const GemmSchedule *schedule);
+/* The local memory that holds one tile of each operand. */
+int64_t schedule_stage_bytes(const GemmProblem *problem, const GemmSchedule *schedule);
+/* The rows of both tiles that a copy engine can't stage, as they must be turned in registers. */
+int schedule_turned_rows(const GemmProblem *problem, const GemmSchedule *schedule);
+/* A work-item's registers in the main loop: an estimate, on the high side. */
+int schedule_registers(const Target *target, const GemmProblem *problem, const GemmSchedule *schedule);
 
 #endif

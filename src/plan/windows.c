@@ -39,21 +39,14 @@ Node *windows_of(Node *padded, const Sweep *sweeps, int spatial) {
     return node_reshape(x, TN_DIMS(x->shape.at[0], rows, taps, x->shape.at[order.count - 1]));
 }
 
-/* Input q * stride + r gets tap r + padding + t * stride from output q - t. The sweep runs over t, downwards. */
-Node *backward_weights(const Contraction *c, Node *weights) {
-    int64_t taps = 1, phases = 1;
+Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights) {
+    int64_t taps = 1, count = 1;
     for (int axis = c->spatial - 1; axis >= 0; axis--) {
-        const Sweep *forward = &c->forward[axis], *backward = &c->backward[axis];
-        int64_t count = c->phases[axis], size = backward->size;
-        if (count > 1) {
-            int64_t first = forward->padding + (backward->padding - size + 1) * count;
-            weights = node_pad(weights, 2 + axis, -first, forward->dilation, size * count, 0);
-        }
-        tn_dims shape = dims_insert(weights->shape, 2 + axis, size);
-        shape.at[3 + axis] = count;
-        weights = node_slice(node_reshape(weights, shape), 2 + axis, size - 1, -1, size);
+        int64_t size = phases->sweeps[axis].size, step = phases->tap_steps[axis];
+        weights = node_slice(weights, 2 + axis, phases->first_taps[axis], 1, (size - 1) * step + phases->counts[axis]);
+        weights = node_slice(node_unfold(weights, 2 + axis, phases->counts[axis], step, 1), 2 + axis, size - 1, -1, size);
         taps *= size;
-        phases *= count;
+        count *= phases->counts[axis];
     }
     tn_dims order = TN_DIMS(0), shape = weights->shape;
     for (int axis = 0; axis < c->spatial; axis++)
@@ -63,31 +56,82 @@ Node *backward_weights(const Contraction *c, Node *weights) {
         dims_append(&order, 2 + 2 * axis);
     dims_append(&order, 1);
     return node_reshape(node_permute(weights, order),
-                        TN_DIMS(shape.at[0], phases, shape.at[shape.count - 1], taps, shape.at[1]));
+                        TN_DIMS(shape.at[0], count, shape.at[shape.count - 1], taps, shape.at[1]));
 }
 
-Node *interleave_phases(const Contraction *c, Node *result) {
+/* A filter of one tap reaches one phase, whose gradient is spread out afterwards. */
+static int64_t phases_along(const Sweep *forward) {
+    return forward->size == 1 ? 1 : forward->stride;
+}
+
+/* Input q * stride + phase gets tap j from output q + (phase + padding - j * dilation) / stride, where that divides. */
+static void find_phase(const Contraction *c, int axis, int64_t phase, Phases *phases) {
+    const Sweep *f = &c->forward[axis];
+    int64_t common = gcd64(f->stride, f->dilation), step = f->stride / common, first = 0;
+    while (first < min64(step, f->size) && (phase + f->padding - first * f->dilation) % f->stride)
+        first++;
+    int64_t size = first < min64(step, f->size) ? ceil_div(f->size - first, step) : 0, apart = f->dilation / common;
+    int64_t padding = size ? (size - 1) * apart - (phase + f->padding - first * f->dilation) / f->stride : 0;
+    phases->sweeps[axis] = f->size == 1 ? (Sweep){1, 1, 1, 0, f->outputs}
+                                        : (Sweep){size, 1, apart, padding, ceil_div(c->in_lengths[axis], f->stride)};
+    phases->first_taps[axis] = f->size == 1 ? 0 : first;
+    phases->tap_steps[axis] = step;
+    phases->counts[axis] = 1;
+}
+
+static bool continues(const Contraction *c, int axis, int64_t phase, const Phases *group) {
+    Phases next = *group;
+    find_phase(c, axis, phase, &next);
+    const Sweep *a = &group->sweeps[axis], *b = &next.sweeps[axis];
+    return a->size == b->size && a->padding == b->padding &&
+           (!a->size || next.first_taps[axis] == group->first_taps[axis] + group->counts[axis]);
+}
+
+/* [G, batch, O..., phases..., C], with the groups of phases along the axes before `axis` chosen. No tap is padding,
+ * which would waste work, and carry a NaN to inputs that never met it. */
+static Node *join_phases(const Contraction *c, Node *(*gradient)(const Contraction *, const Phases *), Phases phases,
+                         int axis) {
+    if (axis == c->spatial) {
+        tn_dims shape = TN_DIMS(c->groups, c->batch);
+        bool has_taps = true;
+        for (int i = 0; i < 2 * c->spatial; i++) {
+            dims_append(&shape, i < c->spatial ? phases.sweeps[i].outputs : phases.counts[i - c->spatial]);
+            has_taps &= phases.sweeps[i % c->spatial].size > 0;
+        }
+        dims_append(&shape, c->in_planes);
+        return has_taps ? node_reshape(gradient(c, &phases), shape)
+                        : node_const(&c->plan->graph, c->type, shape, (Scalar){0});
+    }
+    NodeList parts = {0};
+    for (int64_t phase = 0, all = phases_along(&c->forward[axis]); phase < all; phase += phases.counts[axis]) {
+        find_phase(c, axis, phase, &phases);
+        while (phase + phases.counts[axis] < all && continues(c, axis, phase + phases.counts[axis], &phases))
+            phases.counts[axis]++;
+        Node *part = join_phases(c, gradient, phases, axis + 1);
+        LIST_PUSH(&c->plan->arena, parts, part);
+    }
+    return node_concat(parts.at, parts.count, 2 + c->spatial + axis);
+}
+
+Placed lower_by_phases(const Contraction *c, Node *(*gradient)(const Contraction *c, const Phases *phases)) {
     int spatial = c->spatial;
-    tn_dims split = TN_DIMS(c->groups, c->batch), order = TN_DIMS(1), merged = TN_DIMS(c->batch);
+    Node *x = join_phases(c, gradient, (Phases){0}, 0);
+    tn_dims order = TN_DIMS(1), merged = TN_DIMS(c->batch);
     for (int axis = 0; axis < spatial; axis++) {
-        split.at[2 + axis] = c->backward[axis].outputs;
-        split.at[2 + spatial + axis] = c->phases[axis];
         dims_append(&order, 2 + axis);
         dims_append(&order, 2 + spatial + axis);
-        dims_append(&merged, c->backward[axis].outputs * c->phases[axis]);
+        dims_append(&merged, x->shape.at[2 + axis] * x->shape.at[2 + spatial + axis]);
     }
-    split.count += 2 * spatial;
-    dims_append(&split, c->in_planes);
     dims_append(&order, 0);
-    dims_append(&order, split.count - 1);
+    dims_append(&order, x->shape.count - 1);
     dims_append(&merged, c->groups);
     dims_append(&merged, c->in_planes);
-    Node *x = node_reshape(node_permute(node_reshape(result, split), order), merged);
+    x = node_reshape(node_permute(x, order), merged);
     for (int axis = 0; axis < spatial; axis++) {
         const Sweep *forward = &c->forward[axis];
         bool spreads = forward->size == 1;
         x = node_pad(x, 1 + axis, spreads ? -forward->padding : 0, spreads ? forward->stride : 1, c->in_lengths[axis],
                      0);
     }
-    return x;
+    return (Placed){.node = x, .order = channels_last(spatial)};
 }

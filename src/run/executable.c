@@ -223,9 +223,29 @@ static tn_status plan_for_device(Executable *executable, const Assignment *assig
     return with_recovery(runtime, executable_prepare, executable);
 }
 
+typedef struct Products {
+    const Assignment *assignments;
+    int count;
+    unsigned types; /* a bit for each */
+} Products;
+
+static tn_status find_product_types(Arena *arena, void *argument) {
+    Products *products = argument;
+    Node **values = ARENA_NEW(arena, Node *, products->count);
+    for (int i = 0; i < products->count; i++)
+        values[i] = products->assignments[i].value;
+    NodeList order = graph_order(arena, values, products->count, NULL, NULL);
+    for (int i = 0; i < order.count; i++)
+        products->types |= order.at[i]->op == OP_CONTRACT ? 1u << order.at[i]->type : 0;
+    return TN_OK;
+}
+
 tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                             Executable **executable) {
-    target_probe(runtime, precision);
+    Products products = {assignments, count, 0};
+    if (runtime->device && precision != TN_PRECISION_FP32 && arena_call(find_product_types, &products, runtime->error))
+        return TN_ERROR_MEMORY;
+    target_probe(runtime, precision, products.types);
     Executable *made = malloc(sizeof *made);
     if (!made)
         return error_out_of_memory(runtime->error);
@@ -274,6 +294,7 @@ tn_status executable_run(Executable *executable) {
                       : assign_on_host(executable->ends, executable->ends + executable->count, executable->count,
                                        runtime->error);
     }
+    suggest_tuning(executable);
     if (runtime->borrowed_queue)
         return executable_enqueue(executable, false, runtime->error);
     return journal_add(runtime, (Entry){.executable = executable});

@@ -35,6 +35,8 @@ struct Storage {
     Storage *next, **link;
 };
 
+enum { CAUSE_BYTES = 320 };
+
 /* A source that has met the driver. */
 typedef struct Compiled {
     uint64_t key;
@@ -42,7 +44,7 @@ typedef struct Compiled {
     enum { VERDICT_NONE, VERDICT_GOOD, VERDICT_BAD } verdict;
     bool counted, counted_bad; /* among the kernels in use, and among the fallbacks */
     int failed_launches;
-    char cause[200];
+    char cause[CAUSE_BYTES];
     struct Compiled *next;
 } Compiled;
 
@@ -53,6 +55,7 @@ typedef struct Unit {
     Kernel kernel;
     Compiled *compiled;
     OclKernel *bound;
+    bool is_probe;           /* of what a driver offers, and so checked at every sample, however long that takes */
     const char *demoted_for; /* why it left the first rung, if it did */
 } Unit;
 typedef LIST(Unit) UnitList;
@@ -74,6 +77,8 @@ struct Executable {
     UnitList units;
     Scratch **slots;
     int64_t prepared_for; /* the sum of the versions of the weights that were last repacked, plus 1 */
+    int64_t runs;
+    double first_run; /* its time */
     Tap *taps;
     int tap_count;
     bool tapping; /* while executable_run_and_read queues its run */
@@ -100,7 +105,7 @@ typedef struct Journal {
     int failures; /* since the last checkpoint */
 } Journal;
 
-enum { COMPILED_BUCKETS = 1024 };
+enum { COMPILED_BUCKETS = 1024, LONG_RUN_STEPS = 20, LONG_RUN_SECONDS = 60 };
 
 struct Runtime {
     Error *error;
@@ -108,7 +113,12 @@ struct Runtime {
     OclDevice *device; /* NULL on the host */
     char name[128];
     Target target;
-    bool strict, units_probed;
+    bool strict, shuffles_probed;
+    uint64_t probed;         /* instructions */
+    char hardware[512];      /* for runtime_hardware */
+    char *tuning_report;     /* or NULL */
+    double long_run_seconds; /* after which tuning is suggested */
+    bool suggested_tuning;
     bool borrowed_queue; /* which can't be replaced, so there is no journal */
     bool broken;         /* the device must be restarted before its next use */
     Error last_failure;
@@ -126,9 +136,11 @@ void count_bytes(Runtime *runtime, int64_t change);
 
 /* target.c */
 void target_describe(Runtime *runtime);
-/* Settles which matrix instructions work, the first time that a precision could use them. */
-void target_probe(Runtime *runtime, tn_precision precision);
-uint64_t schedule_key(const GemmProblem *problem);
+void remember_schedule(Runtime *runtime, const GemmProblem *problem, const GemmSchedule *schedule);
+
+/* probe.c: settles which of the card's features this driver gives, the first time that a precision could use them
+ * for products in `types`, which has a bit for each. */
+void target_probe(Runtime *runtime, tn_precision precision, unsigned types);
 
 /* memory.c */
 tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble);
@@ -138,6 +150,10 @@ tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, co
                        Error *trouble);
 /* Fills it with copies of a block. */
 tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *block, size_t bytes, Error *trouble);
+
+/* Between numbers and a planned value's elements as they lie in memory, from element `first` on. */
+void value_encode(const Value *value, const Scalar *numbers, int count, void *data, int64_t first);
+void value_decode(const Value *value, const void *data, int64_t first, Scalar *numbers, int count);
 
 /* storage.c */
 void storage_unreference(Storage *storage);
@@ -187,6 +203,9 @@ tn_status executable_enqueue(Executable *executable, bool carefully, Error *trou
 void executable_unbind(Executable *executable);
 void executable_unreference(Executable *executable);
 
+/* tune.c: notes a run, and after many on an untuned card, says once that tuning may help. */
+void suggest_tuning(Executable *executable);
+
 /* taps.c */
 void taps_start(const Executable *executable, int after_unit);
 void taps_release(Executable *executable);
@@ -203,12 +222,6 @@ static inline bool unit_prepares(const Unit *unit) {
 static inline void storage_touch(Storage *storage) {
     storage->uploaded = storage->changed = true;
     storage->version++;
-}
-
-static inline double task_operations(const Task *task) {
-    if (task->kind != TASK_GEMM)
-        return 0;
-    return 2.0 * (double)task->anchor->inputs[0]->size * (double)task->anchor->shape.at[3];
 }
 
 #endif

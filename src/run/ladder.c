@@ -8,7 +8,7 @@
 
 typedef struct SavedVerdict {
     int32_t good;
-    char cause[200];
+    char cause[CAUSE_BYTES];
 } SavedVerdict;
 
 static void condemn(Compiled *compiled, const char *what, const char *detail) {
@@ -52,7 +52,7 @@ static Compiled *find_compiled(Runtime *runtime, Arena *arena, uint64_t key) {
     SavedVerdict saved;
     if (ocl_recall(runtime->device, key, &saved, sizeof saved)) {
         compiled->verdict = saved.good ? VERDICT_GOOD : VERDICT_BAD;
-        snprintf(compiled->cause, sizeof compiled->cause, "%.199s", saved.cause);
+        snprintf(compiled->cause, sizeof compiled->cause, "%.*s", CAUSE_BYTES - 1, saved.cause);
     }
     return *bucket = compiled;
 }

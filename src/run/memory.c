@@ -1,7 +1,10 @@
 #include "base/integer.h"
+#include "graph/scalar.h"
 #include "run/internal.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static size_t piece_bytes(const Runtime *runtime) {
     return (size_t)runtime->target.piece_bytes;
@@ -65,4 +68,26 @@ tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *bloc
                      : memory_write(runtime, memory, done, block, part, true, trouble);
     }
     return status;
+}
+
+void value_encode(const Value *value, const Scalar *numbers, int count, void *data, int64_t first) {
+    scalars_store(data, value->stored_type, first, numbers, count);
+    for (int i = 0; i < count && value->prerounded; i++) {
+        uint32_t bits;
+        memcpy(&bits, (float *)data + first + i, sizeof bits);
+        bits = isnan(numbers[i].real) ? 0x7fc00000 : bits + TF32_HALF_PLACE;
+        memcpy((float *)data + first + i, &bits, sizeof bits);
+    }
+}
+
+void value_decode(const Value *value, const void *data, int64_t first, Scalar *numbers, int count) {
+    scalars_load(data, value->stored_type, first, numbers, count);
+    for (int i = 0; i < count && value->prerounded; i++) {
+        uint32_t bits;
+        float number;
+        memcpy(&bits, (const float *)data + first + i, sizeof bits);
+        bits -= TF32_HALF_PLACE;
+        memcpy(&number, &bits, sizeof bits);
+        numbers[i].real = number;
+    }
 }

@@ -15,12 +15,16 @@ typedef struct Visit {
     const void **inputs;
 } Visit;
 
-static void convert(const void *from, tn_dtype from_type, void *to, tn_dtype to_type, int64_t count) {
+static bool is_encoded(const Value *value, const Node *node) {
+    return value->stored_type != node->type || value->prerounded;
+}
+
+static void convert(const Value *from_format, const void *from, const Value *to_format, void *to, int64_t count) {
     Scalar block[256];
     for (int64_t first = 0; first < count; first += 256) {
         int taken = count - first < 256 ? (int)(count - first) : 256;
-        scalars_load(from, from_type, first, block, taken);
-        scalars_store(to, to_type, first, block, taken);
+        value_decode(from_format, from, first, block, taken);
+        value_encode(to_format, block, taken, to, first);
     }
 }
 
@@ -33,19 +37,19 @@ static tn_status fetch(Arena *arena, const Visit *visit, const Node *node, const
         return TN_OK;
     }
     void *raw = arena_alloc(arena, bytes, 1);
-    void *wide = value->stored_type == node->type ? raw : arena_alloc(arena, node_bytes(node), 1);
+    void *wide = is_encoded(value, node) ? arena_alloc(arena, node_bytes(node), 1) : raw;
     tn_status status =
         memory_read(visit->runtime, visit->memory_of(value->buffer, visit->user), offset, raw, bytes, visit->trouble);
     if (wide != raw)
-        convert(raw, value->stored_type, wide, node->type, node->size);
+        convert(value, raw, &(Value){.stored_type = node->type}, wide, node->size);
     *data = wide;
     return status;
 }
 
 static tn_status send(const Visit *visit, const Node *node, void *data) {
     const Value *value = value_of(visit->plan, node);
-    if (value->stored_type != node->type)
-        convert(data, node->type, data, value->stored_type, node->size);
+    if (is_encoded(value, node))
+        convert(&(Value){.stored_type = node->type}, data, value, data, node->size);
     return memory_write(visit->runtime, visit->memory_of(value->buffer, visit->user),
                         (size_t)value->offset * tn_dtype_size(value->stored_type), data,
                         stored_bytes(visit->plan, node), true, visit->trouble);

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-extern const char skeleton_ceilings[];
-
 enum { ROUNDS = 2048 };
 
 typedef struct Profile {
@@ -15,7 +13,7 @@ typedef struct Profile {
     void *user;
     Error *trouble;
     int reported;
-    double bytes_per_second, operations_per_second[2]; /* without matrix units, and with */
+    double bytes_per_second, operations_per_second[64]; /* by instruction's row */
 } Profile;
 
 /* Like the others, this gives infinity if it fails, which makes a share 0. */
@@ -35,18 +33,25 @@ static double copy_rate(Runtime *runtime) {
     return isinf(best) ? INFINITY : 2.0 * (double)half / best;
 }
 
-static double arithmetic_rate(Runtime *runtime, Arena *arena, bool matrix_units) {
-    const Target *target = &runtime->target;
+/* The instruction whose rate stands for this one's: one that works on registers alone, in f32 or on matrix units. */
+static const Instruction *yardstick(const Target *target, const Instruction *instruction) {
+    Target rest = *target;
+    rest.instructions &= ~instruction_bit(instruction);
+    if (instruction->scope == SCOPE_WARP_GROUP)
+        return target_instruction(&rest, instruction->operands);
+    return uses_matrix_units(instruction) ? instruction : target_instruction(target, OPERANDS_PLAIN);
+}
+
+static double arithmetic_rate(Runtime *runtime, Arena *arena, const Plan *plan, const Instruction *instruction) {
+    const Target *target = &plan->target;
+    if (!instruction || (target->emulates && uses_matrix_units(instruction)))
+        return INFINITY;
     Error ignored = {0};
-    int lanes = target->is_cpu ? target->vector_width : 1;
-    const char *kind = matrix_units ? "MMA \"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32\""
-                       : lanes > 1  ? arena_printf(arena, "VECTOR float%d", lanes)
-                                    : "VECTOR float";
-    OclBuild build = {.source =
-                          arena_printf(arena, "#define ROUNDS %d\n#define %s\n%s", ROUNDS, kind, skeleton_ceilings),
+    int width = uses_matrix_units(instruction) ? instruction->d.elements : target->is_cpu ? target->vector_width : 1;
+    OclBuild build = {.source = ceiling_source(arena, plan, instruction, width, ROUNDS),
                       .group_size = target->is_cpu ? 1 : (size_t)min64(target->group_size, 128)};
     build.items = (size_t)target->compute_units * (target->is_cpu ? 256 : 24 * build.group_size);
-    Memory memory = {.bytes = build.items * (size_t)lanes * sizeof(float)};
+    Memory memory = {.bytes = build.items * (size_t)width * sizeof(float)};
     OclKernel *kernel = NULL;
     double seconds = 0;
     ocl_build(runtime->device, &build, 1);
@@ -60,27 +65,28 @@ static double arithmetic_rate(Runtime *runtime, Arena *arena, bool matrix_units)
         ocl_kernel_release(runtime->device, kernel);
     ocl_program_release(runtime->device, build.program);
     memory_free(runtime, &memory);
-    return failed ? INFINITY : (double)build.items * ROUNDS * 16 * (matrix_units ? 128 : 2 * lanes) / seconds;
+    return failed ? INFINITY : (double)build.items * ROUNDS * 16 * 2 * width * instruction->k / seconds;
 }
 
 static tn_launch_profile describe_unit(Profile *profile, Arena *arena, const Unit *unit, double seconds) {
     Runtime *runtime = profile->executable->runtime;
     const Plan *plan = profile->executable->plan;
     const Task *first = unit->tasks.at[0];
-    const Gemm *gemm = first->kind == TASK_GEMM ? gemm_of(plan, first->anchor) : NULL;
+    const Instruction *instruction = unit->kernel.instruction;
     tn_launch_profile launch = {.description = describe_tasks(arena, plan, unit->tasks),
                                 .seconds = seconds,
                                 .operations = task_operations(first),
-                                .matrix_units = gemm && gemm->schedule.form >= GEMM_MMA && unit->rung == RUNG_TUNED};
+                                .matrix_units = instruction && uses_matrix_units(instruction)};
     if (unit->rung != RUNG_TUNED)
         launch.description = arena_printf(arena, "%s: %s", rung_name(unit->rung), launch.description);
     for (int i = 0; i < unit->tasks.count; i++)
         launch.bytes += (double)task_bytes(plan, unit->tasks.at[i]);
-    double *rate = &profile->operations_per_second[launch.matrix_units];
-    if (gemm && !*rate)
-        *rate = arithmetic_rate(runtime, arena, launch.matrix_units);
-    /* tf32 takes half as many depths in an instruction. */
-    double least = gemm ? launch.operations / *rate * (launch.matrix_units && gemm->problem.type == TN_F32 ? 2 : 1) : 0;
+    double least = 0;
+    if (instruction) {
+        double *rate = &profile->operations_per_second[instruction_row(instruction)];
+        *rate = *rate ? *rate : arithmetic_rate(runtime, arena, plan, yardstick(&plan->target, instruction));
+        least = launch.operations / *rate;
+    }
     launch.share = seconds > 0 ? fmax(least, launch.bytes / profile->bytes_per_second) / seconds : 0;
     return launch;
 }

@@ -38,6 +38,7 @@ tn_status runtime_open(const char *choice, void *queue, OclNotifier notifier, Er
     opened->device = device;
     opened->borrowed_queue = queue != NULL;
     opened->journal.first_number = 1;
+    opened->long_run_seconds = LONG_RUN_SECONDS;
     snprintf(opened->name, sizeof opened->name, "%s", device ? ocl_info(device)->name : "host");
     if (device) {
         target_describe(opened);
@@ -64,6 +65,7 @@ void runtime_close(Runtime *runtime) {
     if (runtime->device)
         ocl_close(runtime->device);
     free(runtime->journal.entries);
+    free(runtime->tuning_report);
     free(runtime);
 }
 
@@ -80,9 +82,9 @@ void runtime_set_strict(Runtime *runtime, bool strict) {
 }
 
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) {
-    target_probe(runtime, precision);
-    return runtime->device && runtime->target.best_form >= GEMM_MMA && precision != TN_PRECISION_FP32 &&
-           precision != TN_PRECISION_FP64;
+    target_probe(runtime, precision, 1u << TN_F32);
+    const Instruction *best = runtime->device ? target_instruction(&runtime->target, operands_of(precision, TN_F32)) : NULL;
+    return best && uses_matrix_units(best);
 }
 
 int64_t runtime_count(const Runtime *runtime, tn_counter counter) {

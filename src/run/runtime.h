@@ -19,6 +19,9 @@ const char *runtime_device_name(const Runtime *runtime);
 const OclInfo *runtime_device_info(const Runtime *runtime);
 void runtime_set_strict(Runtime *runtime, bool strict);
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision);
+/* As tn_hardware and tn_save_tuning. */
+const char *runtime_hardware(Runtime *runtime);
+tn_status runtime_save_tuning(Runtime *runtime, const char *path);
 int64_t runtime_count(const Runtime *runtime, tn_counter counter);
 tn_status runtime_finish(Runtime *runtime);
 
@@ -41,6 +44,10 @@ tn_status executable_run_and_read(Executable *executable, Node *const *outputs, 
                                   void *user);
 int64_t executable_launches(const Executable *executable);
 tn_status executable_profile(Executable *executable, tn_profile_handler handler, void *user);
+
+/* As tn_step_kernels. */
+tn_status runtime_list_kernels(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                               const char *card, const char *folder, tn_kernel_handler handler, void *user);
 
 /* Remembers better schedules for these assignments' products, which executables created later use. */
 tn_status runtime_tune(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,

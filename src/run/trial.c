@@ -16,7 +16,7 @@ typedef struct Patterned {
     const Buffer *buffer;
     Memory memory;
     Scalar *pattern; /* PERIOD values */
-    tn_dtype type;
+    const Value *format; /* one of those in the buffer, which all lie there alike */
 } Patterned;
 
 struct Trial {
@@ -65,7 +65,7 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     if (find_patterned(trial, value->buffer))
         return;
     Patterned made = {
-        value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value->stored_type};
+        value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value};
     for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
         uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
         if (type_is_real(node->type))
@@ -97,11 +97,11 @@ tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Un
     tn_status status = TN_OK;
     for (int i = 0; i < trial->buffers.count && !status; i++) {
         Patterned *buffer = &trial->buffers.at[i];
-        scalars_store(trial->whole, buffer->type, 0, buffer->pattern, PERIOD);
+        value_encode(buffer->format, buffer->pattern, PERIOD, trial->whole, 0);
         status = memory_allocate(runtime, &buffer->memory, trouble);
         if (!status)
             status =
-                memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->type), trouble);
+                memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->format->stored_type), trouble);
     }
     return status ? status : bind_kernel(runtime, unit, trial_memory, trial, &trial->kernel, trouble);
 }
@@ -135,6 +135,19 @@ static bool agrees(Scalar found, Estimate wanted, tn_dtype type) {
     return fabs(found.real - wanted.value.real) <= 2 * wanted.error + 2 * rounding_error(type) * size + tiny;
 }
 
+/* Edges go wrong most often. A product's samples go through every cell of a square of 64, which holds all the lanes and
+ * elements of any instruction. */
+static int64_t sample_position(const Task *task, const Node *node, int64_t i) {
+    if (i < 2)
+        return i ? 0 : node->size - 1;
+    int64_t position = (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
+    if (task->kind != &task_gemm || node->size != task->size)
+        return position;
+    int64_t columns = task->anchor->shape.at[3], cell = i * 1597 % MOST_SAMPLES;
+    int64_t row = (position / columns / 64 * 64 + cell / 64) % (node->size / columns);
+    return row * columns + (position % columns / 64 * 64 + cell % 64) % columns;
+}
+
 static tn_status check_output(Trial *trial, const Node *node, int64_t work, Error *trouble) {
     const Value *value = value_of(trial->plan, node);
     const Memory *memory = trial_memory(value->buffer, trial);
@@ -142,17 +155,14 @@ static tn_status check_output(Trial *trial, const Node *node, int64_t work, Erro
     size_t start = (size_t)value->offset * element;
     bool whole = bytes <= WHOLE_READ;
     tn_status status = whole ? memory_read(trial->runtime, memory, start, trial->whole, bytes, trouble) : TN_OK;
-    int64_t samples = min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS), limit = trial->estimator.work + work;
-    for (int64_t i = 0; i < samples && !status && (!i || trial->estimator.work < limit); i++) {
-        /* Edges go wrong most often. */
-        int64_t position = i == 0   ? node->size - 1
-                           : i == 1 ? 0
-                                    : (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
+    int64_t samples = 2 + min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS), limit = trial->estimator.work + work;
+    for (int64_t i = 0; i < samples && !status && (!i || trial->unit->is_probe || trial->estimator.work < limit); i++) {
+        int64_t position = sample_position(trial->task, node, i);
         if (!whole)
             status =
                 memory_read(trial->runtime, memory, start + (size_t)position * element, trial->whole, element, trouble);
         Scalar found = {0};
-        scalars_load(trial->whole, value->stored_type, whole ? position : 0, &found, 1);
+        value_decode(value, trial->whole, whole ? position : 0, &found, 1);
         Estimate wanted = host_estimate(&trial->estimator, node, position);
         if (!status && !agrees(found, wanted, value->stored_type))
             status = error_set(trouble, TN_ERROR_NUMERIC, "element %" PRId64 " is %s instead of %s", position,
@@ -170,6 +180,8 @@ tn_status trial_check(Trial *trial, Error *trouble) {
     for (int i = 0; i < unit->tasks.count && !status; i++) {
         const Task *task = trial->task = unit->tasks.at[i];
         trial->estimator = (Estimator){.lookup = patterned_input, .user = trial};
+        if (unit->kernel.instruction && unit->kernel.instruction->sums_in_f16)
+            trial->estimator.f16_terms = gemm_of(trial->plan, task->anchor)->schedule.tile_k;
         int written = 0;
         for (int j = 0; j < task->members.count; j++)
             written += task->members.at[j].written;

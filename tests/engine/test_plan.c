@@ -6,23 +6,15 @@
 #include <math.h>
 #include <string.h>
 
-static const Target targets[] = {{.is_cpu = true,
-                                  .fuses = true,
-                                  .best_form = GEMM_VECTORS,
-                                  .compute_units = 4,
-                                  .vector_width = 8,
-                                  .group_size = 256,
-                                  .max_arguments = 128,
-                                  .local_bytes = 32 << 10,
-                                  .piece_bytes = 1 << 30},
-                                 {.fuses = true,
-                                  .best_form = GEMM_FMA,
-                                  .compute_units = 4,
-                                  .vector_width = 4,
-                                  .group_size = 256,
-                                  .max_arguments = 128,
-                                  .local_bytes = 48 << 10,
-                                  .piece_bytes = 1 << 30}};
+static Target targets[2];
+
+static int set_up(void **state) {
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        targets[t] = target_of_card(card_find(t ? "gpu" : "cpu"));
+        targets[t].compute_units = 4;
+    }
+    return group_on_host(state);
+}
 
 #define ZEROS(...) tn_zeros(*state, TN_F32, TN_DIMS(__VA_ARGS__))
 
@@ -40,7 +32,7 @@ static Plan *plan_of(const Target *target, tn_array *const *values, int count) {
 
 static const Task *product_task(const Plan *plan) {
     for (int i = 0; i < plan->tasks.count; i++)
-        if (plan->tasks.at[i]->kind == TASK_GEMM)
+        if (plan->tasks.at[i]->kind == &task_gemm)
             return plan->tasks.at[i];
     fail_msg("the plan has no product");
     return NULL;
@@ -143,9 +135,9 @@ static void a_task_that_frees_memory_goes_first(void **state) {
     Plan *plan = plan_of(&targets[0], results, 2);
     int search = -1, last_product = -1;
     for (int i = 0; i < plan->launches.count; i++) {
-        TaskKind kind = plan->launches.at[i].tasks.at[0]->kind;
-        search = kind == TASK_REDUCE ? i : search;
-        last_product = kind == TASK_GEMM ? i : last_product;
+        const TaskKind *kind = plan->launches.at[i].tasks.at[0]->kind;
+        search = kind == &task_reduce ? i : search;
+        last_product = kind == &task_gemm ? i : last_product;
     }
     assert_in_range(search, 1, last_product);
     plan_free(plan);
@@ -195,5 +187,5 @@ int main(void) {
                                        cmocka_unit_test(a_task_that_frees_memory_goes_first),
                                        cmocka_unit_test(chains_of_moves_give_short_kernels),
                                        cmocka_unit_test(joining_many_formulas_stays_within_the_arguments)};
-    return cmocka_run_group_tests(tests, group_on_host, group_close);
+    return cmocka_run_group_tests(tests, set_up, group_close);
 }

@@ -4,7 +4,9 @@
 #include "graph/scalar.h"
 #include "support/formulas.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 tn_array *array_of(tn_context *context, tn_dtype type, tn_dims shape, Numbers numbers) {
     Scalar data[MOST_NUMBERS];
@@ -58,4 +60,20 @@ int group_on_device(void **state) {
 int group_close(void **state) {
     tn_close(*state);
     return 0;
+}
+
+enum { LAUNCH_TEXT_BYTES = 1 << 14 };
+
+static void note_launch(const tn_kernel_source *kernel, void *text) {
+    snprintf((char *)text + strlen(text), LAUNCH_TEXT_BYTES - strlen(text), "%s\n", kernel->description);
+}
+
+const char *test_launches(tn_array *x) {
+    static char text[LAUNCH_TEXT_BYTES];
+    tn_step *step = tn_step_create(tn_context_of(x));
+    tn_step_output(step, x);
+    *text = 0;
+    assert_int_equal(tn_step_kernels(step, NULL, NULL, note_launch, text), TN_OK);
+    tn_step_free(step);
+    return text;
 }

@@ -37,6 +37,9 @@ void expectations_add(Expectations *expectations, tn_array *x, Numbers numbers, 
 /* Runs the step, frees it, and compares. */
 void expectations_check(Expectations *expectations);
 
+/* The descriptions of the launches that would compute x on its device, a line each. They last until the next call. */
+const char *test_launches(tn_array *x);
+
 /* Fixtures for a group of tests, whose state is a context. On a device, a fallback is an error if it has f64. */
 int group_on_host(void **state);
 int group_on_device(void **state);

@@ -4,6 +4,7 @@
 #include "base/number.h"
 #include "base/os.h"
 #include "graph/scalar.h"
+#include "nn/norm.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -78,7 +79,7 @@ static tn_array *binary(Formula *f) {
 static tn_array *integers(Formula *f) {
     static const tn_dtype types[] = {TN_I32, TN_I64, TN_U8, TN_BOOL};
     static tn_array *(*const functions[])(tn_array *, tn_array *) = {
-        tn_add, tn_sub, tn_mul, tn_div, tn_rem, tn_maximum, tn_minimum, tn_and, tn_or, tn_xor, tn_equal, tn_less_equal};
+        tn_add, tn_sub, tn_mul, tn_div, tn_rem, tn_maximum, tn_minimum, tn_and, tn_or, tn_xor, tn_equal, tn_less_equal, tn_integer_pow};
     tn_dims shape = random_shape(f, 2);
     tn_array *x = input(f, shape), *sum = tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 7), shape);
     tn_dtype type = types[between(f, 0, 3)];
@@ -188,6 +189,15 @@ static tn_array *convolution(Formula *f) {
     return convolve(f, groups, in_planes, out_planes, !between(f, 0, 3));
 }
 
+/* What Winograd's algorithm takes, with an epilogue. Filters of 3 and of 5 take turns by the seed. */
+static tn_array *square(Formula *f) {
+    int64_t size = f->random % 2 ? 3 : 5, in_planes = length(f), out_planes = length(f);
+    tn_conv_options options = {.padding = TN_DIMS(between(f, 0, size), between(f, 0, 2))};
+    tn_array *x = input(f, TN_DIMS(2, in_planes, size + between(f, 0, f->scale), size + between(f, 0, 2 * f->scale)));
+    tn_array *y = tn_conv(x, input(f, TN_DIMS(out_planes, in_planes, size, size)), &options);
+    return tn_square(tn_add(y, input(f, TN_DIMS(out_planes, 1, 1))));
+}
+
 static tn_array *depthwise(Formula *f) {
     return convolve(f, length(f) + 1, 1, 1, false);
 }
@@ -197,8 +207,8 @@ static tn_array *block(Formula *f) {
     int64_t planes = length(f) + 1, side = 2 + 2 * (int64_t)f->scale;
     tn_conv_options same = {.padding = TN_DIMS(1)};
     tn_array *x = input(f, TN_DIMS(3, 2, side, side + 1)), *y = tn_conv(x, input(f, TN_DIMS(planes, 2, 3, 3)), &same);
-    tn_array *mean = tn_mean(y, TN_DIMS(0, 2, 3), true), *power = tn_mean(tn_square(y), TN_DIMS(0, 2, 3), true);
-    tn_array *z = tn_tanh(tn_mul(tn_sub(y, mean), tn_rsqrt(tn_add_scalar(power, 1))));
+    Statistics batch = batch_statistics(y, NULL);
+    tn_array *z = tn_cast(tn_tanh(tn_batch_norm(y, batch.mean, batch.variance, NULL, NULL, 1)), f->type);
     return tn_add(z, tn_conv(z, input(f, TN_DIMS(planes, planes, 3, 3)), &same));
 }
 
@@ -233,20 +243,20 @@ static tn_array *tangle(Formula *f) {
     return values[COUNT_OF(values) - 1];
 }
 
-const FormulaKind formula_kinds[] = {{"unary", unary, false},
-                                     {"binary", binary, false},
-                                     {"integers", integers, false},
-                                     {"movement", movement, false},
-                                     {"indexing", indexing, false},
-                                     {"reductions", reductions, false},
-                                     {"long", long_reductions, false},
-                                     {"pooling", pooling, false},
-                                     {"depthwise", depthwise, false},
-                                     {"sequence", sequence, false},
-                                     {"tangle", tangle, false},
-                                     {"matmul", matmul, true},
-                                     {"convolution", convolution, true},
-                                     {"block", block, true}};
+const FormulaKind formula_kinds[] = {{"unary", unary},
+                                     {"binary", binary},
+                                     {"integers", integers},
+                                     {"movement", movement},
+                                     {"indexing", indexing},
+                                     {"reductions", reductions},
+                                     {"long", long_reductions},
+                                     {"pooling", pooling},
+                                     {"depthwise", depthwise},
+                                     {"sequence", sequence},
+                                     {"tangle", tangle},
+                                     {"matmul", matmul},
+                                     {"convolution", convolution},
+                                     {"block", block}, {"square", square}};
 const int formula_kind_count = COUNT_OF(formula_kinds);
 
 void formula_build(Formula *formula, const FormulaKind *kind) {

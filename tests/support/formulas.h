@@ -21,7 +21,6 @@ typedef struct Formula {
 typedef struct FormulaKind {
     const char *name;
     tn_array *(*build)(Formula *formula);
-    bool contracts;
 } FormulaKind;
 
 extern const FormulaKind formula_kinds[];

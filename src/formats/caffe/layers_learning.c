@@ -86,11 +86,7 @@ static void add_to_sum(Layer *layer, tn_array *sum, tn_array *term, tn_array *co
 }
 
 static Statistics learn_statistics(Layer *layer, tn_array *x, RunningSums sums) {
-    tn_array *origin = x; /* any one value of each channel is near enough to its mean */
-    for (int axis = 0; axis < tn_rank(x); axis++)
-        origin = axis == 1 ? origin : tn_slice(origin, axis, 0, 1, 1);
-    Statistics batch =
-        batch_statistics(x, tn_reshape(origin, TN_DIMS(tn_dim(x, 1))), params_mask(layer->pass->params, tn_dim(x, 0)));
+    Statistics batch = batch_statistics(x, params_mask(layer->pass->params, tn_dim(x, 0)));
     tn_array *unbias = tn_div(batch.count, tn_clamp(tn_add_scalar(batch.count, -1), 1, INFINITY));
     add_to_sum(layer, sums.mean, batch.mean, batch.count);
     add_to_sum(layer, sums.variance, tn_mul(batch.variance, unbias), batch.count);

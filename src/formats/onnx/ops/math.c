@@ -79,10 +79,9 @@ static tn_array *mean(Call *call) {
 
 static tn_array *power(Call *call) {
     tn_array *base = call_input(call, 0), *exponent = call_input(call, 1);
-    if (!is_real_array(base)) {
-        tn_array *result = tn_pow(tn_cast(base, TN_F64), tn_cast(exponent, TN_F64));
-        return is_real_array(exponent) ? result : tn_where(with_number(tn_less, exponent, 0), result, tn_round(result));
-    }
+    if (!is_real_array(base))
+        return is_real_array(exponent) ? tn_pow(tn_cast(base, TN_F64), tn_cast(exponent, TN_F64))
+                                       : tn_integer_pow(base, exponent);
     if (call_value(call, 1)->origin == FROM_CONSTANTS && tn_size(exponent) == 1 && tn_rank(exponent) <= tn_rank(base))
         return tn_pow_scalar(base, call_read_real(call, 1, 1));
     return tn_pow(base, tn_cast(exponent, tn_type(base)));

@@ -1,7 +1,7 @@
-/* For CPUs. One work-item owns a tile. It copies a panel of B to its stack, and runs register tiles down the rows of A,
+/* The matrix product for CPUs. One work-item owns a tile. It copies a panel of B to its stack, and runs register tiles down the rows of A,
  * which it reads where they lie. */
-#define VECTORS (PART_N / LANES)
-typedef JOIN(REAL, LANES) Vector;
+#define VECTORS (PART_N / VECTOR_LANES)
+typedef JOIN(REAL, VECTOR_LANES) Vector;
 typedef Out __attribute__((may_alias)) OutOfVectors;
 
 FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Vector *panel) {
@@ -12,8 +12,8 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
 #endif
 #if B_LANES > 1 && B_ALONG_K
     /* Squares are turned in registers, by dealing out even and odd lanes until each has come round. */
-    _Pragma("unroll 1") for (int n = 0; n < PART_N; n += B_LANES)
-        _Pragma("unroll 1") for (int k = 0; k < count; k += B_LANES) {
+    ROLLED for (int n = 0; n < PART_N; n += B_LANES)
+        ROLLED for (int k = 0; k < count; k += B_LANES) {
             JOIN(REAL, B_LANES) square[B_LANES], dealt[B_LANES];
             UNROLL for (int i = 0; i < B_LANES; i++) {
                 global const Element *source = locate(ARGUMENTS, 1, tile, first + n + i, k0 + k, &inside);
@@ -37,7 +37,7 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
             *(Run *)(values + k * PART_N + n) = inside ? *(global const Run *)source : (Run)(0);
         }
 #else
-    _Pragma("unroll 1") for (int outer = 0; outer < (B_ALONG_K ? PART_N : count); outer++)
+    ROLLED for (int outer = 0; outer < (B_ALONG_K ? PART_N : count); outer++)
         for (int inner = 0; inner < (B_ALONG_K ? count : PART_N); inner++) {
             int n = B_ALONG_K ? outer : inner, k = B_ALONG_K ? inner : outer, lane = B_ALONG_K ? 0 : n % B_LANES;
             global const Element *source = locate(ARGUMENTS, 1, tile, first + n - lane, k0 + k, &inside);
@@ -46,7 +46,7 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
 #endif
 }
 
-/* Adds PART_M rows times a panel to the results at `c`. */
+/* Adds PART_M rows times a panel to the results at `c`. Summing each panel apart keeps a long product accurate. */
 FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count, const long *offsets,
                             const Vector *panel, Vector *c) {
     Vector sums[PART_M][VECTORS];
@@ -55,9 +55,9 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
     UNROLL for (int i = 0; i < PART_M; i++) {
         rows[i] = locate(ARGUMENTS, 0, tile, first + i, 0, &inside);
         UNROLL for (int j = 0; j < VECTORS; j++)
-            sums[i][j] = k0 == tile.k ? (Vector)(0) : c[i * (TILE_N / LANES) + j];
+            sums[i][j] = 0;
     }
-    _Pragma("unroll 1") for (int k = 0; k < count; k++)
+    ROLLED for (int k = 0; k < count; k++)
         UNROLL for (int i = 0; i < PART_M; i++) {
 #if A_SEPARABLE
             Real a = widen(rows[i][offsets[k]]);
@@ -66,36 +66,35 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
             Real a = inside ? widen(*source) : 0;
 #endif
             UNROLL for (int j = 0; j < VECTORS; j++)
-                sums[i][j] += a * panel[k * VECTORS + j];
+                INSTRUCTION(a, panel[k * VECTORS + j], sums[i][j]);
         }
     UNROLL for (int i = 0; i < PART_M; i++)
         UNROLL for (int j = 0; j < VECTORS; j++)
-            c[i * (TILE_N / LANES) + j] = sums[i][j];
+            c[i * (TILE_N / VECTOR_LANES) + j] = k0 == tile.k ? sums[i][j] : sums[i][j] + c[i * (TILE_N / VECTOR_LANES) + j];
 }
 
 __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
-    Tile tile = find_tile(get_group_id(0));
+    Tile tile = find_tile(get_global_id(0));
     int rows = SMALLER(TILE_M, ROWS - tile.m), columns = SMALLER(TILE_N, COLUMNS - tile.n), inside;
-    Vector c[TILE_M * TILE_N / LANES], panel[TILE_K * VECTORS];
+    Vector c[TILE_M * TILE_N / VECTOR_LANES], panel[TILE_K * VECTORS];
     long offsets[TILE_K];
-    _Pragma("unroll 1") for (int k0 = tile.k; k0 < tile.k_end; k0 += TILE_K) {
+    ROLLED for (int k0 = tile.k; k0 < tile.k_end; k0 += TILE_K) {
         int count = SMALLER(TILE_K, tile.k_end - k0);
-        _Pragma("unroll 1") for (int k = 0; k < count && A_SEPARABLE; k++)
+        ROLLED for (int k = 0; k < count && A_SEPARABLE; k++)
             offsets[k] = locate_a(ARGUMENTS, tile.g, 0, k0 + k, &inside) - locate_a(ARGUMENTS, tile.g, 0, 0, &inside);
-        _Pragma("unroll 1") for (int n = 0; n < columns; n += PART_N) {
+        ROLLED for (int n = 0; n < columns; n += PART_N) {
             pack_panel(ARGUMENTS, tile, n, k0, count, panel);
-            _Pragma("unroll 1") for (int m = 0; m < rows; m += PART_M)
-                multiply_part(ARGUMENTS, tile, m, k0, count, offsets, panel, c + (m * TILE_N + n) / LANES);
+            ROLLED for (int m = 0; m < rows; m += PART_M)
+                multiply_part(ARGUMENTS, tile, m, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
         }
     }
-    Out sums[TILE_N / OUT_LANES][SUMS + 1];
-    for (int n = 0; n < TILE_N / OUT_LANES; n++)
-        for (int sum = 0; sum < SUMS; sum++)
-            sums[n][sum] = 0;
-    _Pragma("unroll 1") for (int m = 0; m < rows; m++)
-        _Pragma("unroll 1") for (int n = 0; n < columns; n += OUT_LANES)
+    Out sums[TILE_N / OUT_LANES][2 * SUMS + 1];
+    ROLLED for (int n = 0; n < columns && SUMS; n += OUT_LANES)
+        begin_sums(ARGUMENTS, tile.m, tile.n + n, ((OutOfVectors *)c)[n / OUT_LANES], sums[n / OUT_LANES]);
+    ROLLED for (int m = 0; m < rows; m++)
+        ROLLED for (int n = 0; n < columns; n += OUT_LANES)
             finish(ARGUMENTS, tile.matrix, tile.m + m, tile.n + n, ((OutOfVectors *)c)[(m * TILE_N + n) / OUT_LANES],
                    sums[n / OUT_LANES]);
-    _Pragma("unroll 1") for (int n = 0; n < columns && SUMS; n += OUT_LANES)
+    ROLLED for (int n = 0; n < columns && SUMS; n += OUT_LANES)
         store_sums(ARGUMENTS, tile.number, tile.n + n, sums[n / OUT_LANES]);
 }

@@ -1,0 +1,13 @@
+/* OpenCL C 1.1 has no static functions. */
+#if __OPENCL_C_VERSION__ >= 120
+#define FUNCTION static INLINING
+#else
+#define FUNCTION INLINING
+#endif
+#define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+#define JOIN_NOW(a, b) a##b
+#define JOIN(a, b) JOIN_NOW(a, b)
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))

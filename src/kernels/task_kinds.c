@@ -1,0 +1,11 @@
+#include "base/integer.h"
+#include "plan/task_kind.h"
+
+static const TaskKind *const task_kinds[] = {&task_reduce, &task_scatter, &task_gemm, &task_transform};
+
+const TaskKind *kind_of(const Node *node) {
+    for (int i = 0; i < COUNT_OF(task_kinds); i++)
+        if (task_kinds[i]->is_anchor(node))
+            return task_kinds[i];
+    return &task_map;
+}

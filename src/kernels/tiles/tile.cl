@@ -1,0 +1,98 @@
+/* Where a work-group's tile lies, and how its operands' elements are found. The generator has given the sizes, and:
+ *   locate_a, locate_b  the address of a run of an operand's elements, clearing *inside where it is padding;
+ *   begin_sums          clears SUMS column sums, and puts their pivots after them, from the tile's first result;
+ *   finish              all that follows from OUT_LANES results of one row, which adds to the sums;
+ *   store_sums          stores what follows from a tile's sums.
+ * Most pieces take `is_b`, a constant that picks the operand. */
+#define EXTENT(is_b) ((is_b) ? TILE_N : TILE_M)
+#define WIDTH(is_b) ((is_b) ? B_LANES : A_LANES)
+#define ALONG_K(is_b) ((is_b) ? B_ALONG_K : A_ALONG_K)
+#define PARTS_N (TILE_N / PART_N)
+#define BLOCKS_M (PART_M / STEP_M)
+#define BLOCKS_N (PART_N / STEP_N)
+typedef REAL Real;
+
+/* Matrix units cut tf32 short, so half of its last place is added first: when the operand is stored, or else here. */
+#define HALF_PLACE 0x1000u
+#define PREROUNDED(is_b) ((is_b) ? B_PREROUNDED : A_PREROUNDED)
+#define ROUNDS(is_b) (IS_TF32 & !PREROUNDED(is_b))
+#define ROUNDED(bits) (as_float(bits) != as_float(bits) ? 0x7fc00000u : (bits) + HALF_PLACE)
+
+FUNCTION Real widen(Element x) {
+#if IS_BF16
+    return as_float((uint)x << 16);
+#elif IS_F16
+    float magnitude = (x & 0x7c00) == 0x7c00 ? as_float((uint)x << 13 | 0x7f800000u)
+                      : x & 0x7c00           ? as_float(((uint)(x & 0x7fff) << 13) + 0x38000000u)
+                                             : (x & 0x3ff) * 0x1p-24f;
+    return as_float((as_uint(magnitude) & 0x7fffffffu) | (uint)(x & 0x8000) << 16);
+#else
+    return x;
+#endif
+}
+
+/* A work-group's share. Neighbours take the same rows and the same part of K, and so share reads in the cache. */
+typedef struct Tile {
+    int matrix, g, number, m, n, k, k_end;
+} Tile;
+
+FUNCTION Tile find_tile(uint group) {
+    Tile tile;
+    tile.n = group % CEIL_DIV(COLUMNS, TILE_N) * TILE_N;
+    group /= CEIL_DIV(COLUMNS, TILE_N);
+    tile.number = group % CEIL_DIV(ROWS, TILE_M);
+    tile.m = tile.number * TILE_M;
+    tile.matrix = ((CHUNK >= DEPTH) & (GROUPS == 1)) ? 0 : group / CEIL_DIV(ROWS, TILE_M);
+    tile.g = (uint)tile.matrix % GROUPS;
+    tile.k = CHUNK >= DEPTH ? 0 : (uint)tile.matrix / GROUPS * CHUNK;
+    tile.k_end = SMALLER(tile.k + CHUNK, DEPTH);
+    return tile;
+}
+
+/* Rows past the edge repeat the last ones, as their results are dropped; depths past it are zeros. */
+FUNCTION global const Element *locate(PARAMETERS, int is_b, Tile tile, int row, int k, int *inside) {
+    *inside = DEPTH % TILE_K == 0 || k < DEPTH;
+    if (is_b) {
+        row = COLUMNS % TILE_N ? SMALLER(tile.n + row, COLUMNS - (B_ALONG_K ? 1 : B_LANES)) : tile.n + row;
+        return locate_b(ARGUMENTS, tile.g, row, k, inside);
+    }
+    row = ROWS % TILE_M ? SMALLER(tile.m + row, ROWS - (A_ALONG_K ? 1 : A_LANES)) : tile.m + row;
+    return locate_a(ARGUMENTS, tile.g, row, k, inside);
+}
+
+FUNCTION int has_row(int m) {
+    return ROWS % TILE_M == 0 || m < ROWS;
+}
+
+FUNCTION int has_column(int n) {
+    return COLUMNS % TILE_N == 0 || n < COLUMNS;
+}
+
+#if STAGE_BYTES
+FUNCTION uint4 load_run(global const Element *source, int bytes) {
+    if (bytes == 16)
+        return *(global const uint4 *)source;
+    if (bytes == 8)
+        return (uint4)(*(global const uint2 *)source, 0, 0);
+    return (uint4)(bytes == 4 ? *(global const uint *)source : *(global const ushort *)source, 0, 0, 0);
+}
+
+FUNCTION void store_run(local uchar *target, int bytes, uint4 run) {
+    if (bytes == 16)
+        *(local uint4 *)target = run;
+    else if (bytes == 8)
+        *(local uint2 *)target = run.lo;
+    else if (bytes == 4)
+        *(local uint *)target = run.x;
+    else
+        *(local ushort *)target = run.x;
+}
+
+FUNCTION uint word_of(uint4 run, int i) {
+    return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w;
+}
+
+FUNCTION uint4 rounded_run(uint4 run) {
+    return (uint4)(ROUNDED(run.x), ROUNDED(run.y), ROUNDED(run.z), ROUNDED(run.w));
+}
+#endif

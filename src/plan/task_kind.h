@@ -1,0 +1,37 @@
+/* What sets one kind of task apart: which nodes anchor it, what may join it, and how its kernel is written. Each kind
+ * is one file in src/kernels, and a row of `task_kinds`. */
+#ifndef TENON_PLAN_TASK_KIND_H
+#define TENON_PLAN_TASK_KIND_H
+
+#include "base/text.h"
+#include "graph/node.h"
+
+typedef struct Plan Plan;
+typedef struct Task Task;
+typedef struct Emitter Emitter;
+typedef struct Program Program;
+
+typedef struct TaskKind {
+    const char *name;
+    bool (*is_anchor)(const Node *node);
+    bool streams;      /* it reads position by position: it can join its input's task, and share a launch */
+    bool reads_memory; /* its anchor's inputs must be views of what lies in memory */
+    bool has_epilogue; /* elementwise users of its anchor can join it */
+    bool has_barriers;
+    /* Whether a reduction over the task's domain can join it; NULL for never. */
+    bool (*takes_reduction)(const Plan *plan, const Task *task, const Node *node);
+    /* These two may be NULL, for its size and for none. */
+    void (*describe)(Text *text, const Plan *plan, const Task *task);
+    double (*operations)(const Task *task);
+    /* One of these writes its loops, and gives the number of work-groups, or 0 if it can't. A body finds its place in
+     * the variables `group` and `item`, and is tried with several widths of vector. A program stands alone. */
+    int64_t (*write_body)(Emitter *e);
+    int64_t (*write_program)(Program *program, const Task *task, Text *source);
+} TaskKind;
+
+extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform;
+
+/* The kind of task that a node anchors; for most nodes, a map. */
+const TaskKind *kind_of(const Node *node);
+
+#endif

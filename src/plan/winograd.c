@@ -1,0 +1,150 @@
+/* Convolutions by Winograd's algorithm: transforms of tiles around a batch of matrix products, with a quarter of the
+ * arithmetic for 3 by 3 filters and a sixth for 5 by 5, but more passes over memory. It is for f32 without matrix
+ * units, where arithmetic is the limit and the type has bits to spare. graph/winograd.h has the formulas. */
+#include "graph/winograd.h"
+#include "base/integer.h"
+#include "plan/contraction.h"
+#include "plan/cost.h"
+#include "plan/schedule.h"
+
+#include <math.h>
+
+/* The model must promise this much, as the algorithm also costs memory, kernels and a little accuracy. */
+#define WORTHWHILE 0.85
+
+/* A correlation of stride 1: for the input's gradient, of the output's gradient with the flipped filters. */
+typedef struct Tiling {
+    Contraction products; /* of the transformed tiles */
+    Role source;          /* the activation that is swept */
+    Sweep sweeps[2];
+    int64_t points, size, outputs, tiles, in_planes, out_planes;
+} Tiling;
+
+static Tiling tiling_of(const Contraction *c, int64_t points) {
+    bool backward = c->role == ROLE_X;
+    Tiling t = {.products = *c,
+                .source = backward ? ROLE_Y : ROLE_X,
+                .points = points,
+                .size = c->forward[0].size,
+                .outputs = points - c->forward[0].size + 1,
+                .tiles = c->batch,
+                .in_planes = backward ? c->out_planes : c->in_planes,
+                .out_planes = backward ? c->in_planes : c->out_planes};
+    t.products.taps = 1;
+    for (int axis = 0; axis < 2; axis++) {
+        const Sweep *forward = &c->forward[axis];
+        t.sweeps[axis] = backward ? (Sweep){t.size, 1, 1, t.size - 1 - forward->padding, c->in_lengths[axis]} : *forward;
+        t.tiles *= ceil_div(t.sweeps[axis].outputs, t.outputs);
+    }
+    return t;
+}
+
+static double cycles_of(const Contraction *c, int64_t groups, int64_t rows, int64_t depth, int64_t columns) {
+    bool sums_rows = c->role == ROLE_W;
+    GemmProblem problem = problem_of(c, sums_rows ? TN_DIMS(groups, columns, rows) : TN_DIMS(groups, rows, depth), !sums_rows,
+                                     sums_rows ? depth : columns, c->role == ROLE_Y);
+    GemmSchedule candidates[MAX_CANDIDATES];
+    schedule_candidates(&c->plan->target, &problem, candidates);
+    return product_cycles(&fitted_coefficients, &c->plan->target, &problem, candidates);
+}
+
+static double tiled_cycles(const Tiling *t) {
+    const Target *target = &t->products.plan->target;
+    double area = (double)(t->points * t->points), cycles = 0;
+    double sizes[] = {(area + (double)(t->outputs * t->outputs)) * (double)(t->tiles * t->in_planes),
+                      (area + (double)(t->outputs * t->outputs)) * (double)(t->tiles * t->out_planes),
+                      (area + (double)(t->size * t->size)) * (double)(t->in_planes * t->out_planes)};
+    /* The transformed tiles stay well within one allocation, which is commonly a quarter of the memory. */
+    if (4 * (sizes[0] + sizes[1] + sizes[2]) > (double)target->piece_bytes / 2)
+        return INFINITY;
+    for (int i = 0; i < COUNT_OF(sizes); i++)
+        cycles += pass_cycles(&fitted_coefficients, target, 4 * sizes[i]);
+    return cycles + cycles_of(&t->products, t->points * t->points, t->tiles, t->in_planes, t->out_planes);
+}
+
+static Node *transform(const Tiling *t, Transform kind, int64_t size, tn_dims shape, Node *const *inputs, int count) {
+    /* Tiles are transformed again for the weights' gradient, as keeping them would treble a net's memory. */
+    Attributes attr = {.transform = kind, .length = t->points, .step = size, .role = t->products.role};
+    return graph_node(inputs[0]->graph, OP_TRANSFORM, TN_F32, shape, inputs, count, &attr);
+}
+
+/* [points * points, tiles, C] */
+static Node *spread_tiles(const Tiling *t, Transform kind, Node *tiles) {
+    int64_t count = tiles->shape.at[0], planes = tiles->shape.at[3];
+    Node *spread = transform(t, kind, t->points, TN_DIMS(t->points, t->points, count, planes), &tiles, 1);
+    return node_reshape(spread, TN_DIMS(t->points * t->points, count, planes));
+}
+
+/* The reverse of that layout, as a view. */
+static Node *gather_tiles(const Tiling *t, Node *spread) {
+    return node_reshape(node_move_axis(spread, 0, 1), TN_DIMS(spread->shape.at[1], t->points, t->points, spread->shape.at[2]));
+}
+
+static Node *windows(const Contraction *c, Role role, const Sweep *sweeps) {
+    Node *x = in_memory(placed_in_order(c->by_role[role], channels_last(2)));
+    return windows_of(pad_for_sweeps(x, sweeps, 2), sweeps, 2);
+}
+
+/* An activation's transformed tiles: those that overlap under the filter, or those of the output. */
+static Node *activation_tiles(const Tiling *t, Role role, Transform kind) {
+    int64_t size = kind == TRANSFORM_INPUT ? t->points : t->outputs;
+    Sweep sweeps[2];
+    for (int axis = 0; axis < 2; axis++)
+        sweeps[axis] = (Sweep){size, t->outputs, 1, kind == TRANSFORM_INPUT ? t->sweeps[axis].padding : 0,
+                               ceil_div(t->sweeps[axis].outputs, t->outputs)};
+    Node *x = windows(&t->products, role, sweeps);
+    return spread_tiles(t, kind, node_reshape(x, TN_DIMS(t->tiles, size, size, x->shape.at[3])));
+}
+
+static Placed correlate(const Tiling *t) {
+    const Contraction *c = &t->products;
+    bool backward = c->role == ROLE_X;
+    Placed weights = *c->by_role[ROLE_W];
+    weights.node = in_memory(weights.node);
+    Node *w = placed_in_order(&weights, taps_then_planes(2));
+    w = node_reshape(w, dims_remove(w->shape, 0));
+    for (int axis = 1; axis <= 2 && backward; axis++)
+        w = node_slice(w, axis, t->size - 1, -1, t->size);
+    Node *filters = spread_tiles(t, TRANSFORM_FILTER, w);
+    LIST_PUSH(&c->plan->arena, c->plan->packs, under_reshapes(filters));
+    Node *products = multiply(c, activation_tiles(t, t->source, TRANSFORM_INPUT), true,
+                              backward ? node_move_axis(filters, 1, 2) : filters, !backward);
+    int64_t depth = t->size * t->size * t->in_planes;
+    tn_dims shape = TN_DIMS(c->batch, t->sweeps[0].outputs, t->sweeps[1].outputs, t->out_planes);
+    Node *inputs[] = {gather_tiles(t, products),
+                      node_reshape(windows(c, t->source, t->sweeps), TN_DIMS(dims_product(&shape, 0, 3), depth)),
+                      node_reshape(backward ? node_permute(w, TN_DIMS(3, 1, 2, 0)) : w, TN_DIMS(t->out_planes, depth))};
+    Node *y = transform(t, TRANSFORM_OUTPUT, t->outputs, shape, inputs, COUNT_OF(inputs));
+    return (Placed){.node = node_reshape(y, dims_insert(shape, 3, 1)), .order = channels_last(2)};
+}
+
+static Placed weight_gradient(const Tiling *t) {
+    Node *x = node_move_axis(activation_tiles(t, ROLE_X, TRANSFORM_INPUT), 1, 2);
+    Node *y = node_move_axis(activation_tiles(t, ROLE_Y, TRANSFORM_OUTPUT_GRADIENT), 1, 2);
+    Node *tiles = gather_tiles(t, multiply(&t->products, y, false, x, false));
+    tn_dims shape = TN_DIMS(t->out_planes, t->size, t->size, t->in_planes);
+    Node *w = transform(t, TRANSFORM_FILTER_GRADIENT, t->size, shape, &tiles, 1);
+    return (Placed){.node = node_reshape(w, dims_insert(shape, 0, 1)), .order = taps_then_planes(2)};
+}
+
+static bool applies(const Contraction *c) {
+    bool fits = c->spatial == 2 && c->groups == 1 && c->operand_type == TN_F32 &&
+                c->instruction->operands == OPERANDS_PLAIN && (c->forward[0].size == 3 || c->forward[0].size == 5);
+    for (int axis = 0; axis < 2 && fits; axis++)
+        fits = c->forward[axis].size == c->forward[0].size && c->forward[axis].stride == 1 && c->forward[axis].dilation == 1;
+    return fits;
+}
+
+Placed lower_winograd(const Contraction *c) {
+    const Target *target = &c->plan->target;
+    if (target->winograd == CHOICE_NEVER || !applies(c))
+        return (Placed){0};
+    /* A work-item holds a whole tile. */
+    bool has_room = target->is_cpu || target->card->registers >= 2 * MOST_POINTS * MOST_POINTS;
+    Tiling t = tiling_of(c, c->forward[0].size == 5 && has_room ? MOST_POINTS : 6);
+    int64_t rows = c->batch * t.sweeps[0].outputs * t.sweeps[1].outputs;
+    if (target->winograd != CHOICE_ALWAYS &&
+        !(tiled_cycles(&t) < WORTHWHILE * cycles_of(c, 1, rows, c->taps * t.in_planes, t.out_planes)))
+        return (Placed){0};
+    return c->role == ROLE_W ? weight_gradient(&t) : correlate(&t);
+}
