@@ -230,6 +230,10 @@ static bool read_settings(Prediction *p, int64_t *gpuindex) {
         cli_usage_error(p->cli, "--json takes standard output, so it needs outputfile=");
         return false;
     }
+    if (*p->outputfile && (same_file(p->outputfile, p->inputfile) || same_file(p->outputfile, p->weightsfile))) {
+        cli_usage_error(p->cli, "outputfile would overwrite the input or the weights");
+        return false;
+    }
     int chosen = deepcl_choice(p->cli, "outputformat", format, formats);
     p->is_binary = chosen == 1;
     return chosen >= 0;

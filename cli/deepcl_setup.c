@@ -273,6 +273,9 @@ bool deepcl_set_up(Training *training) {
     tn_data_options options = {.size = sizeof options, .target_kind = TN_TARGET_CLASS};
     if (tn_net_check(cli->context, settings->netdef))
         return false;
+    if (*settings->weightsfile && (same_file(settings->weightsfile, data_path(settings, settings->trainfile).text) ||
+                                   same_file(settings->weightsfile, data_path(settings, settings->validatefile).text)))
+        return !cli_fail(cli, "weightsfile would overwrite the data");
     training->train = tn_data_open(cli->context, data_path(settings, settings->trainfile).text, &options);
     if (!training->train)
         return false;

@@ -87,9 +87,11 @@ static void save(Training *training, Totals totals) {
     const Settings *settings = &training->settings;
     training->state.loss = totals.loss;
     training->state.correct = (int32_t)totals.correct;
-    if (deepcl_is_well(training->cli) && *settings->weightsfile &&
-        !tn_deepcl_save(training->params, settings->netdef, &training->state, settings->weightsfile))
-        cli_print(training->cli, "record epoch=%d\nwrote weights to file\n", (int)training->state.epoch);
+    if (!deepcl_is_well(training->cli) || !*settings->weightsfile ||
+        tn_deepcl_save(training->params, settings->netdef, &training->state, settings->weightsfile))
+        return;
+    training->has_saved = true;
+    cli_print(training->cli, "record epoch=%d\nwrote weights to file\n", (int)training->state.epoch);
 }
 
 static double epoch_rate(const Training *training) {
@@ -212,13 +214,29 @@ static void print_setup(const Training *training) {
         cli_print(cli, "reloaded epoch=%d batch=%d\n", (int)training->state.epoch, (int)training->state.batch);
 }
 
+/* A run that diverges puts back the weights that it loaded. Any other failure is the context's, or a signal. */
+static void train_or_put_back(Training *training) {
+    Cli *cli = training->cli;
+    const Settings *settings = &training->settings;
+    tn_deepcl_state state = training->state;
+    bool loaded = settings->loadweights && path_exists(settings->weightsfile);
+    tn_params *before = loaded ? tn_params_create(cli->context, 0) : NULL;
+    if (!before || !tn_params_copy(before, training->params))
+        run_epochs(training);
+    bool diverged = cli->status == EXIT_FAILED && !tn_error(cli->context) && !stop_requested();
+    if (before && diverged && training->has_saved &&
+        !tn_deepcl_save(before, settings->netdef, &state, settings->weightsfile))
+        cli_note(cli, "%s is as it was before this run", settings->weightsfile);
+    tn_params_free(before);
+}
+
 int command_deepcl_train(Cli *cli) {
     Training training = {.cli = cli};
     if (!deepcl_read_settings(&training) || !cli_open_gpu(cli, training.settings.gpuindex))
         return cli->status;
     if (deepcl_set_up(&training)) {
         print_setup(&training);
-        run_epochs(&training);
+        train_or_put_back(&training);
     }
     tn_optimizer_free(training.optimizer);
     tn_params_free(training.params);

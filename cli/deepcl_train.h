@@ -26,6 +26,7 @@ typedef struct Training {
     tn_optimizer *optimizer;
     tn_array *rate; /* stored */
     tn_deepcl_state state;
+    bool has_saved;
 } Training;
 
 /* ---- In deepcl_setup.c. False after an error, which has been printed unless it is the context's ---- */

@@ -70,12 +70,21 @@ static void print_scores(Cli *cli, tn_model *model, tn_metrics metrics, const tn
     cli_emit(cli, summary);
 }
 
+/* A single output has the counts of class 1 only. */
+static tn_class_counts other_class(tn_metrics all, tn_class_counts one) {
+    return (tn_class_counts){all.examples - one.examples, all.examples - one.predicted,
+                             llround(all.accuracy * (double)all.examples) - one.right};
+}
+
 static int evaluate(Cli *cli, tn_model *model, tn_data *data, int64_t batch) {
-    int64_t count = data && !tn_model_fold(model) ? tn_model_build(model) : 0;
+    int64_t count = data && !tn_model_fold(model) ? tn_model_class_count(model) : 0;
     tn_class_counts *classes = count ? calloc((size_t)count, sizeof *classes) : NULL;
     tn_metrics metrics = {.size = sizeof metrics};
     tn_model_set_batch_handler(model, show_batches, cli);
-    bool scored = classes && !tn_evaluate(model, data, batch, &metrics, classes);
+    bool is_binary = classes && count > tn_model_build(model);
+    bool scored = classes && !tn_evaluate(model, data, batch, &metrics, classes + is_binary);
+    if (scored && is_binary)
+        classes[0] = other_class(metrics, classes[1]);
     if (scored)
         print_scores(cli, model, metrics, classes, count);
     free(classes);

@@ -16,8 +16,10 @@ void list_input_options(InputFlags *flags, Option options[INPUT_OPTION_COUNT]) {
         {"image-size", "N|HxW", "Resize images to this", .text = &flags->image_size},
         {"planes", "N", "Convert images to 1 plane (grey) or 3", .integer = &flags->planes, .low = 1, .high = 4096},
         {"crop", NULL, "Resize the middle of an image, and keep its aspect", .flag = &data->crop},
+        {"no-crop", NULL, "Stretch whole images, even if the model or its weights crop", .flag = &data->stretch},
         {"skip-corrupt", NULL, "Leave out images and rows that can't be read", .flag = &data->skip_corrupt},
         {"target", "NAME", "The target column of a table (label), or array of an .npz (y)", .text = &data->target},
+        {"regression", NULL, "The targets and outputs are values to predict", .flag = &flags->regression},
         {"ignore", "NAME,...", "Columns to leave out", .text = &data->ignore},
         {"decimal", ".|,", "The decimal mark, where a table's numbers don't tell", .text = &flags->decimal_mark},
         {"mirror", "URL", "Where named data sets are downloaded from", .text = &data->mirror},
@@ -75,6 +77,8 @@ bool check_input_flags(Cli *cli, InputFlags *flags, tn_data_use use) {
         return !cli_usage_error(cli, "--image-size is like 64 or 48x64 (height first), not '%s'", flags->image_size);
     if (mark && strcmp(mark, ".") != 0 && strcmp(mark, ",") != 0)
         return !cli_usage_error(cli, "--decimal is . or , and not '%s'", mark);
+    if (data->crop && data->stretch)
+        return !cli_usage_error(cli, "--crop and --no-crop exclude each other");
     if (!parse_normalization(flags).count)
         return !cli_usage_error(cli, "--mean and --std take one number or equally many, and --std positive ones");
     data->size = sizeof *data;
@@ -109,7 +113,9 @@ tn_model *open_trained_model(Cli *cli, const char *name, const InputFlags *flags
         return NULL;
     }
     tn_model *model = open_model(cli, name, flags, (tn_model_options){0});
-    if (!model)
-        cli_fail_context(cli);
-    return model;
+    if (model && !(flags->regression && tn_model_set_target_kind(model, TN_TARGET_VALUES)))
+        return model;
+    cli_fail_context(cli);
+    tn_model_free(model);
+    return NULL;
 }

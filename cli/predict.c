@@ -135,7 +135,7 @@ static void widen(int *width, const char *text) {
 }
 
 static tn_status predict_source(Predictor *predictor) {
-    int64_t outputs = predictor->data ? tn_model_build(predictor->model) : 0;
+    int64_t outputs = predictor->data ? tn_model_class_count(predictor->model) : 0;
     predictor->ranked = outputs ? calloc((size_t)outputs, sizeof(Ranked)) : NULL;
     if (!predictor->ranked)
         return TN_ERROR_MEMORY;

@@ -13,6 +13,7 @@ typedef struct Run {
     int input_count, output_count;
     tn_array **inputs, **outputs;
     char **paths; /* of the outputs */
+    const char *weights;
 } Run;
 
 /* ---- Inputs ---- */
@@ -140,6 +141,28 @@ static void report(const Run *run) {
     cli_emit(run->cli, summary);
 }
 
+static bool is_read(const Run *run, Words inputs, const char *path) {
+    bool found = same_file(path, run->cli->operands.at[0]) || same_file(path, run->weights);
+    for (int i = 0; i < inputs.count && !found; i++) {
+        const char *file;
+        find_input(run, inputs.at[i], &file);
+        found = same_file(path, file);
+    }
+    return found;
+}
+
+static int name_outputs(Run *run, Words inputs, const char *folder) {
+    for (int i = 0; i < run->output_count; i++) {
+        run->paths[i] = output_path(run, i, folder);
+        if (!run->paths[i])
+            return cli_fail(run->cli, "out of host memory");
+        if (is_read(run, inputs, run->paths[i]))
+            return cli_fail(run->cli, "the output %s would overwrite an input; choose another --output-dir",
+                            run->paths[i]);
+    }
+    return EXIT_DONE;
+}
+
 static int run_model(Run *run, Words inputs, const char *folder) {
     Cli *cli = run->cli;
     if (load_inputs(run, inputs) != EXIT_DONE)
@@ -148,13 +171,11 @@ static int run_model(Run *run, Words inputs, const char *folder) {
         return cli_fail(cli, "%s: %s", cli->operands.at[0], tn_error_message(cli->context));
     if (!make_folders(folder))
         return cli_fail(cli, "can't create the folder %s: %s", folder, strerror(errno));
-    for (int i = 0; i < run->output_count; i++) {
-        run->paths[i] = output_path(run, i, folder);
-        if (!run->paths[i])
-            return cli_fail(cli, "out of host memory");
+    if (name_outputs(run, inputs, folder) != EXIT_DONE)
+        return cli->status;
+    for (int i = 0; i < run->output_count; i++)
         if (tn_npy_save_as(run->outputs[i], run->paths[i], tn_model_output(run->model, i)->file_type) != TN_OK)
             return cli_fail_context(cli);
-    }
     report(run);
     return EXIT_DONE;
 }
@@ -180,6 +201,7 @@ int command_run(Cli *cli) {
     Run run = {.cli = cli, .model = tn_model_open(cli->context, cli->operands.at[0], &model_options)};
     if (!run.model)
         return cli_fail_context(cli);
+    run.weights = model_options.weights;
     run.input_count = tn_model_input_count(run.model);
     run.output_count = tn_model_output_count(run.model);
     run.inputs = calloc((size_t)run.input_count + 1, sizeof(tn_array *));

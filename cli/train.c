@@ -28,7 +28,7 @@ static tn_status open_sets(Cli *cli, const TrainFlags *flags, tn_model *model, S
     if (!has_validation)
         hold_out(cli, flags, sets);
     if (flags->limit && flags->limit < tn_data_count(sets->train))
-        replace_set(&sets->train, tn_data_subset(sets->train, NULL, flags->limit));
+        replace_set(&sets->train, tn_data_limit(sets->train, flags->limit));
     if (!tn_model_adapt(model, sets->train) && has_validation)
         sets->validation = tn_data_open_validation(sets->train, flags->validation);
     return tn_error(cli->context);

@@ -8,7 +8,7 @@
 typedef struct RawFlags {
     int64_t seed, members, accumulate, warmup;
     const char *init;
-    bool regression, classes;
+    bool classes;
     double settings[FLAG_SETTINGS]; /* NaN unless given */
 } RawFlags;
 
@@ -21,8 +21,8 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
         {"val", "DATA", "Validation data (the data's second split)", .text = &flags->validation},
         {"val-split", "X", "The share to hold out if there is none (0.1)", .real = &flags->validation_share,
          .high = 0.9},
-        {"limit", "N", "Use the first N training examples", .integer = &flags->limit, .low = 1},
-        {"regression", NULL, "The targets are values to predict", .flag = &raw->regression},
+        {"limit", "N", "Use N training examples: the first, unless they are sorted", .integer = &flags->limit,
+         .low = 1},
         {"classes", NULL, "The targets are classes (by default, the data tells)", .flag = &raw->classes},
         {"out", "MODEL", "The model file, saved with the run's state after each epoch", .text = &train->out},
         {"resume", NULL, "Go on from --out if it exists", .flag = &train->resume},
@@ -105,7 +105,7 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
         return "both --net and --data are needed";
     if (train->resume && !train->out)
         return "--resume needs --out, the file to go on from";
-    if (raw->regression && raw->classes)
+    if (flags->inputs.regression && raw->classes)
         return "--regression and --classes exclude each other";
     if (is_data(flags, train->out) || same_file(train->out, train->report))
         return "--out would overwrite the data or the report";
@@ -131,7 +131,9 @@ bool parse_train_flags(Cli *cli, TrainFlags *flags) {
             cli, "--init is orthogonal, or xavier, kaiming or lecun with _uniform or _normal, not '%s'", raw.init);
     flags->model.seed = flags->train.seed = (uint64_t)raw.seed;
     flags->model.members = (int)raw.members;
-    flags->inputs.data.target_kind = raw.regression ? TN_TARGET_VALUES : raw.classes ? TN_TARGET_CLASS : TN_TARGET_NONE;
+    flags->inputs.data.target_kind = flags->inputs.regression ? TN_TARGET_VALUES
+                                     : raw.classes            ? TN_TARGET_CLASS
+                                                              : TN_TARGET_NONE;
     raw.settings[TN_ACCUMULATE] = raw.accumulate ? (double)raw.accumulate : NAN;
     raw.settings[TN_WARMUP] = raw.warmup ? (double)raw.warmup : NAN;
     for (int i = 0; i < FLAG_SETTINGS; i++)

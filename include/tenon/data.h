@@ -29,6 +29,22 @@ typedef enum tn_target_kind {
 /* Told how many bytes of a download have come; `total` is 0 while unknown. Returning false stops the download. */
 typedef bool (*tn_download_handler)(const char *name, int64_t done, int64_t total, void *user);
 
+/* A column in memory: a number for each row, or else a text, which is read as a cell of a file would be. */
+typedef struct tn_column {
+    const char *name;
+    const double *numbers;
+    const char *const *texts;
+} tn_column;
+
+/* A table in memory, such as a data frame. With `targets`, which has `target_size` numbers for each row, no column is
+ * the target. */
+typedef struct tn_table {
+    int64_t rows, column_count;
+    const tn_column *columns;
+    const double *targets;
+    int64_t target_size;
+} tn_table;
+
 /* Zero is the default of every field: start from `tn_data_options options = {.size = sizeof options}`. What the
  * options point to is only borrowed for the call. */
 typedef struct tn_data_options {
@@ -49,6 +65,10 @@ typedef struct tn_data_options {
     const char *mirror; /* where named sets are downloaded from; else $TENON_MIRROR, else their homes */
     tn_download_handler on_download;
     void *user;
+    /* Read in place of the source, which then only names it. It must last until the set and its subsets are freed. */
+    const tn_table *table;
+    bool stretch;       /* don't crop, even for a model that does */
+    bool channels_last; /* images come as [height, width, planes]; `shape` still has the planes first */
 } tn_data_options;
 
 /* ---- Opening ---- */
@@ -65,13 +85,18 @@ TN_API bool tn_data_has_validation(const tn_data *data);
 TN_API tn_data *tn_data_open_validation(const tn_data *train, const char *source);
 
 /* A set over the caller's memory, which must last until the set and its subsets are freed. `shape` has the number of
- * examples first, and `dtype` is TN_U8 or TN_F32. `targets` is NULL with TN_TARGET_NONE, and is copied. `target_size`
- * is the number of values in one target, or the number of classes (0: the largest class plus one). */
+ * examples first, and `dtype` is TN_U8 or TN_F32. `targets` may be NULL, and is copied. `target_size`
+ * is the number of values in one target, or the number of classes (0: the largest class plus one). Targets given with
+ * TN_TARGET_NONE are floats, whose kind is told as in a NumPy file: one-hot rows are classes. */
 TN_API tn_data *tn_data_from_memory(tn_context *context, tn_dtype dtype, tn_dims shape, const void *inputs,
                                     tn_target_kind target_kind, const void *targets, int64_t target_size);
 
 /* A new set of the listed examples, or of the first `count` if `indices` is NULL. It shares their storage. */
 TN_API tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t count);
+
+/* A new set of at most `count` examples: the first ones, unless the set is so sorted that they would misrepresent it.
+ * Then each class, or each range of values, gets its share, with a notice. */
+TN_API tn_data *tn_data_limit(const tn_data *data, int64_t count);
 
 /* Divides a set in two new ones, at random from `seed`: `held_out` gets `fraction` of it and `rest` the others. Each
  * has at least one example, and keeps their order. */

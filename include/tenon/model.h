@@ -18,8 +18,8 @@ typedef struct tn_model tn_model;
 /* Zero is the default of every field: start from `tn_model_options options = {.size = sizeof options}`. */
 typedef struct tn_model_options {
     size_t size;
-    /* A Caffe net's .caffemodel; or, for any net, a safetensors file that fills parameters by name once they exist.
-     * What doesn't match is reported in notices. */
+    /* A Caffe net's .caffemodel; or, for any net, a safetensors file that fills each parameter, by name, as soon as it
+     * exists. What doesn't match is reported in notices. */
     const char *weights;
     uint64_t seed; /* for initial values and random layers */
     tn_init init;  /* of dense and convolution layers, as in tn_params_set_init */
@@ -41,7 +41,7 @@ TN_API tn_model *tn_model_create(tn_context *context, tn_net_function net, void 
 /* Frees a model. NULL is allowed. */
 TN_API void tn_model_free(tn_model *model);
 
-/* Writes the whole model as one safetensors file, atomically. */
+/* Writes the whole model as one safetensors file, atomically. It doesn't replace a model of another format. */
 TN_API tn_status tn_model_save(tn_model *model, const char *path);
 
 /* ---- Properties ---- */
@@ -72,6 +72,9 @@ TN_API const tn_port *tn_model_output(const tn_model *model, int index);
 TN_API tn_dims tn_model_shape(const tn_model *model);
 /* TN_TARGET_VALUES for a regression model, else TN_TARGET_CLASS. */
 TN_API tn_target_kind tn_model_target_kind(const tn_model *model);
+/* Builds the model, and gives the number of classes or values in a prediction; 0 on failure. It is that of
+ * tn_model_build, except that a classifier with one output, the score of class 1, has two classes. */
+TN_API int64_t tn_model_class_count(tn_model *model);
 /* A class's name, which is its number where the model has no names. It lasts until the next call on the model. */
 TN_API const char *tn_model_class_name(tn_model *model, int64_t index);
 
@@ -80,8 +83,11 @@ TN_API const char *tn_model_class_name(tn_model *model, int64_t index);
 /* Sets the shape of one example. */
 TN_API tn_status tn_model_set_shape(tn_model *model, tn_dims shape);
 /* Sets the number of classes and their names, which are copied; NULL `names` stands for "0", "1" and so on. A net with
- * weights gets a new last layer if it has another number of outputs. */
+ * weights gets a new last layer if it has another number of outputs; one output serves two classes. */
 TN_API tn_status tn_model_set_classes(tn_model *model, const char *const *names, int64_t count);
+/* Says what the outputs of an imported net are, which its file may not tell. It fails for a model that is known to be
+ * of the other kind. */
+TN_API tn_status tn_model_set_target_kind(tn_model *model, tn_target_kind kind);
 /* Makes the net see (x - mean) / deviation of the first input. `count` is 1, or the length of axis 1; 0 means none. */
 TN_API tn_status tn_model_set_normalization(tn_model *model, const double *mean, const double *deviation,
                                             int64_t count);

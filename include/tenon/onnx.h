@@ -8,8 +8,9 @@
 extern "C" {
 #endif
 
-/* Writes the model in evaluation mode as one ONNX file, atomically. The file holds the preprocessing and the class
- * names, and takes any batch size; a notice says so if the net rules that out. The model is left in evaluation mode. */
+/* Writes the model in evaluation mode as one ONNX file, atomically. The file holds the normalisation, the class
+ * names and how data is to be read, and takes any batch size; a notice says so if the net rules that out. The model is
+ * left in evaluation mode. */
 TN_API tn_status tn_model_export(tn_model *model, const char *path);
 
 #ifdef __cplusplus

@@ -18,7 +18,10 @@ TN_API tn_data *tn_model_open_data(tn_model *model, const char *source, const tn
 
 /* Readies a model for training on `data`, and creates its parameters. A new net takes its shape, classes and
  * normalisation from the data; one with weights keeps its normalisation, and gets a new last layer if the classes
- * differ. `data` may be reshaped and renumbered to match, so open the validation set afterwards. */
+ * differ. The model remembers how the data was read: its cropping, resizing, columns and target.
+ *
+ * Here and below, a set is first made to give its examples as the model saw them in training, wherever the set's own
+ * options leave that open: it may be reshaped, renumbered or read again. So open the validation set afterwards. */
 TN_API tn_status tn_model_adapt(tn_model *model, tn_data *data);
 
 /* ---- Scoring and predicting ---- */
@@ -44,11 +47,12 @@ typedef struct tn_class_counts {
 } tn_class_counts;
 
 /* Scores a model on a set, in batches of `batch` (0: a default). `classes`, unless NULL, has room for
- * tn_model_build(model) entries. */
+ * tn_model_build(model) entries; that of a single output counts class 1. */
 TN_API tn_status tn_evaluate(tn_model *model, tn_data *data, int64_t batch, tn_metrics *metrics,
                              tn_class_counts *classes);
 
-/* Receives one example's `count` class probabilities or values, which last for the call. False stops the work. */
+/* Receives one example's class probabilities or values, which last for the call; `count` is tn_model_class_count. False
+ * stops the work. */
 typedef bool (*tn_prediction_handler)(int64_t example, const float *outputs, int64_t count, void *user);
 
 /* Hands over the predictions for a set, in order. */
@@ -124,7 +128,8 @@ typedef struct tn_train_options {
 } tn_train_options;
 
 /* Trains a model that was adapted to `train`, or adapts it first. `validation` and `options` may be NULL. The model is
- * left in evaluation mode. */
+ * left in evaluation mode. Neither `out` nor `report` may be a file that the run reads, except that `out` may be a
+ * saved model. If the run diverges, that file and a trained model's weights are put back as they were. */
 TN_API tn_status tn_train(tn_model *model, tn_data *train, tn_data *validation, const tn_train_options *options);
 
 #ifdef __cplusplus

@@ -11,10 +11,13 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
+from ._frames import is_frame, table_of
 from .contexts import Context, Handle, default_context
 
 _NO_TARGET, _CLASS, _VALUES = (c.api.constants["TN_TARGET_" + kind] for kind in ("NONE", "CLASS", "VALUES"))
 _F32, _U8 = c.api.constants["TN_F32"], c.api.constants["TN_U8"]
+DATA_OPTIONS = frozenset({"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror"})
+FRAME_NAME = "the data frame"
 
 
 def target_kind(regression: bool | None) -> int:
@@ -29,16 +32,17 @@ def _numbers(data: npt.ArrayLike, what: str) -> npt.NDArray[Any]:
 
 
 def _targets(data: npt.ArrayLike, count: int, regression: bool | None) -> tuple[int, npt.NDArray[Any], int]:
-    """Their kind, their values as C wants them, and the size of one."""
+    """Their kind, their values as C wants them, and the size of one. The library tells the kind of rows."""
     values = _numbers(data, "targets")
-    if values.shape[:1] != (count,):
+    if values.shape[:1] != (count,) or not values.size:
         raise ValueError(f"there are {count} inputs, but the targets have shape {values.shape}")
-    are_classes = values.size == count and bool(np.all((values >= 0) & (values < 2**31) & (values == np.floor(values))))
-    if regression or (regression is None and not are_classes and values.dtype.kind == "f"):
-        return _VALUES, np.ascontiguousarray(values, np.float32), values.size // count
-    if not are_classes:
-        raise ValueError(f"labels must be one whole number from 0 for each input; these have shape {values.shape}")
-    return _CLASS, np.ascontiguousarray(values, np.int32), 0
+    if regression or values.size > count:
+        return _VALUES if regression else _NO_TARGET, np.ascontiguousarray(values, np.float32), values.size // count
+    if np.all((values >= 0) & (values < 2**31) & (values == np.floor(values))):
+        return _CLASS, np.ascontiguousarray(values, np.int32), 0
+    if regression is None and values.dtype.kind == "f":
+        return _VALUES, np.ascontiguousarray(values, np.float32), 1
+    raise ValueError(f"labels must be one whole number from 0 for each input; these have shape {values.shape}")
 
 
 def _show_download(name: bytes, done: int, total: int) -> bool:
@@ -49,12 +53,23 @@ def _show_download(name: bytes, done: int, total: int) -> bool:
 
 
 def data_options(context: Context, use: str, regression: bool | None, **options: Any) -> Any:
-    known = {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror"}
-    if unknown := options.keys() - known:
-        raise TypeError(f"unknown data option {unknown.pop()!r}; there are {', '.join(sorted(known))}")
+    if unknown := options.keys() - DATA_OPTIONS:
+        raise TypeError(f"unknown data option {unknown.pop()!r}; there are {', '.join(sorted(DATA_OPTIONS))}")
     handler = context._callback("tn_download_handler", _show_download)
     kind, purpose = target_kind(regression), c.constant("TN_DATA_", use, "use")
-    return c.struct("tn_data_options", use=purpose, target_kind=kind, on_download=handler, **options)
+    stretch = options.get("crop") is not None and not options["crop"]
+    return c.struct("tn_data_options", use=purpose, target_kind=kind, on_download=handler, stretch=stretch, **options)
+
+
+def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regression: bool | None) -> Any:
+    """Makes tn_data_options read a data frame. What this returns must outlive the set."""
+    answers = None
+    if targets is not None:
+        kind, answers, _ = _targets(targets, len(frame), regression)
+        options.target_kind = kind or target_kind(regression)
+    table = table_of(frame, answers)
+    options.table = ctypes.addressof(table)
+    return table
 
 
 class Data(Handle):
@@ -64,7 +79,7 @@ class Data(Handle):
     skip_corrupt, target, ignore, decimal_mark and mirror.
     """
 
-    _memory: npt.NDArray[Any] | None = None
+    _memory: object = None
 
     def __init__(
         self,
@@ -81,7 +96,7 @@ class Data(Handle):
             self._own(context, pointer, "tn_data_free")
 
     @classmethod
-    def _adopt(cls, context: Context, pointer: int, memory: npt.NDArray[Any] | None = None) -> Data:
+    def _adopt(cls, context: Context, pointer: int, memory: object = None) -> Data:
         data = cls.__new__(cls)
         data._memory = memory
         data._own(context, pointer, "tn_data_free")
@@ -96,8 +111,16 @@ class Data(Handle):
         regression: bool | None = None,
         context: Context | None = None,
     ) -> Data:
-        """Unless `regression` says otherwise, targets that are one whole number each, from 0, are classes."""
-        context, values = context or default_context(), _numbers(inputs, "inputs")
+        """Unless `regression` says otherwise, whole numbers from 0 and one-hot rows are classes.
+
+        The columns of a data frame keep their names, and may hold words.
+        """
+        context = context or default_context()
+        if is_frame(inputs):
+            options = data_options(context, "predict" if targets is None else "train", regression)
+            table = add_frame(options, inputs, targets, regression)
+            return cls._adopt(context, context._call("tn_data_open", context, FRAME_NAME, options), table)
+        values = _numbers(inputs, "inputs")
         if values.ndim < 2 or not values.size:
             raise ValueError(f"the inputs must be [examples, ...] and not empty, but have shape {values.shape}")
         is_bytes = values.dtype == np.uint8
@@ -114,7 +137,10 @@ class Data(Handle):
             address,
             size,
         )
-        return cls._adopt(context, pointer, values)
+        data = cls._adopt(context, pointer, values)
+        if regression is False and context._call("tn_data_target_kind", data) == _VALUES:
+            raise ValueError(f"the labels have {size} values for each example, which aren't a one-hot class")
+        return data
 
     def __len__(self) -> int:
         return int(self.context._call("tn_data_count", self))
@@ -128,6 +154,9 @@ class Data(Handle):
         picked = np.ascontiguousarray(indices, np.int64)
         pointer = self.context._call("tn_data_subset", self, picked.ctypes.data, picked.size)
         return self._adopt(self.context, pointer, self._memory)
+
+    def _limit(self, count: int) -> Data:
+        return self._adopt(self.context, self.context._call("tn_data_limit", self, count), self._memory)
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Data, Data]:
         """The rest, and a random `fraction` of the examples."""

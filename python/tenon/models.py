@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import math
+import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,17 +14,18 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
+from ._frames import is_frame
 from ._nets import net_callback
 from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
-from .data import Data, data_options
+from .data import DATA_OPTIONS, FRAME_NAME, Data, add_frame, data_options, target_kind
 from .errors import FileError
 from .optimizers import setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
 from .progress import Progress, progress_at, show, show_status
 
 Source: TypeAlias = "c.PathLike | Data | npt.ArrayLike"
-"""A file, folder or named set; a `Data`; or an array of inputs, [examples, ...]."""
+"""A file, folder or named set; a `Data`; a data frame; or an array of inputs, [examples, ...]."""
 
 _TRAIN_OPTIONS = (
     "schedule",
@@ -56,16 +57,6 @@ class Metrics:
 
 def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
-
-
-def _fitted_shape(given: tuple[int, ...], wanted: tuple[int, ...]) -> tuple[int, ...]:
-    """Flat rows fill any shape of their size, and a single plane needs no axis. A 0 in `wanted` is a free length."""
-    if len(given) == 1 and given[0] == math.prod(wanted):
-        return wanted
-    shape = (1, *given) if len(given) == len(wanted) - 1 else given
-    if len(shape) != len(wanted) or any(need not in (0, length) for need, length in zip(wanted, shape, strict=True)):
-        raise ValueError(f"the model takes examples of shape {wanted}, but these have shape {given}")
-    return shape
 
 
 def _settings(values: Mapping[str, float]) -> Any:
@@ -114,6 +105,12 @@ class Model(Handle):
     @property
     def params(self) -> Params:
         """The parameters. Those of a netdef or function exist once it has been fitted or built."""
+        unbuilt = self.format in ("caffe", "deepcl") and not self.context._call("tn_params_count", self._own_params())
+        if unbuilt and self.shape and all(self.shape) and len(self.input_names) == 1:
+            self._call("tn_model_build")
+        return self._own_params()
+
+    def _own_params(self) -> Params:
         return BorrowedParams(self, lambda: c.function("tn_model_params")(self._pointer))
 
     @property
@@ -127,7 +124,8 @@ class Model(Handle):
 
     @property
     def class_names(self) -> list[str]:
-        return [c.decode(self._call("tn_model_class_name", index)) for index in range(self._call("tn_model_build"))]
+        count = self._call("tn_model_class_count")
+        return [c.decode(self._call("tn_model_class_name", index)) for index in range(count)]
 
     def _port_names(self, side: str) -> list[str]:
         ports = (self._call(f"tn_model_{side}", index) for index in range(self._call(f"tn_model_{side}_count")))
@@ -167,36 +165,43 @@ class Model(Handle):
         arrays = [as_array(value, self.context) for value in given]
         outputs = (ctypes.c_void_p * len(output_names))()
         with self.context._scope():
-            self.params.begin(training=False)
+            self._own_params().begin(training=False)
             self.context._call("tn_model_run", self, pointers(arrays), len(arrays), outputs, len(outputs))
             return {
                 name: keep(self.context, pointer).numpy() for name, pointer in zip(output_names, outputs, strict=True)
             }
 
-    def _open(self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None) -> Data:
-        if isinstance(source, Data) or _is_path(source):
-            if targets is not None:
-                raise TypeError("targets can only be given with an array of inputs")
-            if isinstance(source, Data):
-                return source
-            options = data_options(self.context, use, regression)
-            return Data._adopt(self.context, self._call("tn_model_open_data", source, options))
+    def _open(
+        self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None, **options: Any
+    ) -> Data:
+        """The library fits any set to the model; a path or a frame is read that way from the start."""
+        if targets is not None and (isinstance(source, Data) or _is_path(source)):
+            raise TypeError("targets can only be given with an array of inputs")
+        if _is_path(source):
+            reading = data_options(self.context, use, regression, **options)
+            return Data._adopt(self.context, self._call("tn_model_open_data", source, reading))
+        if regression is None and self.is_regression:
+            regression = True
+        if is_frame(source):
+            reading = data_options(self.context, use, regression, **options)
+            table = add_frame(reading, source, targets, regression)
+            return Data._adopt(self.context, self._call("tn_model_open_data", FRAME_NAME, reading), table)
+        if options:
+            raise TypeError(f"{next(iter(options))!r} can only be given with a path or a data frame")
+        if isinstance(source, Data):
+            return source
         if targets is None and use != "predict":
             raise TypeError("an array of inputs needs an array of targets")
         inputs = np.asarray(source)
-        if inputs.ndim > 1 and self.shape:
-            inputs = inputs.reshape(len(inputs), *_fitted_shape(inputs.shape[1:], self.shape))
-        elif inputs.ndim == 3 and self.format == "netdef":
+        if inputs.ndim == 3 and len(self.shape) in (0, 3) and self.format == "netdef":
             inputs = inputs[:, None]
-        if regression is None and (self.is_regression or (use == "eval" and len(self.params))):
-            regression = self.is_regression
         return Data.from_arrays(inputs, targets, regression=regression, context=self.context)
 
     def _validation(self, train: Data, source: Any) -> Data | None:
         if isinstance(source, tuple):
             return self._open(source[0], source[1], "eval")
-        if isinstance(source, Data):
-            return source
+        if isinstance(source, Data) or is_frame(source):
+            return self._open(source, None, "eval")
         if source is None and not self.context._call("tn_data_has_validation", train):
             return None
         return Data._adopt(self.context, self.context._call("tn_data_open_validation", train, source))
@@ -220,9 +225,9 @@ class Model(Handle):
         """Trains as `tenon train` does, with its defaults, and gives the state after each epoch.
 
         `validation` may also be (inputs, targets), or a share of `data` to hold out; by default it is the source's
-        second split, if any. `limit` trains on only the first examples. `options` are further fields of
-        tn_train_options, and the optimiser's settings. Ctrl-C, or an exception in `progress`, stops the run, after a
-        checkpoint if `out` names a file.
+        second split, if any. `limit` trains on only that many examples: the first, unless they are sorted. `options`
+        are those of `Data`, further fields of tn_train_options, and the optimiser's settings. Ctrl-C, or an exception
+        in `progress`, stops the run, after a checkpoint if `out` names a file.
         """
         for name, value in (("epochs", epochs), ("batch", batch), ("rate", rate), ("limit", limit)):
             if value is not None and not value > 0:
@@ -237,6 +242,7 @@ class Model(Handle):
                 (progress if callable(progress) else show)(state)
             return True
 
+        reading = {name: options.pop(name) for name in DATA_OPTIONS if name in options}
         fields = {name: options.pop(name) for name in _TRAIN_OPTIONS if name in options}
         fields |= {"epochs": epochs, "batch": batch, "optimizer": optimizer, "rate": rate, "seed": seed}
         handler = self.context._callback("tn_progress_handler", report)
@@ -244,12 +250,12 @@ class Model(Handle):
             "tn_train_options", settings=_settings(options), setting_count=len(options), on_progress=handler, **fields
         )
         with self.context._interruptible(), self.context._training_precision():
-            train = self._open(data, targets, "train", regression)
+            train, second = self._open(data, targets, "train", regression, **reading), validation
+            if isinstance(validation, numbers.Real):
+                train, second = train.split(float(validation), seed) if validation else (train, None)
+            train = train._limit(limit) if limit else train
             self._call("tn_model_adapt", train)
-            if isinstance(validation, float):
-                train, validation = train.split(validation, seed)
-            held_out = self._validation(train, validation)
-            self._call("tn_train", train.subset(range(limit)) if limit and limit < len(train) else train, held_out, run)
+            self._call("tn_train", train, self._validation(train, second), run)
         return history
 
     @contextlib.contextmanager
@@ -268,15 +274,23 @@ class Model(Handle):
                 c.function("tn_model_set_batch_handler")(self._pointer, None, None)
 
     def evaluate(
-        self, data: Source, targets: npt.ArrayLike | None = None, *, batch: int = 0, progress: bool = True
+        self,
+        data: Source,
+        targets: npt.ArrayLike | None = None,
+        *,
+        batch: int = 0,
+        progress: bool = True,
+        **options: Any,
     ) -> Metrics:
-        """Scores the model; on a source with two splits, on the second."""
+        """Scores the model; on a source with two splits, on the second. `options` are those of `Data`."""
         metrics = c.struct("tn_metrics")
         with self._watched(progress):
-            self._call("tn_evaluate", self._open(data, targets, "eval"), batch, metrics, None)
+            self._call("tn_evaluate", self._open(data, targets, "eval", **options), batch, metrics, None)
         return Metrics(metrics.examples, metrics.loss, metrics.accuracy, metrics.absolute_error)
 
-    def predict(self, data: Source, *, batch: int = 0, progress: bool = True) -> npt.NDArray[np.float32]:
+    def predict(
+        self, data: Source, *, batch: int = 0, progress: bool = True, **options: Any
+    ) -> npt.NDArray[np.float32]:
         """Each example's class probabilities, or its values in regression, as [examples, outputs]."""
         rows = bytearray()
 
@@ -285,13 +299,25 @@ class Model(Handle):
             return True
 
         with self._watched(progress):
-            examples = self._open(data, None, "predict")
+            examples = self._open(data, None, "predict", **options)
             self._call("tn_predict", examples, batch, self.context._callback("tn_prediction_handler", take), None)
         return np.frombuffer(rows, np.float32).reshape(len(examples), -1)
 
 
-def load(path: c.PathLike, weights: c.PathLike | None = None, context: Context | None = None) -> Model:
-    """Opens a saved model, or an ONNX, Caffe or DeepCL file. `weights` is a Caffe net's .caffemodel."""
+def load(
+    path: c.PathLike,
+    weights: c.PathLike | None = None,
+    context: Context | None = None,
+    *,
+    regression: bool | None = None,
+) -> Model:
+    """Opens a saved model, or an ONNX, Caffe or DeepCL file.
+
+    `weights` is as in `Model`. `regression` says that an imported net gives values, which its file doesn't tell.
+    """
     if not os.path.exists(path):
         raise FileError(f"{os.fspath(path)}: no such file")
-    return Model(path, weights=weights, context=context)
+    model = Model(path, weights=weights, context=context)
+    if regression is not None:
+        model._call("tn_model_set_target_kind", target_kind(regression))
+    return model

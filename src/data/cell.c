@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "data/strings.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_LENGTH = 400 };
@@ -110,4 +111,37 @@ Cell cell_parse(const char *text) {
         return plain_cell(CELL_TRUTH, is_one_of(text, "true yes"));
     bool missing = !*text || is_one_of(text, "NA N/A #N/A n.a. NaN null None ? - -- . \\N \xe2\x80\x93 \xe2\x80\x94");
     return (Cell){.kind = missing ? CELL_MISSING : CELL_TEXT};
+}
+
+Cell cell_of_number(double value) {
+    return isnan(value) ? (Cell){.kind = CELL_MISSING} : plain_cell(CELL_NUMBER, value);
+}
+
+bool starts_as_number(const char *text) {
+    text += *text == '-' || *text == '+';
+    return ascii_is_digit(text[*text == '.']) || is_one_of(text, "inf infinity");
+}
+
+static bool skip_all(const char **text, const char *characters) {
+    size_t length = strspn(*text, characters);
+    *text += length;
+    return length > 0;
+}
+
+bool is_band(const char *text) {
+    bool bounded = skip_all(&text, "<>=");
+    skip_one_of(&text, spaces);
+    if (!skip_all(&text, "0123456789.,"))
+        return false;
+    skip_one_of(&text, spaces);
+    if (bounded || skip_char(&text, '+'))
+        return !*text;
+    return skip_one_of(&text, minus_signs) && skip_all(&text, " 0123456789.,") && !*text;
+}
+
+bool is_date(const char *text) {
+    if (!skip_all(&text, "0123456789") || !*text || !strchr("-/.:", *text))
+        return false;
+    char mark = *text++;
+    return skip_all(&text, "0123456789") && skip_char(&text, mark) && ascii_is_digit(*text);
 }

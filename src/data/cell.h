@@ -21,6 +21,14 @@ typedef struct Cell {
 } Cell;
 
 Cell cell_parse(const char *text);
+/* NaN is a missing value. */
+Cell cell_of_number(double value);
+/* Whether a text starts as a number does, such as "2O" and "1st". */
+bool starts_as_number(const char *text);
+/* Whether it is a range or a bound: "18-24", "3+", "<5". */
+bool is_band(const char *text);
+/* Whether it starts with three numbers and two like marks: "2024-01-10", "1/2/24", "9:30:00". */
+bool is_date(const char *text);
 
 static inline bool cell_is_ambiguous(Cell cell) {
     return cell.marks == MARK_EITHER && cell.with_point != cell.with_comma;

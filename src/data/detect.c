@@ -316,6 +316,8 @@ static tn_status read_folder(Opening *opening, const char *path, int depth) {
 tn_status read_any(Opening *opening, void *unused) {
     (void)unused;
     const char *path = opening->source->path;
+    if (opening->options->table)
+        return read_table_in_memory(opening);
     if (os_path_kind(path) == PATH_MISSING) {
         const char *found, *packed = arena_printf(&opening->scratch, "%s.gz", path);
         RETURN_IF_FAILED(find_named_set(opening, path, &found));
@@ -324,5 +326,8 @@ tn_status read_any(Opening *opening, void *unused) {
             return error_set(&opening->error, TN_ERROR_FILE,
                              "%s is no file or folder, and not one of mnist, fashion-mnist and cifar10", path);
     }
-    return os_path_kind(path) == PATH_FOLDER ? read_folder(opening, path, 0) : read_file(opening, path);
+    if (os_path_kind(path) != PATH_FOLDER)
+        return read_file(opening, path);
+    opening->source->folder = os_real_path(opening->kept, path);
+    return read_folder(opening, path, 0);
 }

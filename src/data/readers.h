@@ -35,6 +35,8 @@ tn_status read_cifar_archive(Opening *opening, const char *path);
 
 bool is_text(const FileHead *head);
 tn_status read_table(Opening *opening, const char *path);
+/* The `table` of the options. */
+tn_status read_table_in_memory(Opening *opening);
 /* False only for a readable table that lacks the column. */
 bool table_has_target(Opening *opening, const char *path);
 

@@ -4,6 +4,7 @@
 #include "api/context.h"
 #include "base/hash.h"
 #include "base/integer.h"
+#include "base/os.h"
 #include "data/parallel.h"
 
 #include <math.h>
@@ -24,6 +25,7 @@ void tn_data_free(tn_data *data) {
     if (!data)
         return;
     source_release(data->source);
+    source_release(data->original);
     classes_release(data->classes);
     arena_free(&data->name_arena);
     free(data->indices);
@@ -61,6 +63,8 @@ tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t cou
     subset->indices = chosen;
     subset->name_arena = (Arena){0};
     subset->source->references++;
+    if (subset->original)
+        subset->original->references++;
     if (subset->classes)
         subset->classes->references++;
     return subset;
@@ -167,17 +171,61 @@ const char *tn_data_example_name(tn_data *data, int64_t index) {
     return name;
 }
 
+static bool source_holds_file(const Source *source, const char *path, Arena *arena) {
+    const char *real = os_real_path(arena, path);
+    size_t length = source->folder ? strlen(source->folder) : 0;
+    if (!real || (length && strncmp(real, source->folder, length) == 0 && real[length] == '/'))
+        return real != NULL;
+    for (int i = 0; i < source->streams.count; i++)
+        if (source->streams.at[i] && strcmp(source->streams.at[i], real) == 0)
+            return true;
+    int64_t bytes = os_path_info(real).bytes;
+    for (int64_t i = 0; source->files && i < source->count; i++) {
+        const char *image =
+            os_path_info(source->files[i]).bytes == bytes ? os_real_path(arena, source->files[i]) : NULL;
+        if (image && strcmp(image, real) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool set_holds_file(const tn_data *data, const char *path) {
+    Arena arena = {0};
+    bool holds = data && source_holds_file(data->source, path, &arena);
+    arena_free(&arena);
+    return holds;
+}
+
+static ImageSize size_of(tn_dims shape) {
+    return (ImageSize){(int)shape.at[0], (int)shape.at[1], (int)shape.at[2]};
+}
+
 static tn_status read_resized(const tn_data *data, int64_t index, unsigned char *pixels, Error *error) {
     const Source *source = data->source;
+    if (!view_resizes(&data->view))
+        return source->read(source, index, pixels, error);
     unsigned char *stored = malloc((size_t)shape_values(source->shape));
     if (!stored)
         return error_out_of_memory(error);
-    ImageSize size = {(int)source->shape.at[0], (int)source->shape.at[1], (int)source->shape.at[2]};
-    ImageRequest request = {.size = data->resize_to, .crop = source->options.crop};
+    ImageRequest request = {.size = size_of(data->view.to), .crop = data->view.crop};
     tn_status status = source->read(source, index, stored, error);
     if (status == TN_OK)
-        status = image_convert(stored, size, request, pixels, error);
+        status = image_convert(stored, size_of(data->view.from), request, pixels, error);
     free(stored);
+    return status;
+}
+
+static tn_status read_channels_last(const tn_data *data, int64_t index, unsigned char *pixels, Error *error) {
+    size_t width = tn_dtype_size(data->source->dtype), planes = (size_t)data->view.to.at[0];
+    size_t values = (size_t)shape_values(data->view.to), area = values / planes;
+    unsigned char *planar = calloc(values, width);
+    if (!planar)
+        return error_out_of_memory(error);
+    tn_status status = read_resized(data, index, planar, error);
+    for (size_t plane = 0; plane < planes; plane++)
+        for (size_t i = 0; i < area; i++)
+            memcpy(pixels + (i * planes + plane) * width, planar + (plane * area + i) * width, width);
+    free(planar);
     return status;
 }
 
@@ -196,8 +244,7 @@ tn_status set_read_example(const tn_data *data, int64_t index, void *input, void
         memcpy(target, source->values + index * source->target_size, set_target_bytes(data));
     if (!input)
         return TN_OK;
-    RETURN_IF_FAILED(data->resize_to.planes ? read_resized(data, index, input, error)
-                                            : source->read(source, index, input, error));
+    RETURN_IF_FAILED((data->view.channels_last ? read_channels_last : read_resized)(data, index, input, error));
     if (data->dtype != source->dtype)
         widen_in_place(input, shape_values(data->shape));
     return TN_OK;

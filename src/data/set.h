@@ -5,6 +5,8 @@
 #include "data/image.h"
 #include "data/source.h"
 
+#include <string.h>
+
 /* A model's classes. Sets share them, and never change them. */
 typedef struct Classes {
     Arena arena;
@@ -14,6 +16,17 @@ typedef struct Classes {
     int32_t *of_label; /* for each of the source's classes */
 } Classes;
 
+/* What is done to the source's pictures as they are read. Zeros: nothing. */
+typedef struct PictureView {
+    tn_dims from, to; /* planes first */
+    bool crop, channels_last;
+    bool is_arranged; /* the source has its planes last already, and needs nothing done */
+} PictureView;
+
+static inline bool view_resizes(const PictureView *view) {
+    return memcmp(view->from.at, view->to.at, 3 * sizeof *view->to.at) != 0;
+}
+
 struct tn_data {
     tn_context *context;
     Source *source;
@@ -21,8 +34,9 @@ struct tn_data {
     int64_t *indices; /* in the source; NULL for its first `count` */
     tn_dims shape;
     tn_dtype dtype;
-    ImageSize resize_to; /* zeros for inputs that keep their size */
-    Classes *classes;    /* NULL for the source's own */
+    PictureView view;
+    Classes *classes; /* NULL for the source's own */
+    Source *original; /* NULL, or the source as the user opened it, before a model had it opened again */
     Arena name_arena;
 };
 
@@ -30,9 +44,9 @@ static inline int64_t set_source_index(const tn_data *data, int64_t index) {
     return data->indices ? data->indices[index] : index;
 }
 
-/* Whether reading an example is work for several cores. */
+/* Whether examples are decoded or resized, which is work for several cores. */
 static inline bool set_is_costly(const tn_data *data) {
-    return data->source->files || data->resize_to.planes;
+    return data->source->files || view_resizes(&data->view);
 }
 
 /* Takes over the caller's reference to `source`, which may be NULL after a failure. */
@@ -41,5 +55,17 @@ size_t set_target_bytes(const tn_data *data);
 /* Reads one example, from any thread. Either buffer may be NULL. */
 tn_status set_read_example(const tn_data *data, int64_t index, void *input, void *target, Error *error);
 void classes_release(Classes *classes);
+/* Whether the file is one that the set reads, or lies in its folder. */
+bool set_holds_file(const tn_data *data, const char *path);
+
+/* ---- fit.c ---- */
+
+/* Makes a set that was just opened give the shape that the options ask for. */
+tn_status set_fit_inputs(tn_data *data, const tn_data_options *options);
+/* The options that the user opened the set with. */
+const tn_data_options *set_own_options(const tn_data *data);
+/* Makes the set give its examples as if it had been opened with `options`, which add to its own. If need be, its source
+ * is opened again. Rows are not reshaped. */
+tn_status set_refit(tn_data *data, const tn_data_options *options);
 
 #endif

@@ -17,6 +17,8 @@ typedef struct Source {
     const char *file;        /* what `path` led to, or itself */
     tn_data_options options; /* with strings of its own */
     bool has_second_split;
+    const char *folder;         /* the real path of what `path` led to, if that is a folder */
+    LIST(const char *) streams; /* the real paths of the files that were opened, other than images */
 
     int64_t count;
     tn_dims shape;
@@ -28,6 +30,7 @@ typedef struct Source {
     int64_t *lines;     /* of each example, in a table */
     const char **columns;
     int64_t column_count;
+    bool guessed_categories; /* they were found in the table, and not given by a model */
 
     tn_target_kind target_kind;
     int64_t target_size;
@@ -72,6 +75,10 @@ static inline bool opening_wants_targets(const Opening *opening) {
 
 /* The product of a shape's lengths; -1 if one is negative, or the product is over 2^56. */
 int64_t shape_values(tn_dims shape);
+static inline bool is_input_shape(tn_dims shape) {
+    return shape.count >= 0 && shape.count < TN_MAX_RANK && shape_values(shape) >= 0 &&
+           shape_values(shape) <= DATA_MAX_VALUES;
+}
 /* A shape without its first axis. */
 tn_dims shape_of_one(tn_dims shape);
 /* The lengths that are 0 become those of a square image, or whatever else makes `values`; they stay 0 if none does. */

@@ -1,6 +1,7 @@
 #include "data/stream.h"
 
 #include "base/integer.h"
+#include "base/os.h"
 
 #include <string.h>
 #include <zlib.h>
@@ -55,6 +56,7 @@ tn_status stream_open(Opening *opening, const char *path, Stream **stream) {
     store->file = file_open(path, &opening->error);
     if (!store->file)
         return TN_ERROR_FILE;
+    LIST_PUSH(opening->kept, opening->source->streams, os_real_path(opening->kept, path));
     unsigned char magic[3];
     size_t length = (size_t)min64(sizeof magic, store_size(store));
     RETURN_IF_FAILED(file_read_at(store->file, 0, magic, length, &opening->error));

@@ -29,15 +29,20 @@ static tn_status no_such_column(const Table *table, const char *name, const char
         return MALFORMED(table->opening,
                          "%s has no header with a column called \"%.100s\"; give a number from 1 to %d with %s",
                          table->path, name, table->width, advice);
-    return MALFORMED(table->opening, "%s, line %lld: no column is called \"%.100s\"; with %s, choose from %s",
-                     table->path, (long long)table->header.line, name, advice, column_list(table));
+    return MALFORMED(table->opening, "%s: no column is called \"%.100s\"; with %s, choose from %s",
+                     table_place(table, table->header.line).text, name, advice, column_list(table));
+}
+
+/* The caller has set the inputs apart already. */
+static bool has_only_inputs(const Table *table) {
+    return table->memory && (table->memory->targets || !opening_wants_targets(table->opening));
 }
 
 static tn_status choose_target(Table *table) {
     const char *name = table_target_name(table);
     const tn_data_options *options = table->opening->options;
-    table->target = find_column(table, name);
-    if (!opening_wants_targets(table->opening)) {
+    table->target = has_only_inputs(table) ? -1 : find_column(table, name);
+    if (has_only_inputs(table) || !opening_wants_targets(table->opening)) {
         /* A target given by its number is there only if the row has one value too many. */
         bool named = table->target >= 0 && !table->columns[table->target].unnamed &&
                      same_ignoring_case(table->columns[table->target].name, name);
@@ -51,8 +56,8 @@ static tn_status choose_target(Table *table) {
     for (int i = 0; i < table->header.count; i++)
         if (i != table->target && strcmp(table->header.cells[i], table->columns[table->target].name) == 0)
             return MALFORMED(table->opening,
-                             "%s, line %lld: columns %d and %d are both called \"%.100s\"; give a number with --target",
-                             table->path, (long long)table->header.line, table->target + 1, i + 1, name);
+                             "%s: columns %d and %d are both called \"%.100s\"; give a number with --target",
+                             table_place(table, table->header.line).text, table->target + 1, i + 1, name);
     table->columns[table->target].role = COLUMN_TARGET;
     return TN_OK;
 }
@@ -81,14 +86,17 @@ static tn_status leave_out_listed(Table *table, const char *list) {
 static void leave_out_row_numbers(Table *table) {
     for (int i = 0; i < table->header.count; i++) {
         Column *column = &table->columns[i];
-        bool numbers_rows = is_one_of(column->name, "id #") || strcmp(column->name, "Unnamed: 0") == 0 ||
-                            (i == 0 && (column->unnamed || is_one_of(column->name, "index row")));
+        bool numbers_rows =
+            is_one_of(column->name, "id #") || strcmp(column->name, "Unnamed: 0") == 0 || (i == 0 && column->unnamed) ||
+            (i == 0 && is_one_of(column->name, "index row") && !table->memory && table_starts_with_names(table));
         if (column->role != COLUMN_NUMBER || !numbers_rows)
             continue;
         column->role = COLUMN_UNUSED;
-        if (table->opening->options->use == TN_DATA_TRAIN && !column->unnamed)
-            context_notice(table->opening->context, "%s: leaving out the column \"%s\", which names the rows",
-                           table->path, column->name);
+        context_notice(
+            table->opening->context,
+            "%s: leaving out column %d (\"%s\"), which is taken for an index that names the rows; to use it, "
+            "give it another name",
+            table->path, i + 1, table->header.cells[i]);
     }
 }
 
@@ -112,8 +120,11 @@ static tn_status place_model_column(Table *table, const char *name, int position
             LIST_PUSH(arena, column->positions, position);
         return TN_OK;
     }
-    return MALFORMED(table->opening, "%s, line %lld: the model needs the column \"%.*s\", but the columns are %s",
-                     table->path, (long long)table->header.line, (int)strcspn(name, "="), name, column_list(table));
+    const char *suffix = strstr(name, " (column "); /* it had a namesake in the training table */
+    if (suffix && !strchr(name, '='))
+        return place_model_column(table, arena_printf(arena, "%.*s", (int)(suffix - name), name), position);
+    return MALFORMED(table->opening, "%s: the model needs the column \"%.*s\", but the columns are %s",
+                     table_place(table, table->header.line).text, (int)strcspn(name, "="), name, column_list(table));
 }
 
 static bool follows_model(const Table *table) {
@@ -132,13 +143,32 @@ tn_status table_choose_columns(Table *table) {
             RETURN_IF_FAILED(place_model_column(table, options->columns[i], i));
         return TN_OK;
     }
-    leave_out_row_numbers(table);
+    if (!has_only_inputs(table))
+        leave_out_row_numbers(table);
     return options->ignore ? leave_out_listed(table, options->ignore) : TN_OK;
+}
+
+static bool mostly_differ(const Table *table, const Column *column) {
+    return 2 * (int64_t)column->categories.names.count > table->row_count;
+}
+
+/* Words are categories. So are a few repeated values such as "1st" or "3+", but a stray word among numbers is a
+ * mistake, as is any with --skip-corrupt. */
+static bool holds_categories(const Table *table, const Column *column) {
+    int64_t texts = column->words + column->garbled, count = column->categories.names.count;
+    if (texts == 0 || column->numbers + column->garbled == 0)
+        return texts > 0;
+    if (column->has_dates || count > (column->numbers ? MOST_MIXED_CATEGORIES : MOST_CATEGORIES) ||
+        (count > FEW_CATEGORIES && mostly_differ(table, column)))
+        return false;
+    if (column->has_bands || column->numbers == 0)
+        return column->has_bands || count < texts;
+    return texts > 1 && !mostly_differ(table, column) && !table->opening->options->skip_corrupt;
 }
 
 static tn_status make_category(Table *table, Column *column) {
     int count = column->categories.names.count;
-    bool all_differ = count > FEW_CATEGORIES && 2 * (int64_t)count > table->row_count;
+    bool all_differ = count > FEW_CATEGORIES && mostly_differ(table, column);
     if (count > MOST_CATEGORIES || all_differ)
         return MALFORMED(table->opening,
                          "%s, column %d: \"%.100s\" has too many different words to be a category (%s); leave it out "
@@ -147,6 +177,7 @@ static tn_status make_category(Table *table, Column *column) {
                          quote_names(&table->opening->scratch, column->categories.names.at, FEW_CATEGORIES / 2));
     warn_of_similar_names(table->opening, table->path, column->categories.names.at, count);
     column->role = COLUMN_CATEGORY;
+    table->opening->source->guessed_categories = true;
     for (int i = 0; i < count; i++)
         LIST_PUSH(&table->opening->scratch, column->positions, table->value_count++);
     context_notice(table->opening->context, "%s: the column \"%s\" becomes one input for each of %s", table->path,
@@ -175,16 +206,22 @@ tn_status table_place_columns(Table *table) {
         source->column_count = table->value_count = (int)source->options.column_count;
         return TN_OK;
     }
-    bool may_have_categories = table->header.count > 0 && table->opening->options->use == TN_DATA_TRAIN;
+    /* A model that knows no columns knows no order of categories either. */
+    const tn_data_options *options = table->opening->options;
+    bool may_have_categories = table->header.count > 0 && (options->use == TN_DATA_TRAIN || options->shape.count == 0);
     for (Column *column = table->columns; column < table->columns + table->width; column++) {
         if (column->role != COLUMN_NUMBER)
             continue;
-        if (column->numbers + column->truths + column->words + column->garbled == 0)
+        if (!column->values && column->numbers + column->truths + column->words + column->garbled == 0) {
             column->role = COLUMN_UNUSED;
-        else if (may_have_categories && column->words > 0 && column->numbers + column->garbled == 0)
+            if (!column->unnamed)
+                context_notice(table->opening->context, "%s: leaving out the column \"%s\", which is empty",
+                               table->path, column->name);
+        } else if (may_have_categories && holds_categories(table, column)) {
             RETURN_IF_FAILED(make_category(table, column));
-        else
+        } else {
             column->position = table->value_count++;
+        }
     }
     if (table->value_count == 0)
         return MALFORMED(table->opening, "%s has no columns of inputs", table->path);

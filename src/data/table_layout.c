@@ -1,10 +1,13 @@
 /* Guesses how a table is laid out, from its first rows. */
+#include "api/context.h"
 #include "base/integer.h"
 #include "data/cell.h"
 #include "data/table.h"
 
+#include <math.h>
 #include <string.h>
 
+enum { LEAST_COUNTING_HEADER = 4 };
 enum { SAMPLE_ROWS = 128, SAMPLE_BYTES = 1 << 20, LEAST_SAMPLE_ROWS = 3, SAMPLE_CAPACITY = 4 * ROWS_MAX_BYTES };
 
 typedef struct Sample {
@@ -81,12 +84,14 @@ static bool has_model_columns(const Table *table, Row row) {
     return true;
 }
 
-/* The fullest row that names a known column, or -1. */
+/* The fullest row that names a known column, or -1. Names that are numbers only count at the top of the table. */
 static int find_named_header(const Table *table, const Sample *sample) {
     int best = -1;
     for (int i = 0; i < sample->count; i++) {
         Row row = sample->rows[i];
-        if (row.count > 1 && (has_target_name(table, row) || has_model_columns(table, row)) &&
+        bool is_top = i == 0 || sample->rows[i - 1].count < row.count;
+        bool may_name_columns = is_top || cell_parse(row.cells[row.count - 1]).kind != CELL_NUMBER;
+        if (row.count > 1 && (has_target_name(table, row) || (may_name_columns && has_model_columns(table, row))) &&
             (best < 0 || count_filled(row) > count_filled(sample->rows[best])))
             best = i;
     }
@@ -158,13 +163,36 @@ static int find_first_row(const Sample *sample, bool *is_header) {
     return first;
 }
 
-static void name_columns(Table *table) {
+/* pandas calls columns 0, 1, 2 and so on, perhaps after its nameless index. */
+static bool counts_from_zero(Row row) {
+    int first = !*row.cells[0];
+    for (int64_t i = first, number; i < row.count; i++)
+        if (!parse_whole_number(row.cells[i], &number) || number != i - first)
+            return false;
+    return row.count > 1;
+}
+
+/* A short row of that kind could be an example, if the rows below have only whole numbers too. */
+static bool is_counting_header(const Sample *sample, int first) {
+    Row row = sample->rows[first];
+    bool stands_out = row.count >= LEAST_COUNTING_HEADER || !*row.cells[0];
+    for (const Row *below = &sample->rows[first + 1]; below < sample->rows + sample->count; below++)
+        for (int64_t i = 0, number; i < below->count && !stands_out; i++)
+            stands_out = !parse_whole_number(below->cells[i], &number);
+    return stands_out && counts_from_zero(row) && first + 1 < sample->count;
+}
+
+/* Columns with names of their own come first, since a nameless one's number may be another's name. */
+void table_name_columns(Table *table) {
     Arena *arena = &table->opening->scratch;
     table->columns = ARENA_NEW(arena, Column, table->width);
     table->column_of_name.arena = arena;
-    for (int i = 0; i < table->width; i++) {
+    for (int turn = 0; turn < 2 * table->width; turn++) {
+        int i = turn % table->width;
         Column *column = &table->columns[i];
         column->unnamed = i >= table->header.count || !*table->header.cells[i];
+        if (column->unnamed != (turn >= table->width))
+            continue;
         column->name = column->unnamed ? arena_printf(arena, "%d", i + 1) : table->header.cells[i];
         while (names_find(&table->column_of_name, column->name) >= 0)
             column->name = arena_printf(arena, "%s (column %d)", column->name, i + 1);
@@ -188,11 +216,60 @@ tn_status table_find_layout(Table *table) {
     if (!is_header)
         first = find_first_row(sample, &is_header);
     Row row = sample->rows[first];
+    table->header_counts = is_header ? counts_from_zero(row) : is_counting_header(sample, first);
+    is_header |= table->header_counts;
+    table->sample = sample->rows;
+    table->sample_count = sample->count;
+    table->titles = first;
     if (is_header && table->separator == ' ' && strcmp(row.cells[0], "#") == 0 && row.count > 1)
         row = (Row){row.cells + 1, row.count - 1, row.line};
     table->first_line = row.line + is_header;
     table->header = is_header ? row : (Row){.cells = row.cells};
     table->width = is_header ? row.count : (int)max64(usual_width(sample, &share), 1);
-    name_columns(table);
+    table_name_columns(table);
     return TN_OK;
+}
+
+static const Row *first_sampled_example(const Table *table) {
+    return table->sample + table->titles + (table->header.count > 0);
+}
+
+bool table_starts_with_names(const Table *table) {
+    NameSet names = {.arena = &table->opening->scratch};
+    int rows = 0;
+    for (const Row *row = first_sampled_example(table); row < table->sample + table->sample_count; row++, rows++) {
+        Cell cell = cell_parse(row->cells[0]);
+        if (cell.kind == CELL_NUMBER && !cell_is_ambiguous(cell) && cell_value(cell) != floor(cell_value(cell)))
+            return false;
+        name_set_add(&names, row->cells[0]);
+    }
+    return 2 * names.names.count >= rows;
+}
+
+static bool starts_with_row_numbers(const Table *table) {
+    const Row *rows = first_sampled_example(table);
+    int64_t count = table->sample + table->sample_count - rows, first = 0, number;
+    for (int64_t i = 0; i < count; i++)
+        if (!parse_whole_number(rows[i].cells[0], i ? &number : &first) || (i && number != first + i))
+            return false;
+    return count >= LEAST_COUNTING_HEADER && (first == 0 || first == 1);
+}
+
+void table_report_layout(const Table *table) {
+    tn_context *context = table->opening->context;
+    const tn_data_options *options = table->opening->options;
+    TablePlace start = table_place(table, table->sample[table->titles].line);
+    if (table->titles > 0)
+        context_notice(context, "%s: the table starts here; passing over the %d row%s above, from \"%.60s\" on",
+                       start.text, table->titles, table->titles == 1 ? "" : "s", table->sample[0].cells[0]);
+    if (table->header_counts)
+        context_notice(context,
+                       "%s: 0, 1 and so on are taken as a header, as pandas writes it, and are the names for --target "
+                       "and --ignore; if this row is an example, put a header above it",
+                       start.text);
+    else if (table->header.count == 0)
+        context_notice(context, "%s: no header was found, so this is taken as the first example", start.text);
+    if (table->header.count == 0 && options->use == TN_DATA_TRAIN && !options->ignore && starts_with_row_numbers(table))
+        context_notice(context, "%s: the first column counts the rows, and is used; --ignore 1 leaves it out",
+                       table->path);
 }

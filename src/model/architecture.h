@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "tenon/model.h"
 
+/* What a net does last to its scores. A log-softmax counts as a softmax. */
+typedef enum Ending { ENDING_NONE, ENDING_SOFTMAX, ENDING_SIGMOID } Ending;
+
 /* One building of the net. The mode is that of tn_model_params. Arrays go in the current scope. */
 typedef struct ModelPass {
     tn_array *const *inputs;   /* one for each declared input: normalised, of the declared type, in any shape */
@@ -15,6 +18,9 @@ typedef struct ModelPass {
     tn_layer_handler on_layer; /* if not NULL, to be told of each layer */
     void *user;
     bool once; /* the formulas need only hold for the inputs' present contents */
+    /* Found afterwards: */
+    Ending ending;
+    tn_array *before_ending;
 } ModelPass;
 
 /* Errors go to the model's context; the file's name is put before those of `import` and `restore`. */
@@ -54,6 +60,8 @@ tn_status model_add_input(tn_model *model, const char *name, tn_dtype dtype, tn_
 tn_status model_add_output(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape);
 /* Sets `file_type` of the input or output declared last, to a static string. */
 void model_set_file_type(tn_model *model, bool of_output, const char *file_type);
+/* Notes a file that the model reads, by its real path, so that it isn't overwritten. */
+void model_note_file(tn_model *model, const char *real_path);
 /* Takes an entry out of tn_model_params, for `replace_head`. That makes a new set: don't keep the pointer. */
 tn_status model_drop_param(tn_model *model, const char *name);
 

@@ -25,15 +25,19 @@ bool model_write_description(const tn_model *model, cJSON *metadata) {
                  add_text(output, "kind", model->target_kind == TN_TARGET_VALUES ? "values" : "classes") &&
                  json_add(output, "count", json_real((double)model->classes.count)) &&
                  add_names(output, "classes", model->classes) && add_text(output, "target", model->target) &&
+                 json_add(output, "plain_scores", cJSON_CreateBool(model->plain_scores)) &&
                  add_scaling(output, &model->target_scaling);
     whole &= json_add_printed(metadata, "preprocessing", input);
     whole &= json_add_printed(metadata, "outputs", output);
     return whole;
 }
 
-cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error) {
-    const char *text = tensor_file_metadata(file, key);
+static cJSON *parse_text(const char *text, const char *key, Error *error) {
     return text ? json_parse(text, strlen(text), key, error) : NULL;
+}
+
+cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error) {
+    return parse_text(tensor_file_metadata(file, key), key, error);
 }
 
 static const cJSON *field(const cJSON *object, const char *key) {
@@ -85,14 +89,18 @@ static bool read_output(tn_model *model, const cJSON *output) {
         return false;
     model->target_kind = strcmp(kind, "values") == 0 ? TN_TARGET_VALUES : TN_TARGET_CLASS;
     model->target = model_copy_text(model, cJSON_GetStringValue(field(output, "target")));
-    return json_count(field(output, "count"), &model->classes.count) && model->classes.count <= MODEL_MAX_CLASSES &&
-           read_names(model, field(output, "classes"), &model->classes) &&
+    if (!json_count(field(output, "count"), &model->classes.count) || model->classes.count > MODEL_MAX_CLASSES)
+        return false;
+    /* A file without the field was trained, if at all, with no regard to a final sigmoid. */
+    const cJSON *plain = field(output, "plain_scores");
+    model->plain_scores = plain ? cJSON_IsTrue(plain) : model->classes.count > 0;
+    return read_names(model, field(output, "classes"), &model->classes) &&
            read_scaling(model, output, &model->target_scaling);
 }
 
-tn_status model_read_description(tn_model *model, const TensorFile *file) {
+tn_status model_parse_description(tn_model *model, const char *preprocessing, const char *outputs) {
     Error *error = model_error(model);
-    cJSON *input = parse_metadata(file, "preprocessing", error), *output = parse_metadata(file, "outputs", error);
+    cJSON *input = parse_text(preprocessing, "preprocessing", error), *output = parse_text(outputs, "outputs", error);
     if (!read_input(model, input))
         error_set(error, TN_ERROR_FORMAT, "'preprocessing' in the metadata is missing or damaged");
     else if (!read_output(model, output))
@@ -100,4 +108,9 @@ tn_status model_read_description(tn_model *model, const TensorFile *file) {
     cJSON_Delete(input);
     cJSON_Delete(output);
     return error->status;
+}
+
+tn_status model_read_description(tn_model *model, const TensorFile *file) {
+    return model_parse_description(model, tensor_file_metadata(file, "preprocessing"),
+                                   tensor_file_metadata(file, "outputs"));
 }

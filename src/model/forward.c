@@ -36,7 +36,7 @@ static tn_array *deviation_of(Scaling *scaling, tn_array *like) {
     return along_axis_1(scaling->deviation, scaling->count, &scaling->deviation_array, like);
 }
 
-static tn_array *normalize(tn_model *model, tn_array *x, tn_dtype dtype) {
+static tn_array *normalize_planes(tn_model *model, tn_array *x, tn_dtype dtype) {
     Scaling *scaling = &model->input_scaling;
     if (!scaling->count)
         return tn_cast(x, dtype);
@@ -48,6 +48,12 @@ static tn_array *normalize(tn_model *model, tn_array *x, tn_dtype dtype) {
     }
     x = tn_cast(x, dtype == TN_F64 ? TN_F64 : TN_F32);
     return x ? tn_cast(tn_div(tn_sub(x, mean_of(scaling, x)), deviation_of(scaling, x)), dtype) : NULL;
+}
+
+static tn_array *normalize(tn_model *model, tn_array *x, tn_dtype dtype) {
+    if (model_takes_channels_last(model) && model->input_scaling.count == 3 && tn_rank(x) == 4)
+        return tn_transpose(normalize_planes(model, tn_transpose(x, 1, 3), dtype), 1, 3);
+    return normalize_planes(model, x, dtype);
 }
 
 static tn_array *in_target_units(tn_model *model, tn_array *y) {
@@ -81,19 +87,16 @@ static tn_status run_pass(tn_model *model, tn_array *const *given, ModelPass *pa
     if (!inputs)
         return error_out_of_memory(model_error(model));
     pass->inputs = inputs;
-    if (!prepare_inputs(model, given, inputs) && !model->architecture->forward(model, pass) && model->outputs.count)
-        pass->outputs[0] = in_target_units(model, pass->outputs[0]);
+    if (!prepare_inputs(model, given, inputs) && !model->architecture->forward(model, pass) && model->outputs.count) {
+        find_ending(model, pass);
+        model->ending = pass->ending;
+        /* Targets are only scaled where the ending couldn't reach them, so it is left out. */
+        if (model->target_scaling.count)
+            pass->outputs[0] = in_target_units(model, pass->ending ? pass->before_ending : pass->outputs[0]);
+    }
+    model_load_weights(model); /* formulas see later contents of their arrays */
     free(inputs);
     pass->inputs = NULL;
-    return tn_error(model->context);
-}
-
-/* Formulas see later contents of their arrays, so the weights may come after the net is built. */
-static tn_status load_pending_weights(tn_model *model) {
-    if (model->weights.header && !tn_error(model->context)) {
-        params_fill(model->params, &model->weights);
-        tensor_file_close(&model->weights);
-    }
     return tn_error(model->context);
 }
 
@@ -108,7 +111,7 @@ static tn_status apply(tn_model *model, tn_array *const *inputs, int input_count
                          outputs ? output_count : 0);
     memset(outputs, 0, (size_t)output_count * sizeof(tn_array *));
     run_pass(model, inputs, &(ModelPass){.outputs = outputs, .once = once});
-    return load_pending_weights(model);
+    return model_finish_weights(model);
 }
 
 tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
@@ -133,7 +136,7 @@ static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
     if (!pass->outputs)
         error_out_of_memory(model_error(model));
     else if (!run_pass(model, &x, pass))
-        y = pass->logits ? in_target_units(model, pass->logits) : pass->outputs[0];
+        y = pass->logits && !model->target_scaling.count ? pass->logits : pass->outputs[0];
     free(pass->outputs);
     pass->outputs = NULL;
     if (y && tn_dim(y, 0) != tn_dim(x, 0)) {
@@ -148,7 +151,7 @@ tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass) {
     if (!model_is_usable(model))
         return NULL;
     tn_array *y = first_output(model, x, pass);
-    return load_pending_weights(model) ? NULL : y;
+    return model_finish_weights(model) ? NULL : y;
 }
 
 tn_array *tn_model_forward(tn_model *model, tn_array *x) {
@@ -189,16 +192,16 @@ int64_t tn_model_build(tn_model *model) {
     if (!model_is_usable(model))
         return 0;
     int64_t outputs = model_count_outputs(model);
-    return load_pending_weights(model) ? 0 : outputs;
+    return model_finish_weights(model) ? 0 : outputs;
 }
 
 /* An architecture whose parameters don't exist yet makes its last layer to fit. */
-static tn_status fit_head(tn_model *model, int64_t count) {
+tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes) {
     bool from_file = model->architecture->import != NULL;
     if (!from_file && tn_params_count(model->params) == 0)
         return TN_OK;
     int64_t outputs = model_count_outputs(model);
-    if (!outputs || outputs == count)
+    if (!outputs || outputs == count || (two_classes && model_can_be_binary(model, outputs)))
         return tn_error(model->context);
     if (!model->architecture->replace_head)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
@@ -210,16 +213,20 @@ static tn_status fit_head(tn_model *model, int64_t count) {
     return tn_error(model->context);
 }
 
-tn_status tn_model_set_classes(tn_model *model, const char *const *names, int64_t count) {
-    if (!model_is_usable(model))
-        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+tn_status model_set_outputs(tn_model *model, tn_target_kind kind, const char *const *names, int64_t count) {
     if (count < 1 || count > MODEL_MAX_CLASSES)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "a model has 1 to %d classes, not %lld",
                          MODEL_MAX_CLASSES, (long long)count);
     model_set_scaling(model, &model->target_scaling, NULL, NULL, 0);
-    if (fit_head(model, count))
+    if (model_fit_head(model, count, kind == TN_TARGET_CLASS && count == 2))
         return tn_error(model->context);
-    model->target_kind = TN_TARGET_CLASS;
+    model->target_kind = kind;
     model->classes = model_copy_names(model, names, count);
     return tn_error(model->context);
+}
+
+tn_status tn_model_set_classes(tn_model *model, const char *const *names, int64_t count) {
+    if (!model_is_usable(model))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    return model_set_outputs(model, TN_TARGET_CLASS, names, count);
 }

@@ -4,6 +4,7 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "base/number.h"
+#include "nn/params.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -95,6 +96,14 @@ tn_params *model_new_params(const tn_model *model) {
     return params;
 }
 
+/* It stays as frozen as it was, and so on. */
+static void move_entry(tn_params *params, Entry entry) {
+    if (!tn_params_add(params, entry.name, entry.array, entry.role))
+        return;
+    entry.name = params->entries[params->count - 1].name;
+    params->entries[params->count - 1] = entry;
+}
+
 tn_status model_drop_param(tn_model *model, const char *name) {
     int dropped = tn_params_find(model->params, name);
     tn_params *rest = dropped < 0 ? NULL : model_new_params(model);
@@ -102,8 +111,7 @@ tn_status model_drop_param(tn_model *model, const char *name) {
         return tn_error(model->context);
     for (int i = 0; i < tn_params_count(model->params); i++)
         if (i != dropped)
-            tn_params_add(rest, tn_params_name(model->params, i), tn_params_array(model->params, i),
-                          tn_params_role(model->params, i));
+            move_entry(rest, model->params->entries[i]);
     tn_params_free(model->params);
     model->params = rest;
     return tn_error(model->context);
@@ -186,6 +194,41 @@ tn_dims tn_model_shape(const tn_model *model) {
 
 tn_target_kind tn_model_target_kind(const tn_model *model) {
     return model ? model->target_kind : TN_TARGET_NONE;
+}
+
+bool model_kind_is_open(const tn_model *model) {
+    return model->pretrained && model->classes.count == 0 && model->target_kind == TN_TARGET_CLASS;
+}
+
+tn_status tn_model_set_target_kind(tn_model *model, tn_target_kind kind) {
+    if (!model_is_usable(model))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    if (kind != TN_TARGET_CLASS && kind != TN_TARGET_VALUES)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "a model predicts classes or values");
+    if (kind != model->target_kind && model->classes.count)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s was trained to predict %s", model->net,
+                         kind == TN_TARGET_CLASS ? "values, not classes" : "classes, not values");
+    model->target_kind = kind;
+    return TN_OK;
+}
+
+static bool is_count_of_planes(int64_t length) {
+    return length == 1 || length == 3;
+}
+
+bool model_takes_channels_last(const tn_model *model) {
+    const tn_port *input = model->architecture == &onnx_architecture ? tn_model_input(model, 0) : NULL;
+    return input && input->shape.count == 4 && model->shape.count == 3 && is_count_of_planes(input->shape.at[3]) &&
+           !is_count_of_planes(input->shape.at[1]);
+}
+
+void model_tell_of_crop(tn_model *model) {
+    if (model->crop_is_assumed && model->crop)
+        context_notice(model->context,
+                       "pictures are cropped to their middle, as the published weights of %s expect; --no-crop (in "
+                       "Python, crop=False) stretches them instead",
+                       model->net);
+    model->crop_is_assumed = false;
 }
 
 const char *tn_model_class_name(tn_model *model, int64_t index) {

@@ -2,6 +2,7 @@
 #ifndef TENON_MODEL_MODEL_H
 #define TENON_MODEL_MODEL_H
 
+#include "base/names.h"
 #include "formats/safetensors/safetensors.h"
 #include "model/architecture.h"
 
@@ -34,11 +35,12 @@ struct tn_model {
     const Architecture *architecture;
     void *state;
     MappedFile imported;
+    NameTable files; /* the real paths of those that it was read from */
     Ports inputs, outputs;
 
     tn_params *params;
     tn_model_options options; /* without `weights` */
-    TensorFile weights;       /* to be loaded once the parameters exist */
+    TensorFile weights;       /* open until all the parameters exist */
     bool pretrained;          /* it has weights from a file, or from training */
 
     tn_dims shape;
@@ -48,10 +50,14 @@ struct tn_model {
     bool crop, resize;      /* as in tn_data_options, like the next three */
     Names columns;
     const char *target, *ignore;
+    bool crop_is_assumed; /* and the user has yet to be told */
 
     tn_target_kind target_kind;
     Names classes; /* `at` is NULL for numbered ones and in regression; `count` is 0 while it is left to the net */
     char class_number[24];
+    bool plain_scores; /* it was trained with a softmax over one output for each class, whatever the net's ending */
+    Ending ending;     /* as of the last time that the net was built */
+    bool told_of_logit;
 
     bool (*on_batch)(int64_t done, int64_t total, void *user);
     void *batch_user;
@@ -80,6 +86,42 @@ tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mea
 /* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
 tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
 
+/* Whether the first input is declared as [batch, height, width, planes], as Keras exports it. */
+bool model_takes_channels_last(const tn_model *model);
+/* Whether it has weights, but nothing has told what its outputs mean. */
+bool model_kind_is_open(const tn_model *model);
+/* Gives the notice, once, if cropping was not the user's choice. */
+void model_tell_of_crop(tn_model *model);
+
+/* ---- files.c ---- */
+
+/* The `format` of a saved model, and of other safetensors files. */
+#define FORMAT_SAVED "Tenon"
+#define FORMAT_WEIGHTS "safetensors"
+/* One of those two or an architecture's name; NULL if the file is missing or holds no model. */
+const char *format_of_file(const char *path);
+/* Fails if writing a file of this format, or with NULL one that is no model, would destroy a model of another. */
+tn_status check_format_is_kept(const char *path, const char *format, Error *error);
+/* The same, and also if the model reads the file, unless that is of the format `renewed`, which may be NULL. */
+tn_status model_check_output(tn_model *model, const char *path, const char *format, const char *renewed);
+
+/* ---- ending.c ---- */
+
+/* Sets the ending of a pass that has its outputs, and what went into it. */
+void find_ending(const tn_model *model, ModelPass *pass);
+/* Whether a net with this many outputs can tell two classes by one score. */
+bool model_can_be_binary(const tn_model *model, int64_t outputs);
+
+/* What losses and predictions are made of, as [batch, tn_model_class_count]. */
+typedef struct Scored {
+    tn_array *scores;  /* what goes into the ending */
+    Ending ending;     /* a classifier has a softmax, unless its net ends in several sigmoids */
+    tn_array *members; /* as in ModelPass */
+} Scored;
+Scored model_score(tn_model *model, tn_array *x);
+/* The scores after their ending. */
+tn_array *scored_outputs(Scored scored);
+
 /* ---- netdef_model.c ---- */
 
 /* Whether a built-in net or netdef has a spatial layer before its first dense one. */
@@ -89,12 +131,16 @@ bool net_has_norm_first_in_group(const char *net);
 
 /* ---- forward.c ---- */
 
-/* tn_model_forward. `pass` brings the layer handler, and receives `members`. */
+/* tn_model_forward. `pass` brings the layer handler, and receives `members` and the ending. */
 tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass);
 /* An input of the model's shape that takes no memory, for building the net without running it. */
 tn_array *model_stand_in(const tn_model *model);
-/* tn_model_build, but without loading `weights`. */
+/* tn_model_build, but `weights` stays open for a last layer that is yet to come. */
 int64_t model_count_outputs(tn_model *model);
+/* Gives a net with weights a new last layer, unless it has this many outputs, or one that serves as `two_classes`. */
+tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes);
+/* tn_model_set_classes, or the same for values to predict. */
+tn_status model_set_outputs(tn_model *model, tn_target_kind kind, const char *const *names, int64_t count);
 /* The batch size that the model insists on, or 0. */
 int64_t model_fixed_batch(const tn_model *model);
 /* x / the deviation of the targets. */
@@ -112,6 +158,8 @@ void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer
 /* The shape, preprocessing and classes. */
 bool model_write_description(const tn_model *model, cJSON *metadata);
 tn_status model_read_description(tn_model *model, const TensorFile *file);
+/* The same from the texts of the two keys. */
+tn_status model_parse_description(tn_model *model, const char *preprocessing, const char *outputs);
 /* The JSON text under a metadata key, parsed; NULL if there is none, or on error. */
 cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error);
 
@@ -119,7 +167,9 @@ cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error);
 
 /* Adds the entries of a set, with or without those of TN_ROLE_STATE. */
 void params_write(const tn_params *params, const char *prefix, bool with_state, TensorWriter *writer);
-/* tn_params_load, from an open file. */
-int params_fill(tn_params *params, const TensorFile *file);
+/* Fills the parameters that are new since the last call from the model's `weights`, if it has any. */
+tn_status model_load_weights(tn_model *model);
+/* The same once all parameters exist: reports what didn't match, and closes the file. */
+tn_status model_finish_weights(tn_model *model);
 
 #endif

@@ -39,7 +39,7 @@ bool net_has_norm_first_in_group(const char *net) {
 static tn_array *fit_to_classes(tn_model *model, tn_array *y) {
     int64_t outputs = tn_dim(y, 1), wanted = model->classes.count;
     bool regression = model->target_kind == TN_TARGET_VALUES;
-    if (!y || !wanted || outputs == wanted)
+    if (!y || !wanted || outputs == wanted || (wanted == 2 && !regression && model_can_be_binary(model, outputs)))
         return y;
     if (outputs > wanted && !regression)
         return model->classes.at ? tn_slice(y, 1, 0, wanted, 1) : y;

@@ -27,7 +27,7 @@ static void assume_imagenet(tn_model *model) {
     const tn_builtin_net *builtin = tn_builtin_find(model->net);
     if (builtin && builtin->channels == 3) {
         tn_model_set_normalization(model, mean, deviation, 3);
-        model->crop = true;
+        model->crop = model->resize = model->crop_is_assumed = true;
     }
 }
 
@@ -89,6 +89,11 @@ static void open_saved(tn_model *model) {
     os_unmap_file(&model->imported);
 }
 
+static void note_file(tn_model *model, const char *path) {
+    if (path)
+        model_note_file(model, os_real_path(&model->arena, path));
+}
+
 static void open_file(tn_model *model, const char *path, const char *weights) {
     Error *error = model_error(model);
     if (os_map_file(path, &model->imported, error))
@@ -107,6 +112,8 @@ static void open_file(tn_model *model, const char *path, const char *weights) {
         error_prefix(error, "%s", path);
     model->pretrained = true;
     model->shape_is_default = false;
+    note_file(model, path);
+    model_load_weights(model);
 }
 
 /* A netdef has no slash, and a dot only inside a number. */
@@ -116,6 +123,7 @@ static bool looks_like_path(const char *net) {
 }
 
 static tn_model *finish_opening(tn_model *model) {
+    note_file(model, model->options.weights);
     model->options.weights = NULL;
     if (!tn_error(model->context))
         return model;

@@ -42,8 +42,13 @@ tn_status tn_model_save(tn_model *model, const char *path) {
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
     if (!path)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "tn_model_save: the path is NULL");
-    bool unbuilt = !model->architecture->import || model->weights.header;
-    if (unbuilt && !tn_model_build(model))
+    bool unbuilt = !model->architecture->import || (model->weights.header && tn_params_count(model->params) == 0);
+    if ((unbuilt && !tn_model_build(model)) || model_finish_weights(model))
+        return tn_error(model->context);
+    /* Plain weights may be saved over, since the model's file serves in their place. */
+    const char *found = format_of_file(path);
+    bool has_weights = found && strcmp(found, FORMAT_WEIGHTS) == 0;
+    if (model_check_output(model, path, FORMAT_SAVED, has_weights ? FORMAT_WEIGHTS : FORMAT_SAVED))
         return tn_error(model->context);
     TensorWriter writer;
     tensor_writer_start(&writer);

@@ -1,6 +1,7 @@
 /* Parameter sets to and from plain safetensors files, by name. */
 #include "api/context.h"
 #include "model/model.h"
+#include "nn/params.h"
 
 #include <string.h>
 
@@ -23,6 +24,8 @@ static tn_status check_arguments(const tn_params *params, const char *path) {
 
 tn_status tn_params_save(const tn_params *params, const char *path) {
     tn_status status = check_arguments(params, path);
+    if (!status)
+        status = check_format_is_kept(path, FORMAT_WEIGHTS, context_error(params->context));
     if (status)
         return status;
     TensorWriter writer;
@@ -55,7 +58,7 @@ static bool is_bookkeeping(const char *name) {
     return strncmp(name, RESERVED_PREFIX, strlen(RESERVED_PREFIX)) == 0 || strstr(name, "num_batches_tracked");
 }
 
-int params_fill(tn_params *params, const TensorFile *file) {
+static int params_fill(tn_params *params, const TensorFile *file, bool only_new) {
     tn_context *context = tn_params_context(params);
     Arena arena = {0};
     Mismatches missing = {{.arena = &arena}, 0}, misshapen = missing, unused = missing;
@@ -69,7 +72,7 @@ int params_fill(tn_params *params, const TensorFile *file) {
         if (!tensor)
             add_mismatch(&missing, name);
         else if (dims_equal(tensor->shape, tn_shape(array)))
-            filled += tensor_load_into(array, tensor) == TN_OK;
+            filled += (only_new && params->entries[i].loaded) || tensor_load_into(array, tensor) == TN_OK;
         else if (add_mismatch(&misshapen, name))
             text_printf(&misshapen.names, " (%s in the file, %s in the net)", dims_text(tensor->shape).text,
                         dims_text(tn_shape(array)).text);
@@ -96,7 +99,30 @@ int tn_params_load(tn_params *params, const char *path) {
         return 0;
     TensorFile file;
     int filled =
-        tensor_file_open(&file, path, context_error(tn_params_context(params))) ? 0 : params_fill(params, &file);
+        tensor_file_open(&file, path, context_error(tn_params_context(params))) ? 0 : params_fill(params, &file, false);
     tensor_file_close(&file);
     return filled;
+}
+
+tn_status model_load_weights(tn_model *model) {
+    const TensorFile *file = &model->weights;
+    for (int i = 0; file->header && i < tn_params_count(model->params) && !tn_error(model->context); i++) {
+        Entry *entry = &model->params->entries[i];
+        const Tensor *tensor =
+            entry->loaded || entry->role == TN_ROLE_STATE ? NULL : tensor_file_find(file, entry->name);
+        if (!tensor || !dims_equal(tensor->shape, tn_shape(entry->array)))
+            continue;
+        entry->loaded = true;
+        if (tensor_load_into(entry->array, tensor))
+            return error_prefix(model_error(model), "%s", file->path);
+    }
+    return tn_error(model->context);
+}
+
+tn_status model_finish_weights(tn_model *model) {
+    if (model->weights.header && !tn_error(model->context)) {
+        params_fill(model->params, &model->weights, true);
+        tensor_file_close(&model->weights);
+    }
+    return tn_error(model->context);
 }

@@ -13,6 +13,7 @@ typedef struct Entry {
     tn_array *array;
     tn_role role;
     bool frozen;
+    bool loaded; /* from a model's file of weights, which must not undo later writes */
     bool folded; /* the running mean of a batch norm that, in evaluation mode, only adds its bias */
     double rate, decay;
 } Entry;

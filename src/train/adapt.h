@@ -8,13 +8,22 @@
 
 /* False, with an error, for NULL handles or while the context holds one. */
 bool model_and_data_are_usable(const tn_model *model, const tn_data *data);
-/* Gives the data the model's shape and, if `with_targets`, its classes. Returns the model's outputs; 0 on failure. */
+/* Makes the data give its inputs, and perhaps its targets, as the model knows them. Returns tn_model_class_count. */
 int64_t fit_data_to_model(tn_model *model, tn_data *data, bool with_targets);
-/* Sets the scaling of the inputs, or of regression targets, from a sample of the data. */
+/* These make a set, however it was opened, give what tn_model_open_data would. Training's way is remembered. `kind`,
+ * unless TN_TARGET_NONE, overrules the set's own. */
+tn_status read_for_training(tn_model *model, tn_data *data);
+tn_status read_for_inference(tn_model *model, tn_data *data, tn_data_use use, tn_target_kind kind);
+/* Sets the scaling of the inputs, or of regression targets, from a sample of the data. Targets that the net gives
+ * as they are get none. */
 tn_status measure_inputs(tn_model *model, const tn_data *data);
 tn_status measure_targets(tn_model *model, const tn_data *data);
 /* A hash of the data: of all of it if that is quick, else of a sample. */
 uint64_t data_fingerprint(tn_context *context, const tn_data *data);
+
+static inline bool is_fixed(tn_dims shape) {
+    return shape.count > 0 && dims_product(&shape, 0, shape.count) > 0;
+}
 
 static inline int64_t example_values(const tn_data *data) {
     tn_dims shape = tn_data_shape(data);

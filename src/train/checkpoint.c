@@ -53,7 +53,7 @@ tn_status checkpoint_save(Run *run) {
     if (!sums)
         return error_out_of_memory(run->error);
     bool gathered = steps_read_sums(run, sums) == TN_OK;
-    if (gathered && run_leads(run)) {
+    if (gathered && run_leads(run) && !backup_out(run)) {
         TensorWriter writer;
         tensor_writer_start(&writer);
         model_write(run->model, run->best_epoch ? run->best : run->model->params, &writer);
@@ -160,9 +160,13 @@ static tn_status restore_position(Run *run, const TensorFile *file, const cJSON 
 }
 
 static tn_status restore_weights(Run *run, const TensorFile *file) {
-    tn_params *params = run->model->params;
+    tn_model *model = run->model;
     bool has_best = run->best_epoch > 0;
-    if (model_read_description(run->model, file) || load_entries(run, file, "", params, false) ||
+    if (model_read_description(model, file) ||
+        (model->plain_scores && model_fit_head(model, model->classes.count, false)))
+        return run->error->status;
+    tn_params *params = model->params;
+    if (load_entries(run, file, "", params, false) ||
         (has_best && run->options.keep_best && tn_params_copy(run->best, params)))
         return run->error->status;
     run->best_epoch = run->options.keep_best ? run->best_epoch : 0;
@@ -187,6 +191,7 @@ static tn_status restore(Run *run, Checkpoint *checkpoint) {
 tn_status checkpoint_open(Run *run, Checkpoint *checkpoint) {
     if (!run->options.resume || fetch(run, checkpoint) || !checkpoint->file.header)
         return run->error->status;
+    run->backup.resumed = true;
     return restore(run, checkpoint) ? error_prefix(run->error, "can't resume from %s", run->options.out) : TN_OK;
 }
 

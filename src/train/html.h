@@ -30,7 +30,7 @@ typedef struct Chart {
 /* Appends a figure. Points that aren't finite are left out. */
 void html_chart(Text *page, const Chart *chart);
 
-/* Appends a thumbnail of an example of shape [planes, height, width], TN_U8 or TN_F32, as an <img> with its PNG. */
-void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape);
+/* Appends a thumbnail of an example with three axes, TN_U8 or TN_F32, as an <img> with its PNG. */
+void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape, bool channels_last);
 
 #endif

@@ -12,6 +12,7 @@ typedef struct Picture {
     const void *values;
     tn_dtype dtype;
     int64_t planes, height, width;
+    bool channels_last;
     double low, high; /* the values shown as black and white */
 } Picture;
 
@@ -19,6 +20,11 @@ static double value_at(const Picture *picture, int64_t index) {
     const uint8_t *bytes = picture->values;
     const float *reals = picture->values;
     return picture->dtype == TN_U8 ? (double)bytes[index] : (double)reals[index];
+}
+
+static double pixel_at(const Picture *picture, int64_t plane, int64_t pixel) {
+    return value_at(picture, picture->channels_last ? pixel * picture->planes + plane
+                                                    : plane * picture->height * picture->width + pixel);
 }
 
 static void fit_range(Picture *picture) {
@@ -40,7 +46,7 @@ static unsigned char shade(const Picture *picture, int64_t first, int64_t count,
     for (int64_t plane = first; plane < first + count; plane++)
         for (int64_t y = top; y < min64(top + side, picture->height); y++)
             for (int64_t x = left; x < min64(left + side, picture->width); x++, terms++)
-                sum += value_at(picture, (plane * picture->height + y) * picture->width + x);
+                sum += pixel_at(picture, plane, y * picture->width + x);
     double level = 255 * (sum / terms - picture->low) / (picture->high - picture->low);
     return level > 0 ? (unsigned char)lround(fmin(level, 255)) : 0;
 }
@@ -96,8 +102,9 @@ static void append_base64(Text *page, const unsigned char *data, size_t bytes) {
     }
 }
 
-void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape) {
-    Picture picture = {example, dtype, shape.at[0], shape.at[1], shape.at[2], 0, 0};
+void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape, bool channels_last) {
+    shape = channels_last ? TN_DIMS(shape.at[2], shape.at[0], shape.at[1]) : shape;
+    Picture picture = {example, dtype, shape.at[0], shape.at[1], shape.at[2], channels_last, 0, 0};
     Text png = {.arena = page->arena};
     fit_range(&picture);
     encode_png(&png, &picture);

@@ -21,7 +21,9 @@ static tn_status build_step(Inference *inference) {
     tn_release(inference->input);
     inference->step = tn_step_create(context);
     inference->input = tn_keep(tn_zeros(context, tn_data_type(inference->data), shape));
-    tn_array *outputs = tn_model_forward(inference->model, inference->input);
+    Scored scored = model_score(inference->model, inference->input);
+    tn_array *outputs = inference->model->target_kind == TN_TARGET_CLASS ? scored.scores : scored_outputs(scored);
+    inference->ending = scored.ending;
     inference->output = tn_step_output(inference->step, tn_cast(outputs, TN_F32));
     tn_scope_end(context, scope);
     return inference->output ? tn_step_compile(inference->step) : error_out_of_memory(context_error(context));
@@ -130,7 +132,8 @@ tn_status inference_run(Inference *inference, ExampleHandler handler, void *user
     return error->status;
 }
 
-double softmax_in_place(float *logits, int64_t count) {
+/* Returns the logarithm of the sum of the exponentials. */
+static double softmax_in_place(float *logits, int64_t count) {
     double largest = -INFINITY, sum = 0;
     for (int64_t i = 0; i < count; i++)
         largest = logits[i] > largest ? logits[i] : largest;
@@ -143,6 +146,22 @@ double softmax_in_place(float *logits, int64_t count) {
     return largest + log(sum);
 }
 
+/* Returns the mean of the binary cross-entropies. */
+static double sigmoids_in_place(float *logits, int64_t count, int64_t label) {
+    double loss = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double against = i == label ? -logits[i] : logits[i];
+        loss += fmax(against, 0) + log1p(exp(-fabs(against)));
+        logits[i] = (float)(1 / (1 + exp(-(double)logits[i])));
+    }
+    return loss / (double)count;
+}
+
+double probabilities_in_place(Ending ending, float *logits, int64_t count, int64_t label) {
+    double logit = logits[label];
+    return ending == ENDING_SIGMOID ? sigmoids_in_place(logits, count, label) : softmax_in_place(logits, count) - logit;
+}
+
 typedef struct Prediction {
     const Inference *inference;
     tn_prediction_handler handler;
@@ -153,7 +172,7 @@ static bool hand_over(int64_t example, float *outputs, const void *target, void 
     const Prediction *prediction = user;
     (void)target;
     if (prediction->inference->model->target_kind == TN_TARGET_CLASS)
-        softmax_in_place(outputs, prediction->inference->outputs);
+        probabilities_in_place(prediction->inference->ending, outputs, prediction->inference->outputs, 0);
     return prediction->handler(example, outputs, prediction->inference->outputs, prediction->user);
 }
 

@@ -10,6 +10,7 @@ typedef struct Inference {
     const tn_data *data;
     Share share;
     int64_t batch, outputs;
+    Ending ending; /* of a classifier */
     bool with_targets;
     bool is_validation; /* the model's batch handler is not told */
     tn_step *step;
@@ -31,7 +32,7 @@ tn_status inference_hold_data(Inference *inference);
 tn_status inference_run(Inference *inference, ExampleHandler handler, void *user);
 void inference_close(Inference *inference);
 
-/* Turns logits into probabilities, and returns the logarithm of the sum of their exponentials. */
-double softmax_in_place(float *logits, int64_t count);
+/* Turns logits into probabilities, and returns the loss for this label. */
+double probabilities_in_place(Ending ending, float *logits, int64_t count, int64_t label);
 
 #endif

@@ -41,10 +41,10 @@ static bool is_over(const Run *run) {
 }
 
 static void add_heading(Text *page, const Run *run) {
-    text_puts(page, "<!doctype html>\n<html lang='en'><head><meta charset='utf-8'>"
-                    "<meta name='viewport' content='width=device-width,initial-scale=1'>"
-                    "<meta http-equiv='Content-Security-Policy' "
-                    "content=\"default-src 'none';style-src 'unsafe-inline';img-src data:\">");
+    text_puts(page, REPORT_START "\n<html lang='en'><head><meta charset='utf-8'>"
+                                 "<meta name='viewport' content='width=device-width,initial-scale=1'>"
+                                 "<meta http-equiv='Content-Security-Policy' "
+                                 "content=\"default-src 'none';style-src 'unsafe-inline';img-src data:\">");
     if (!is_over(run))
         text_puts(page, "<meta http-equiv='refresh' content='5'>");
     text_puts(page, "<title>Tenon: ");
@@ -184,7 +184,8 @@ static void add_mistake(Text *page, const Run *run, const Mistake *mistake, void
     html_text(page, tn_data_example_name(run->validation, example));
     text_puts(page, pixels ? "'>" : "</td><td>");
     if (pixels && !tn_data_read(run->validation, &example, 1, pixels, NULL))
-        html_picture(page, pixels, tn_data_type(run->validation), tn_data_shape(run->validation));
+        html_picture(page, pixels, tn_data_type(run->validation), tn_data_shape(run->validation),
+                     model_takes_channels_last(run->model));
     add_answers(page, run, mistake);
     text_puts(page, pixels ? "</figure>" : "</td></tr>");
 }
@@ -262,7 +263,7 @@ tn_status report_write(Run *run) {
     text_puts(&page, "</body></html>\n");
     if (page.failed)
         error_out_of_memory(run->error);
-    if (!run->error->status)
+    if (!run->error->status && !check_format_is_kept(run->options.report, NULL, run->error))
         os_write_file(run->options.report, page.data, page.length, run->error);
     arena_free(&arena);
     return run->error->status;

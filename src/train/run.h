@@ -27,6 +27,17 @@ typedef struct Steps {
     tn_array *loss_sums, *right_sums;
 } Steps;
 
+/* What a run must be able to put back. */
+typedef struct Backup {
+    bool is_settled;    /* `out` was looked at, before its first write */
+    const char *path;   /* of a copy of the model that was there; NULL if there was none */
+    bool resumed;       /* the run went on from that model */
+    double first_loss;  /* of the run's first step */
+    bool out_is_sound;  /* the last checkpoint is no worse than that */
+    tn_context *host;   /* holds `weights` */
+    tn_params *weights; /* of a trained model, as they were at the start */
+} Backup;
+
 typedef struct Run {
     tn_context *context;
     Error *error;
@@ -36,6 +47,8 @@ typedef struct Run {
     tn_train_options options; /* with the defaults filled in */
     tn_schedule schedule;
     uint64_t fingerprint; /* of the training data */
+
+    Backup backup;
 
     Steps steps;
     Inference validator;
@@ -87,6 +100,17 @@ tn_status checkpoint_restore_state(Run *run, const Checkpoint *checkpoint);
 void checkpoint_close(Checkpoint *checkpoint);
 tn_status checkpoint_save(Run *run);
 
+/* ---- outputs.c ---- */
+
+/* Fails unless `out` and `report` can be written, and would destroy nothing that the run reads, nor another model. */
+tn_status outputs_check(Run *run);
+/* Copies the weights of a trained model aside. */
+tn_status backup_weights(Run *run);
+/* Before each write of `out`: copies the model that was there aside, the first time. */
+tn_status backup_out(Run *run);
+/* When the run is over: drops the copies, or puts them back, as its error decides. */
+void backup_settle(Run *run);
+
 /* ---- ranks.c ---- */
 
 /* Fails on all ranks unless they have the same net, data and settings. */
@@ -95,6 +119,8 @@ tn_status ranks_check_alike(Run *run);
 tn_status ranks_copy_weights(Run *run);
 
 /* ---- report.c ---- */
+
+#define REPORT_START "<!doctype html>"
 
 tn_status report_write(Run *run);
 

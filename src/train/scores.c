@@ -21,7 +21,7 @@ static bool score_classes(int64_t example, float *logits, const void *target, vo
     int64_t label = *(const int32_t *)target, predicted = 0;
     for (int64_t i = 1; i < scores->outputs; i++)
         predicted = logits[i] > logits[predicted] ? i : predicted;
-    double logit = logits[label], loss = softmax_in_place(logits, scores->outputs) - logit;
+    double loss = probabilities_in_place(scores->ending, logits, scores->outputs, label);
     scores->totals.examples++;
     scores->totals.loss += loss;
     scores->totals.right += predicted == label;
@@ -72,6 +72,7 @@ tn_status scores_measure(Scores *scores, Inference *inference, tn_group *group) 
     int64_t outputs = inference->outputs;
     scores_free(scores);
     scores->outputs = outputs;
+    scores->ending = inference->ending;
     scores->has_classes = inference->model->target_kind == TN_TARGET_CLASS;
     bool has_confusion = scores->has_classes && outputs <= MAX_CONFUSION_CLASSES;
     scores->classes = ARENA_NEW(&scores->arena, ClassTally, outputs);
@@ -99,12 +100,12 @@ void scores_free(Scores *scores) {
     *scores = (Scores){0};
 }
 
-static void hand_over_scores(const Scores *scores, tn_metrics *metrics, tn_class_counts *classes) {
+static void hand_over_scores(const Scores *scores, tn_metrics *metrics, tn_class_counts *classes, int64_t room) {
     tn_metrics measured = scores_metrics(scores);
     measured.size = metrics->size;
     memcpy(metrics, &measured, (size_t)min64((int64_t)metrics->size, sizeof measured));
-    for (int64_t i = 0; classes && i < scores->outputs; i++) {
-        ClassTally tally = scores->classes[i];
+    for (int64_t i = 0; classes && i < room; i++) {
+        ClassTally tally = scores->classes[scores->outputs - room + i];
         classes[i] = (tn_class_counts){(int64_t)tally.examples, (int64_t)tally.predicted, (int64_t)tally.right};
     }
 }
@@ -117,7 +118,7 @@ tn_status tn_evaluate(tn_model *model, tn_data *data, int64_t batch, tn_metrics 
     Inference inference;
     Scores scores = {0};
     if (!inference_open(&inference, model, data, batch, NULL, true) && !scores_measure(&scores, &inference, NULL)) {
-        hand_over_scores(&scores, metrics, classes);
+        hand_over_scores(&scores, metrics, classes, classes ? tn_model_build(model) : 0);
         if (isnan(scores.totals.loss))
             error_set(model_error(model), TN_ERROR_NUMERIC,
                       "the model's outputs are NaN: its weights or the data hold values that aren't finite");

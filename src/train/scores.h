@@ -26,6 +26,7 @@ typedef struct Scores {
     Arena arena;
     int64_t outputs;
     bool has_classes;
+    Ending ending;
     Totals totals;
     ClassTally *classes;
     double *confusion;     /* [target][predicted]; NULL if there are too many classes */

@@ -1,12 +1,12 @@
 /* Figures taken from a sample of a data set: its normalisation and its fingerprint. */
 #include "base/hash.h"
 #include "base/integer.h"
-#include "train/adapt.h"
+#include "train/inference.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { SAMPLE_VALUES = 8 << 20, MIN_SAMPLE = 32, MIN_PIXEL_COLUMNS = 64 };
+enum { SAMPLE_VALUES = 8 << 20, MIN_SAMPLE = 32, MIN_PIXEL_COLUMNS = 64, TRIED_EXAMPLES = 64 };
 enum { HASHED_BYTES = 64 << 20, HASHED_PART_BYTES = 2 << 20, HASHED_IMAGES = 128 };
 
 /* Evenly spaced examples, since a set may be sorted by class. */
@@ -101,12 +101,67 @@ tn_status measure_inputs(tn_model *model, const tn_data *data) {
     return tn_error(model->context);
 }
 
+static bool ending_reaches(Ending ending, const Grouped *targets) {
+    for (int64_t row = 0; row < targets->rows; row++) {
+        double sum = 0;
+        for (int64_t i = row * targets->groups; i < (row + 1) * targets->groups; i++) {
+            if (value_at(targets, i) < 0 || value_at(targets, i) > 1)
+                return false;
+            sum += value_at(targets, i);
+        }
+        if (ending == ENDING_SOFTMAX && fabs(sum - 1) > 0.01)
+            return false;
+    }
+    return ending != ENDING_NONE;
+}
+
+/* The squared errors of a net's outputs with the scaling, and without. */
+typedef struct Trial {
+    const Scaling *scaling;
+    double scaled, unscaled;
+} Trial;
+
+static bool try_example(int64_t example, float *outputs, const void *target, void *user) {
+    Trial *trial = user;
+    const Scaling *scaling = trial->scaling;
+    (void)example;
+    for (int64_t i = 0; i < scaling->count; i++) {
+        double wanted = ((const float *)target)[i], own = (outputs[i] - scaling->mean[i]) / scaling->deviation[i];
+        trial->scaled += pow((outputs[i] - wanted) / scaling->deviation[i], 2);
+        trial->unscaled += pow((own - wanted) / scaling->deviation[i], 2);
+    }
+    return true;
+}
+
+/* A trained net may give the targets in their own units already, which a scaling would undo. */
+static bool is_better_unscaled(tn_model *model, const tn_data *data) {
+    int64_t indices[TRIED_EXAMPLES], count = min64(TRIED_EXAMPLES, tn_data_count(data));
+    for (int64_t i = 0; i < count; i++)
+        indices[i] = i * tn_data_count(data) / count;
+    tn_data *part = tn_data_subset(data, indices, count);
+    Trial trial = {.scaling = &model->target_scaling};
+    Inference inference = {0};
+    if (part && !inference_open(&inference, model, part, 0, NULL, true)) {
+        inference.is_validation = true;
+        inference_run(&inference, try_example, &trial);
+    }
+    inference_close(&inference);
+    tn_data_free(part);
+    return trial.unscaled < trial.scaled;
+}
+
 tn_status measure_targets(tn_model *model, const tn_data *data) {
     Arena arena = {0};
     Sample sample = read_sample(model->context, data, &arena);
-    if (sample.count)
-        set_scaling(model, &model->target_scaling,
-                    (Grouped){sample.targets, TN_F32, sample.count, tn_data_target_size(data), 1}, &arena);
+    Grouped targets = {sample.targets, TN_F32, sample.count, tn_data_target_size(data), 1};
+    if (sample.count && !ending_reaches(model->ending, &targets)) {
+        set_scaling(model, &model->target_scaling, targets, &arena);
+        if (model->ending)
+            context_notice(model->context, "the targets are not probabilities, so the net's final %s is left out",
+                           model->ending == ENDING_SIGMOID ? "sigmoid" : "softmax");
+        else if (model->pretrained && !tn_error(model->context) && is_better_unscaled(model, data))
+            model_set_scaling(model, &model->target_scaling, NULL, NULL, 0);
+    }
     arena_free(&arena);
     return tn_error(model->context);
 }

@@ -12,9 +12,12 @@ static bool has_batch_statistics(const tn_params *params) {
 }
 
 static tn_array *augment(const Run *run, tn_array *x) {
+    bool turns = model_takes_channels_last(run->model) && (run->options.shift || run->options.flip);
+    x = turns ? tn_permute(x, TN_DIMS(0, 3, 1, 2)) : x;
     if (run->options.shift)
         x = tn_random_shift(run->model->params, x, run->options.shift);
-    return run->options.flip ? tn_random_flip(run->model->params, x, -1) : x;
+    x = run->options.flip ? tn_random_flip(run->model->params, x, -1) : x;
+    return turns ? tn_permute(x, TN_DIMS(0, 2, 3, 1)) : x;
 }
 
 static tn_array *without_padding(tn_array *terms, const Batch *batch) {
@@ -25,25 +28,44 @@ static void accumulate(tn_step *step, tn_array *sums, tn_array *terms, const Bat
     tn_step_assign(step, sums, tn_add(sums, without_padding(tn_cast(terms, TN_F32), batch)));
 }
 
+static tn_array *sigmoid_terms(tn_array *logits, tn_array *targets) {
+    tn_loss_options options = {.reduction = TN_REDUCE_NONE};
+    return tn_mean(tn_binary_cross_entropy(logits, tn_cast(targets, tn_type(logits)), &options), TN_DIMS(1), false);
+}
+
+/* Each output is asked whether the example is of its class. */
+static tn_array *smoothed_one_hot(const Run *run, tn_array *labels, int64_t classes) {
+    tn_array *hits = tn_equal(tn_reshape(labels, TN_DIMS(-1, 1)), tn_arange(run->context, TN_I32, classes));
+    double smoothing = run->options.smoothing;
+    return tn_add_scalar(tn_mul_scalar(tn_cast(hits, TN_F32), 1 - smoothing), smoothing / (double)classes);
+}
+
 /* These give each row's loss, and add its metrics to the sums. */
 
-static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batch, tn_array *logits,
-                                      tn_array *members) {
+static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batch, Scored scored) {
     tn_loss_options options = {.reduction = TN_REDUCE_NONE, .smoothing = run->options.smoothing};
+    tn_array *logits = scored.scores, *members = scored.members;
     /* Labels are in range already; the clamp shows that they need no check. */
     tn_array *labels = tn_clamp(batch->targets, 0, (double)(tn_dim(logits, 1) - 1));
-    tn_array *terms =
-        members ? tn_ensemble_loss(members, labels, &options) : tn_cross_entropy(logits, labels, &options);
+    tn_array *terms = members ? tn_ensemble_loss(members, labels, &options)
+                      : scored.ending == ENDING_SIGMOID
+                          ? sigmoid_terms(logits, smoothed_one_hot(run, labels, tn_dim(logits, 1)))
+                          : tn_cross_entropy(logits, labels, &options);
     accumulate(step, run->steps.loss_sums, members ? tn_mul_scalar(terms, 1 / (double)tn_dim(members, 2)) : terms,
                batch);
     accumulate(step, run->steps.right_sums, tn_equal(tn_argmax(logits, TN_DIMS(1), false), labels), batch);
     return terms;
 }
 
-/* The loss is reported in the targets' own units, and minimised in units of their deviations. */
-static tn_array *regression_terms(Run *run, tn_step *step, const Batch *batch, tn_array *values) {
-    tn_array *errors = tn_sub(values, batch->targets);
+/* The loss is reported in the targets' own units, and minimised in units of their deviations; probabilities
+ * minimise their cross-entropy. */
+static tn_array *regression_terms(Run *run, tn_step *step, const Batch *batch, Scored scored) {
+    tn_array *errors = tn_sub(scored_outputs(scored), batch->targets);
     accumulate(step, run->steps.loss_sums, tn_mean(tn_square(errors), TN_DIMS(1), false), batch);
+    if (scored.ending == ENDING_SIGMOID)
+        return sigmoid_terms(scored.scores, batch->targets);
+    if (scored.ending == ENDING_SOFTMAX)
+        return tn_cross_entropy(scored.scores, batch->targets, &(tn_loss_options){.reduction = TN_REDUCE_NONE});
     return tn_mean(tn_square(model_in_target_deviations(run->model, errors)), TN_DIMS(1), false);
 }
 
@@ -54,11 +76,9 @@ static tn_step *build_step(Run *run, bool masks_statistics) {
     Batch batch = feed_batch(&run->steps.feed, step);
     tn_params_begin(params, true);
     tn_params_set_examples(params, batch.places, masks_statistics ? batch.mask : NULL);
-    ModelPass pass = {0};
-    tn_array *outputs = model_forward(run->model, augment(run, batch.inputs), &pass);
-    tn_array *terms = run->model->target_kind == TN_TARGET_CLASS
-                          ? classification_terms(run, step, &batch, outputs, pass.members)
-                          : regression_terms(run, step, &batch, outputs);
+    Scored scored = model_score(run->model, augment(run, batch.inputs));
+    tn_array *terms = run->model->target_kind == TN_TARGET_CLASS ? classification_terms(run, step, &batch, scored)
+                                                                 : regression_terms(run, step, &batch, scored);
     tn_array *loss = tn_div(tn_sum(without_padding(terms, &batch), TN_NO_DIMS, false), batch.count);
     if (tn_group_size(run->options.group) == 1)
         tn_minimize(run->steps.optimizer, step, loss);

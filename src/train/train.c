@@ -87,6 +87,8 @@ static tn_status read_metrics(Loop *loop) {
         return fail_not_finite(run, "loss");
     run->progress.rate = rate;
     run->progress.train_loss = loss / examples;
+    if (isnan(run->backup.first_loss))
+        run->backup.first_loss = run->progress.train_loss;
     run->progress.train_accuracy = run->model->target_kind == TN_TARGET_CLASS ? right / examples : NAN;
     extend_curve(loop, loss, examples);
     return TN_OK;
@@ -185,7 +187,8 @@ static tn_status end_epoch(Loop *loop) {
         run->best_epoch = run->epoch + 1;
         tn_params_copy(run->best, run->model->params);
     }
-    if (run->error->status || (run->options.out && check_weights(run)) || steps_write_sums(run, NULL))
+    bool keeps_weights = run->options.out || run->epoch + 1 == run->options.epochs;
+    if (run->error->status || (keeps_weights && check_weights(run)) || steps_write_sums(run, NULL))
         return run->error->status;
     run->epoch++;
     run->step = 0;
@@ -241,17 +244,10 @@ static tn_status stop_early(Loop *loop) {
                      run->options.out ? run->options.out : "");
 }
 
-static tn_status check_writable(const Run *run, const char *path) {
-    if (path && run_leads(run) && !run->error->status)
-        atomic_file_discard(atomic_file_open(path, run->error));
-    return run->error->status;
-}
-
 static tn_status prepare(Run *run) {
     const tn_train_options *options = &run->options;
     if (tn_model_adapt(run->model, run->train) || run_choose_defaults(run) ||
-        (run->validation && !fit_data_to_model(run->model, run->validation, true)) ||
-        check_writable(run, options->out) || check_writable(run, options->report))
+        (run->validation && !fit_data_to_model(run->model, run->validation, true)) || outputs_check(run))
         return run->error->status;
     if (options->out || tn_group_size(options->group) > 1)
         run->fingerprint = data_fingerprint(run->context, run->train);
@@ -291,7 +287,8 @@ static tn_status train(Run *run) {
     prepare(run);
     if (!group_share_error(group, run->error) && !ranks_check_alike(run) && !checkpoint_open(run, &checkpoint) &&
         !ranks_copy_weights(run)) {
-        compile(&loop, &checkpoint);
+        if (!backup_weights(run))
+            compile(&loop, &checkpoint);
         group_share_error(group, run->error);
     }
     checkpoint_close(&checkpoint);
@@ -321,6 +318,7 @@ tn_status tn_train(tn_model *model, tn_data *train_data, tn_data *validation, co
         train(run);
     inference_close(&run->validator);
     steps_close(run);
+    backup_settle(run);
     scores_free(&run->scores);
     tn_params_free(run->best);
     tn_scope_end(run->context, scope);

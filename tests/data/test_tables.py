@@ -4,6 +4,7 @@ import csv
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from readers import CLASSES, PREDICT, VALUES, Refused, assert_holds, load
@@ -115,8 +116,10 @@ def test_words_become_one_input_each(tmp_path):
     assert loaded.columns == ["colour=red", "colour=green", "ripe"]
     assert_holds(loaded, np.array([[1, 0, 1], [0, 1, 0], [1, 0, 0], [0, 0, 1]]), [0, 1, 0, 1])
     assert_holds(loaded.second, np.array([[0, 1, 0]]), [1])
-    with pytest.raises(Refused, match=r'line 2, column 1 \(colour\): "blue" is not a category'):
-        table(tmp_path, "colour,ripe\nblue,1\n", use=PREDICT, columns=loaded.columns)
+    new = table(tmp_path, "colour,ripe\nblue,1\nGreen,0\nblue,0\n", use=PREDICT, columns=loaded.columns)
+    assert_holds(new, np.array([[0, 0, 1], [0, 1, 0], [0, 0, 0]]), None)
+    (notice,) = new.notices
+    assert 'line 2: "blue" is not a category of "colour"' in notice
     with pytest.raises(Refused, match='needs the column "ripe"'):
         table(tmp_path, "colour,size\nred,1\n", use=PREDICT, columns=loaded.columns)
 
@@ -201,3 +204,70 @@ def test_folder_of_tables(tmp_path):
     second = load(tmp_path).second
     assert_holds(second, np.array([[1, 2]]), [1])
     assert second.names == [f"{tmp_path}/test.csv:3"]
+
+
+def one_column(folder, cells, **options):
+    return table(folder, "a,label\n" + "".join(f"{cell},x\n" for cell in cells), **options)
+
+
+@pytest.mark.parametrize("words", ["18-24 25-34 65+", "1st 2nd 3rd", "0 1 2 3+", "2 4 more", "<5 5-9 many", "1.5 2 2+"])
+def test_categories_may_have_digits(tmp_path, words):
+    cells = words.split()
+    loaded = one_column(tmp_path, cells * 3)
+    assert loaded.columns == [f"a={cell}" for cell in cells]
+    np.testing.assert_array_equal(loaded.x, np.tile(np.eye(len(cells)), (3, 1)))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], ["2024-01-10", "2024-01-11"] * 9, ["1 kg", "2 kg", "5 kg"]],
+)
+def test_mistakes_and_dates_are_not_categories(tmp_path, cells):
+    with pytest.raises(Refused, match="is not a number"):
+        one_column(tmp_path, cells)
+
+
+@pytest.mark.parametrize(
+    ("last", "rows"), [("Total,12,30,a", 2), ("Total,4,9,a", 3), ("Total,4,9,", 2), ("Sum,12.01,,a", 2)]
+)
+def test_a_total_must_add_up(tmp_path, last, rows):
+    loaded = table(tmp_path, "brand,x,y,label\nShell,5,10,a\nEsso,7,20,b\n" + last)
+    assert loaded.columns == [*["brand=Shell", "brand=Esso", "brand=Total"][:rows], "x", "y"]
+    assert len(loaded.x) == rows
+    assert "line 4" in loaded.notices[0]
+
+
+def test_a_known_category_is_no_total(tmp_path):
+    columns = ["brand=Total", "brand=Esso", "x"]
+    loaded = table(tmp_path, "brand,x\nEsso,1\nEsso,2\nTotal,3\n", use=PREDICT, columns=columns)
+    assert loaded.x.tolist() == [[0, 1, 1], [0, 1, 2], [1, 0, 3]]
+
+
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("target", ["-1", "2"])
+def test_the_header_and_index_of_pandas(tmp_path, index, target):
+    frame = pd.DataFrame([[0.5, 2, 1], [0, 1, 2], [1.5, 0, 1]])
+    loaded = table(tmp_path, frame.to_csv(index=index), target=target)
+    assert_holds(loaded, frame.to_numpy()[:, :2], [0, 1, 0])
+    assert loaded.columns == ["0", "1"]
+    assert "header" in loaded.notices[0]
+    assert any("an index" in notice for notice in loaded.notices) == index
+    swapped = table(tmp_path, frame.to_csv(index=not index), use=PREDICT, columns=["1", "0"])
+    assert_holds(swapped, frame.to_numpy()[:, 1::-1], None)
+
+
+@pytest.mark.parametrize(
+    ("text", "x", "notice"),
+    [
+        ("0,1,2\n1,1,0\n", [[0, 1], [1, 1]], "line 1: no header was found"),
+        ("0,5,1\n1,7,0\n2,6,1\n3,1,0\n", [[0, 5], [1, 7], [2, 6], [3, 1]], "first column counts the rows"),
+        ("Sales\na,b,c\n1,2,0\n3,4,1\n", [[1, 2], [3, 4]], 'passing over the 1 row above, from "Sales"'),
+        ("index,b,c\n7,2,0\n9,4,1\n", [[2], [4]], 'leaving out column 1 ("index")'),
+        ("index,b,c\n1.5,2,0\n1.25,4,1\n", [[1.5, 2], [1.25, 4]], ""),
+        ("a,b,c\n1,,0\n3,,1\n", [[1], [3]], '"b", which is empty'),
+    ],
+)
+def test_what_was_assumed_is_said(tmp_path, text, x, notice):
+    loaded = table(tmp_path, text, target="-1")
+    assert loaded.x.tolist() == x
+    assert notice in "\n".join(loaded.notices)

@@ -136,6 +136,20 @@ def test_resuming_starts_at_the_stored_epoch_and_batch(folder):
     np.testing.assert_allclose(stored(folder)[2:], START - 0.1 * gradient(START, slice(8, 11)), atol=1e-5)
 
 
+def test_a_run_that_diverges_puts_back_what_it_loaded(folder):
+    train(folder, "netdef=9n-3n numepochs=1")
+    before = (folder / "weights.dat").read_bytes()
+    keys = "netdef=9n-3n loadweights=1 numepochs=99 learningrate=1e9 batchsize=11"
+    done = launch(folder, "deepcl_train", "trainfile=a-images-idx3-ubyte", *keys.split())
+    assert b"wrote weights" in done.stdout
+    assert (done.returncode, (folder / "weights.dat").read_bytes()) == (1, before)
+
+
+def test_predictions_do_not_replace_the_weights(folder):
+    done = launch(folder, "deepcl_predict", "inputfile=a-images-idx3-ubyte", "outputfile=./weights.dat")
+    assert (done.returncode, (folder / "weights.dat").read_bytes()) == (2, weights_file())
+
+
 def test_saving_at_intervals_and_not_at_all(folder):
     assert train(folder, "numepochs=1 writeweightsinterval=1e-12").count("wrote weights") == 4
     (folder / "weights.dat").unlink()
@@ -234,6 +248,7 @@ def test_named_sets_fill_in_the_paths(folder):
         ("netdef=2n", 1, 'the label "2"'),
         ("weightsfile=absent/w numepochs=0", 1, "absent/w"),
         ("trainfile=absent", 1, "absent"),
+        ("weightsfile=./a-images-idx3-ubyte", 1, "would overwrite the data"),
         ("netdef=3n loadweights=1", 1, f"its netdef is '{NETDEF}', not '3n'"),
         ("loadweights=1 multinet=2", 1, "a multinet of 1, not of 2"),
         ("netdef=9n-3n learningrate=1e9", 1, "no longer finite"),

@@ -100,8 +100,8 @@ def test_class_names_travel_with_the_file(tmp_path):
     tenon("train", "--net", "2n", "--data", tmp_path / "pets.csv", "--out", tmp_path / "pets.safetensors", *HOST)
     first = export(tmp_path / "pets.safetensors", tmp_path).rename(tmp_path / "first.onnx")
     path = export(first, tmp_path)
-    (entry,) = onnx.load(path).metadata_props
-    assert (entry.key, sorted(json.loads(entry.value))) == ("tenon.classes", ["café", "cat"])
+    (entry,) = (entry for entry in onnx.load(path).metadata_props if entry.key == "tenon.classes")
+    assert sorted(json.loads(entry.value)) == ["café", "cat"]
 
 
 def classifier(batch, head="Gemm", mixes_axes=False):

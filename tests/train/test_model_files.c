@@ -175,6 +175,34 @@ static void a_net_written_in_c_learns_and_loads_its_weights(void **state) {
     tn_data_free(data);
 }
 
+static void a_set_opened_alone_teaches_the_model_its_target(void **state) {
+    static const char table[] = "tall,height\nno,1\nno,2\nyes,8\nyes,9\n";
+    static const double heights[] = {9, 1, 1};
+    static const char *const answers[] = {"yes", "no", "yes"};
+    tn_context *context = *state;
+    tn_data_options options = {.size = sizeof options, .target = "tall"};
+    tn_data *data = tn_data_open(context, test_write("table.csv", table, strlen(table)), &options);
+    tn_model *model = tn_model_open(context, "1n", NULL);
+    tn_train(model, data, NULL, &(tn_train_options){sizeof(tn_train_options), .rate = 0.1, .out = test_path("tall")});
+    tn_model_free(model);
+    tn_data_free(data);
+
+    const tn_column columns[] = {{"height", heights, NULL}, {"tall", NULL, answers}};
+    const tn_table frame = {.rows = 3, .column_count = 2, .columns = columns};
+    options = (tn_data_options){.size = sizeof options, .use = TN_DATA_EVAL, .table = &frame};
+    model = tn_model_open(context, test_path("tall"), NULL);
+    data = tn_model_open_data(model, "frame", &options);
+    tn_metrics metrics = {.size = sizeof metrics};
+    tn_class_counts counts[2] = {{0}, {-1, -1, -1}};
+    assert_int_equal(tn_model_build(model), 1);
+    assert_int_equal(tn_model_class_count(model), 2);
+    assert_int_equal(tn_evaluate(model, data, 0, &metrics, counts), TN_OK);
+    assert_close(metrics.accuracy, 2.0 / 3, 1e-12);
+    assert_true(counts[0].examples == 2 && counts[0].right == 1 && counts[1].examples == -1);
+    tn_model_free(model);
+    tn_data_free(data);
+}
+
 static bool refuse_batch(int64_t done, int64_t total, void *user) {
     (void)user;
     return done >= total;
@@ -232,6 +260,7 @@ int main(void) {
                                        ON_HOST(format_version_1_opens),
                                        ON_HOST(damaged_files_are_refused_with_the_cause),
                                        ON_HOST(a_net_written_in_c_learns_and_loads_its_weights),
+                                       ON_HOST(a_set_opened_alone_teaches_the_model_its_target),
                                        ON_HOST(training_twice_leaks_no_array_and_can_be_stopped),
                                        ON_HOST(wrong_arguments_are_errors)};
     return cmocka_run_group_tests(tests, NULL, NULL);

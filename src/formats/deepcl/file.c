@@ -201,7 +201,7 @@ tn_status tn_deepcl_save(const tn_params *params, const char *netdef, const tn_d
     if (strlen(NETDEF_KEY) + strlen(netdef) > MAX_TEXT)
         return error_set(error, TN_ERROR_ARGUMENT, "%s: the file has room for a netdef of %d characters", path,
                          MAX_TEXT - (int)strlen(NETDEF_KEY));
-    AtomicFile *file = atomic_file_open(path, error);
+    AtomicFile *file = check_format_is_kept(path, "deepcl", error) ? NULL : atomic_file_open(path, error);
     if (!file)
         return error->status;
     Header header = header_for(netdef, &known);

@@ -44,16 +44,24 @@ static tn_status open_net(tn_model *model, const void *data, size_t size, const 
             declare_port(model, &net->inputs.at[i], false);
         for (int i = 0; i < net->outputs.count; i++)
             declare_port(model, &net->outputs.at[i], true);
-        onnx_read_classes(model);
     }
     return tn_error(model_context(model));
+}
+
+/* A file is mapped when a tensor in it is first needed. */
+static void note_external_files(tn_model *model) {
+    for (const ExternalFile *file = onnx_net_of(model)->external.first; file; file = file->next)
+        model_note_file(model, file->path);
 }
 
 static tn_status import(tn_model *model, const char *path, MappedFile *file, const char *weights) {
     if (weights)
         return error_set(context_error(model_context(model)), TN_ERROR_ARGUMENT,
                          "an ONNX model takes other weights only from a safetensors file, which '%s' is not", weights);
-    return open_net(model, file->data, file->size, path);
+    if (open_net(model, file->data, file->size, path) != TN_OK)
+        return tn_error(model_context(model));
+    note_external_files(model);
+    return onnx_read_metadata(model);
 }
 
 static tn_status restore(tn_model *model, const unsigned char *definition, size_t size) {
@@ -74,6 +82,7 @@ static tn_status forward(tn_model *model, ModelPass *given) {
                      given->on_layer,        given->user};
     tn_status status = onnx_forward(onnx_net_of(model), &pass);
     given->logits = pass.logits;
+    note_external_files(model);
     return status;
 }
 

@@ -10,12 +10,6 @@
 #define SEPARATORS "/"
 #endif
 
-typedef struct ExternalFile {
-    struct ExternalFile *next;
-    const char *location;
-    MappedFile contents;
-} ExternalFile;
-
 void external_files_close(ExternalFiles *files) {
     for (ExternalFile *file = files->first; file; file = file->next)
         os_unmap_file(&file->contents);
@@ -80,6 +74,7 @@ static const MappedFile *map_location(Job job, ExternalFiles *files, const char 
         job_fail(job, TN_ERROR_MEMORY, "out of host memory");
     job_check(job);
     file->location = location;
+    file->path = arena_printf(&files->arena, "%s", path);
     file->next = files->first;
     files->first = file;
     return &file->contents;

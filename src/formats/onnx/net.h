@@ -88,13 +88,12 @@ void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_arr
 /* Writes an "input" or "output" of the current graph. */
 void onnx_put_port(PbWriter *writer, const char *side, const Port *port);
 
-#define ONNX_CLASSES_KEY "tenon.classes"
-/* Whether an entry of a model's metadata is the list of class names. */
-bool onnx_is_class_list(PbMessage entry);
-/* Adds that entry to the current model, unless `names` is NULL. */
-void onnx_put_classes(PbWriter *writer, const char *const *names, int64_t count);
-/* Gives a model the class names that its file has, if any. */
-void onnx_read_classes(tn_model *model);
+/* Whether an entry of a model's metadata is one of Tenon's. */
+bool onnx_is_own_metadata(PbMessage entry);
+/* Adds those entries to the current model. */
+void onnx_put_metadata(PbWriter *writer, const tn_model *model);
+/* Gives a model what those of its file say, if it has any. */
+tn_status onnx_read_metadata(tn_model *model);
 
 /* The net of a model whose format is "onnx". */
 OnnxNet *onnx_net_of(const tn_model *model);

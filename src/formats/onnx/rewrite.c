@@ -163,7 +163,7 @@ static void put_model(void *argument) {
         pb_end(writer);
     }
     for (size_t i = 0; i < pb_count(net->model, "metadata_props"); i++)
-        if (!onnx_is_class_list(pb_message_at(net->model, "metadata_props", i)))
+        if (!onnx_is_own_metadata(pb_message_at(net->model, "metadata_props", i)))
             pb_put_message(writer, "metadata_props", pb_message_at(net->model, "metadata_props", i));
     for (size_t i = 0; i < pb_count(net->model, "functions"); i++)
         put_whole(rewrite, "functions", pb_message_at(net->model, "functions", i));

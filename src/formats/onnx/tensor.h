@@ -6,11 +6,17 @@
 #include "formats/onnx/job.h"
 #include "formats/onnx/schema.h"
 
+typedef struct ExternalFile {
+    struct ExternalFile *next;
+    const char *location, *path; /* as the model has it, and with links resolved */
+    MappedFile contents;
+} ExternalFile;
+
 /* The files of external data that are mapped so far. Start from {.model_path = ...}; NULL allows none. */
 typedef struct ExternalFiles {
     const char *model_path;
     Arena arena;
-    struct ExternalFile *first;
+    ExternalFile *first;
 } ExternalFiles;
 
 void external_files_close(ExternalFiles *files);

@@ -178,13 +178,13 @@ static tn_status write_net(tn_model *model, PbWriter *writer) {
     return status;
 }
 
-/* A weights file is only read once the net has been built. */
-static tn_status finish_loading(tn_model *model) {
-    if (model->weights.header && model->architecture == &onnx_architecture) {
-        params_fill(model->params, &model->weights);
-        tensor_file_close(&model->weights);
-    }
-    return tn_error(model->context);
+static void write_file(tn_model *model, PbWriter *writer, const char *path) {
+    onnx_put_metadata(writer, model);
+    if (writer->error.status != TN_OK)
+        error_set(model_error(model), writer->error.status, "%s: %s", path, writer->error.message);
+    else if (os_write_file(path, writer->data, writer->size, model_error(model)) == TN_OK && model->crop)
+        context_notice(model->context, "the model takes pictures cropped to their middle. The file's metadata tells "
+                                       "Tenon so; other runtimes leave the cropping to you");
 }
 
 tn_status tn_model_export(tn_model *model, const char *path) {
@@ -193,13 +193,9 @@ tn_status tn_model_export(tn_model *model, const char *path) {
     if (!path)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "tn_model_export: the path is NULL");
     PbWriter writer = {.schema = &onnx_model_schema};
-    if (finish_loading(model) == TN_OK && write_net(model, &writer) == TN_OK) {
-        onnx_put_classes(&writer, model->classes.at, model->classes.count);
-        if (writer.error.status != TN_OK)
-            error_set(model_error(model), writer.error.status, "%s: %s", path, writer.error.message);
-        else
-            os_write_file(path, writer.data, writer.size, model_error(model));
-    }
+    if (write_net(model, &writer) == TN_OK && model_finish_weights(model) == TN_OK &&
+        model_check_output(model, path, onnx_architecture.name, NULL) == TN_OK)
+        write_file(model, &writer, path);
     pb_writer_free(&writer);
     return tn_error(model->context);
 }
