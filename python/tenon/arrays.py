@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from . import _dlpack
 from . import _library as c
 from ._indexing import read_key
 from .contexts import Context, Handle, default_context
@@ -206,10 +207,13 @@ class Array(Handle):
             raise ValueError("a device array can't reach the host without a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        """Exports a copy in host memory."""
-        if copy is False:
+    def __dlpack__(self, **options: Any) -> Any:
+        """Exports a copy in host memory. NumPy, which has no bf16, gets float32."""
+        as_bf16 = self.dtype == "bf16" and not _dlpack.asked_by_numpy(options)
+        if options.pop("copy", None) is False:
             raise BufferError("a device array can't reach the host without a copy")
+        if as_bf16:
+            return _dlpack.export_bf16(self.numpy(), options)
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

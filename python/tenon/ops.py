@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _dlpack
 from . import _library as c
 from .arrays import Array, ArrayLike, DType, array, as_array, context_among, dtype_code, formula, keep, pointers
 from .contexts import Context, default_context
@@ -30,7 +31,8 @@ def arange(count: int, dtype: DType = "i64", context: Context | None = None) -> 
 
 def from_dlpack(source: Any, context: Context | None = None) -> Array:
     """A stored array with a copy of a DLPack tensor in host memory."""
-    return array(np.from_dlpack(source), context=context)
+    values, dtype = (source.numpy(), source.dtype) if isinstance(source, Array) else _dlpack.read(source)
+    return array(values, dtype, context)
 
 
 def unary(name: str) -> Callable[[ArrayLike], Array]:
