@@ -112,6 +112,10 @@ if(TENON_EXAMPLES AND NOT TENON_CORE_ONLY)
   endforeach()
 endif()
 
+# The cost model alone, for bench/fit_costs.py.
+add_library(cost_model MODULE EXCLUDE_FROM_ALL bench/cost_model.c)
+target_link_libraries(cost_model PRIVATE tenon_internal)
+
 include(cmake/mpi.cmake)
 include(cmake/install.cmake)
 if(TENON_TESTS)

@@ -1,29 +1,33 @@
 #!/usr/bin/env python3
-"""Make src/plan/tuned.inc, the shipped table of schedules, from the logs of `TENON_TUNE_LOG=1 tenon tune ...`.
+"""Put the winners from files of `tenon tune` into src/plan/tuned.txt, the shipped table of schedules."""
 
-usage: tuned_table.py LOG... > src/plan/tuned.inc
-"""
-
-import re
-import sys
+import argparse
 from pathlib import Path
 
-TIMING = re.compile(r"timed (\d+): ([\d ]+): ([\d ]+): (\d+) ns")
+from timings import by_problem
+
+TABLE = Path(__file__).parents[1] / "src/plan/tuned.txt"
 # Below this, a launch costs as much as the kernel, and timings say little.
-SHORTEST_NANOSECONDS = 25_000
+SHORTEST_MICROSECONDS = 10
+# The first timing is of the schedule that the planner chose. Another must beat it by more than noise.
+LEAST_GAIN = 0.97
 
 
 def main() -> None:
-    best: dict[tuple[int, ...], tuple[int, str]] = {}
-    for path in sys.argv[1:]:
-        for capability, problem, schedule, nanoseconds in TIMING.findall(Path(path).read_text()):
-            key = (int(capability), *map(int, problem.split()))
-            entry = (int(nanoseconds), schedule)
-            best[key] = min(best.get(key, entry), entry)
-    print("/* Made by bench/tuned_table.py: NVIDIA capability, GemmProblem, GemmSchedule. */")
-    for (capability, *problem), (nanoseconds, schedule) in sorted(best.items()):
-        if nanoseconds >= SHORTEST_NANOSECONDS:
-            print(f"{{{capability}, {{{', '.join(map(str, problem))}}}, {{{', '.join(schedule.split())}}}}},")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--table", type=Path, default=TABLE)
+    args = parser.parse_args()
+    heading, *lines = args.table.read_text().splitlines()
+    entries = dict(line.split(" : ") for line in lines)
+    for timings in by_problem(args.files):
+        best = min(timings, key=lambda timing: timing.total)
+        if best.total >= SHORTEST_MICROSECONDS and len(timings) > 1:
+            winner = best if best.total < LEAST_GAIN * timings[0].total else timings[0]
+            entries[f"{winner.card} {winner.problem}"] = winner.schedule
+    draft = args.table.with_suffix(".new")
+    draft.write_text("\n".join([heading, *(f"{key} : {entries[key]}" for key in sorted(entries))]) + "\n")
+    draft.replace(args.table)
 
 
 if __name__ == "__main__":

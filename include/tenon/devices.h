@@ -36,7 +36,7 @@ TN_API int tn_devices_choose(tn_devices *devices, const char *choice);
 
 /* Whether the system's OpenCL library was found. */
 TN_API bool tn_devices_have_loader(const tn_devices *devices);
-/* The library of a driver that is registered in /etc/OpenCL/vendors or its stand-in; NULL past the end. */
+/* The library of a driver that is in /etc/OpenCL/vendors, its stand-in or Windows's registry; NULL past the end. */
 TN_API const char *tn_devices_driver(const tn_devices *devices, int index);
 /* What else the search met, a line each, such as a driver left out or how to get one; NULL past the end. */
 TN_API const char *tn_devices_note(const tn_devices *devices, int index);

@@ -30,7 +30,7 @@ struct Program {
     const char *declarations, *names; /* of the parameters, with commas */
     int64_t scratch_bytes;            /* of local memory, for reductions */
     const Instruction *instruction;   /* that it multiplies with, or NULL */
-    bool uses_f64, uses_pairs, uses_own_math, uses_dialect, shuffles;
+    bool uses_f64, uses_pairs, uses_own_math, uses_dialect, shuffles, prefetches;
 };
 
 typedef struct Known {
@@ -46,6 +46,7 @@ struct Emitter {
     Text code;
     int lanes, depth, names;
     int scattered; /* vectors that had to be put together lane by lane */
+    bool prefetches; /* loads and stores, for a CPU that can't follow so many streams by itself */
     Index lane;
     LIST(Known) known; /* in the open blocks */
     LIST(int) block_starts;

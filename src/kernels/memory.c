@@ -56,7 +56,14 @@ static const char *vector_at(Emitter *e, const char *scalar, int lanes, const ch
     return FORMAT(e, "*(global %s *)%s", loose, pointer);
 }
 
+static void prefetch_ahead(Emitter *e, const char *pointer) {
+    if (e->prefetches)
+        emit_line(e, "PREFETCH_AHEAD(%s);", pointer);
+    e->program->prefetches |= e->prefetches;
+}
+
 static const char *load_vector(Emitter *e, tn_dtype type, int lanes, const char *pointer, bool aligned) {
+    prefetch_ahead(e, pointer);
     if (moves_pairs(e, type, aligned, lanes)) {
         const char *pairs = bind(e, vector_name(e, "uint", lanes / 2), vector_at(e, "uint", lanes / 2, pointer, true));
         Text values = {.arena = e->arena};
@@ -151,6 +158,7 @@ static Operand prerounded(Emitter *e, Operand x) {
 static void store_vector(Emitter *e, tn_dtype type, Operand value, const char *pointer, bool aligned) {
     int lanes = value.lanes;
     const char *raw = value.text, *scalar = memory_type(type);
+    prefetch_ahead(e, pointer);
     if (moves_pairs(e, type, aligned, lanes)) {
         Text pairs = {.arena = e->arena};
         for (int lane = 0; lane < lanes; lane += 2)

@@ -11,3 +11,10 @@
 #define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+
+/* Drivers for CPUs ignore OpenCL's own prefetch. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define PREFETCH_AHEAD(pointer) __builtin_prefetch((const void *)((size_t)(pointer) + 256))
+#else
+#define PREFETCH_AHEAD(pointer)
+#endif

@@ -96,6 +96,9 @@ static int64_t write_transform(Emitter *e) {
     int64_t groups = open_each(e, tiles * vectors, CPU_TILES, &i);
     Index tile = index_quotient(&e->algebra, i, vectors), channel = lanes_of(e, index_remainder(&e->algebra, i, vectors));
     Square half, y;
+    /* Spread out, each cell is a stream of its own. */
+    bool prefetches = target->is_cpu && e->program->rung == RUNG_TUNED;
+    e->prefetches = prefetches && transform_joins(node);
     for (int column = 0; column < m.columns; column++) {
         Operand x[MOST_POINTS];
         for (int row = 0; row < m.columns; row++)
@@ -103,6 +106,7 @@ static int64_t write_transform(Emitter *e) {
         for (int row = 0; row < m.rows; row++)
             half[row][column] = combination(e, m.at[row], x, m.columns);
     }
+    e->prefetches = prefetches && !transform_joins(node);
     for (int cell = 0; cell < m.rows * m.rows; cell++) {
         y[cell / m.rows][cell % m.rows] = combination(e, m.at[cell % m.rows], half[cell / m.rows], m.columns);
         if (!transform_joins(node))

@@ -11,6 +11,12 @@
 
 /* ---- Registered drivers ---- */
 
+#ifdef _WIN32
+#define LIST_SEPARATOR ";"
+#else
+#define LIST_SEPARATOR ":"
+#endif
+
 static bool names_icd_file(const char *name) {
     size_t length = strlen(name);
     return length > 4 && strcmp(name + length - 4, ".icd") == 0;
@@ -36,9 +42,9 @@ static void add_driver(const char **libraries, int *count, const char *library) 
 int registered_drivers(const char **libraries, Arena *arena) {
     const char *chosen = os_environment("OCL_ICD_VENDORS"), *folder = os_environment("OPENCL_VENDOR_PATH");
     folder = folder ? folder : "/etc/OpenCL/vendors";
-    int count = 0;
-    for (const char *next = os_environment("OCL_ICD_FILENAMES"); next && *next; next += *next == ':') {
-        int length = (int)strcspn(next, ":");
+    int count = os_registered_drivers(libraries, MAX_DEVICES, arena);
+    for (const char *next = os_environment("OCL_ICD_FILENAMES"); next && *next; next += *next == *LIST_SEPARATOR) {
+        int length = (int)strcspn(next, LIST_SEPARATOR);
         add_driver(libraries, &count, arena_printf(arena, "%.*s", length, next));
         next += length;
     }

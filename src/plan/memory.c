@@ -113,7 +113,7 @@ static void overwrite_input(Plan *plan, const Task *task) {
         const Input *input = &task->inputs.at[i];
         const Value *old = value_of(plan, input->node);
         if (input->in_step && is_whole_scratch(plan, input->node) && old->buffer->readers == 1 &&
-            old->stored_type == value->stored_type && old->prerounded == value->prerounded && old->buffer->bytes == value->buffer->bytes) {
+            old->stored_type == value->stored_type && old->buffer->bytes == value->buffer->bytes) {
             old->buffer->readers = value->buffer->readers;
             value->buffer = old->buffer;
             return;

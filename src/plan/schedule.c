@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* A running sum in f32 drifts once it dwarfs its terms. */
+enum { LONGEST_SUM = 1 << 16 };
+
 typedef struct Ranking {
     GemmSchedule *schedules;
     double cycles[MAX_CANDIDATES];
@@ -145,7 +148,8 @@ static bool rank_splits(Ranking *ranking, const Target *target, const GemmProble
     double fewest = INFINITY;
     int64_t most =
         min64(ceil_div(p->depth, 2 * (int64_t)s.tile_k), 8 * (int64_t)target->compute_units / schedule_tiles(p, &s));
-    for (s.splits = 1; s.splits <= max64(most, 1); s.splits += 1 + s.splits / 256) {
+    int64_t least = min64(ceil_div(p->depth, LONGEST_SUM), 1 << 16);
+    for (s.splits = (int)least; s.splits <= max64(most, least); s.splits += 1 + s.splits / 256) {
         double cycles = product_cycles(&fitted_coefficients, target, p, &s);
         if (cycles < fewest) {
             fewest = cycles;

@@ -93,7 +93,9 @@ static Node *activation_tiles(const Tiling *t, Role role, Transform kind) {
         sweeps[axis] = (Sweep){size, t->outputs, 1, kind == TRANSFORM_INPUT ? t->sweeps[axis].padding : 0,
                                ceil_div(t->sweeps[axis].outputs, t->outputs)};
     Node *x = windows(&t->products, role, sweeps);
-    return spread_tiles(t, kind, node_reshape(x, TN_DIMS(t->tiles, size, size, x->shape.at[3])));
+    x = node_reshape(x, TN_DIMS(t->tiles, size, size, x->shape.at[3]));
+    /* With an odd number of tiles, a tile's cells fall into different sets of a CPU's caches. */
+    return spread_tiles(t, kind, node_pad(x, 0, 0, 1, t->tiles | t->products.plan->target.is_cpu, 0));
 }
 
 static Placed correlate(const Tiling *t) {
@@ -111,7 +113,7 @@ static Placed correlate(const Tiling *t) {
                               backward ? node_move_axis(filters, 1, 2) : filters, !backward);
     int64_t depth = t->size * t->size * t->in_planes;
     tn_dims shape = TN_DIMS(c->batch, t->sweeps[0].outputs, t->sweeps[1].outputs, t->out_planes);
-    Node *inputs[] = {gather_tiles(t, products),
+    Node *inputs[] = {node_slice(gather_tiles(t, products), 0, 0, 1, t->tiles),
                       node_reshape(windows(c, t->source, t->sweeps), TN_DIMS(dims_product(&shape, 0, 3), depth)),
                       node_reshape(backward ? node_permute(w, TN_DIMS(3, 1, 2, 0)) : w, TN_DIMS(t->out_planes, depth))};
     Node *y = transform(t, TRANSFORM_OUTPUT, t->outputs, shape, inputs, COUNT_OF(inputs));

@@ -16,7 +16,7 @@ typedef struct Patterned {
     const Buffer *buffer;
     Memory memory;
     Scalar *pattern; /* PERIOD values */
-    const Value *format; /* one of those in the buffer, which all lie there alike */
+    const Value *format; /* of the input that the buffer holds, if it holds one */
 } Patterned;
 
 struct Trial {
