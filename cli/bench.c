@@ -43,9 +43,9 @@ int command_bench(Cli *cli) {
         {0}};
     const Usage usage = {
         .synopsis = WORKLOAD_SYNOPSIS,
-        .details = "A step is forward, cross-entropy, backward and SGD with momentum, on random data that is\n"
-                   "already on the device. NET is a built-in name, a netdef, a model file, or matmul:N for a\n"
-                   "product of two N by N matrices. --precision may be a list with commas.",
+        .details = "A step is forward, cross-entropy, backward and SGD with momentum (AdamW for nets on tokens),\n"
+                   "on random data that is already on the device. NET is a built-in name, a netdef, a model file,\n"
+                   "or matmul:N for a product of two N by N matrices. --precision may be a list with commas.",
         .examples = "tenon bench lenet go\n"
                     "tenon bench resnet50:32 --precision tf32,bf16 --profile\n"
                     "tenon bench 32c3z-relu-mp2-10n --input 3x32x32 --infer\n"
@@ -85,7 +85,8 @@ static int tune_workload(Cli *cli, const Workload *workload, void *settings) {
     cli_print(cli, "%d kernels improved; %.4g ms a step before, %.4g ms now\n", improved, 1e3 * before, 1e3 * after);
     cJSON *summary = describe_workload(cli, workload);
     if (file) {
-        cli_note(cli, "the timings are in %s; sending it to Tenon's maintainers speeds up this card for everyone", file);
+        cli_note(cli, "the timings are in %s; sending it to Tenon's maintainers speeds up this card for everyone",
+                 file);
         cJSON_AddStringToObject(summary, "file", file);
     }
     cJSON_AddNumberToObject(summary, "improved", improved);
@@ -100,7 +101,8 @@ int command_tune(Cli *cli) {
     TuneOptions tune = {.seconds = 60};
     const Option options[] = {
         WORKLOAD_OPTIONS(workload),
-        {"seconds", "X", "About how long to search, for each net and precision (60)", .real = &tune.seconds, .high = 1e6},
+        {"seconds", "X", "About how long to search, for each net and precision (60)", .real = &tune.seconds,
+         .high = 1e6},
         {"out", "FILE", "The text file that all timings are added to (tenon-tuning.txt)", .text = &tune.out},
         {0}};
     const Usage usage = {

@@ -71,7 +71,8 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
     const Usage usage = {
         .synopsis = "--net NET --data DATA [options]",
         .details = "The input's shape and the classes come from the data. Ctrl-C saves and stops.\n"
-                   "Built-in nets: lenet, go, alexnet, vgg16, resnet18, resnet50, mobilenet_v2.",
+                   "Built-in nets: lenet, go, alexnet, vgg16, resnet18, resnet50, mobilenet_v2,\n"
+                   "efficientnet_b0, convnext_tiny, vit_b_16, bert.",
         .examples = "tenon train --net lenet --data fashion-mnist --out model.safetensors --report report.html\n"
                     "tenon train --net 16c3z-bn-relu-mp2-32c3z-bn-relu-gap-3n --data photos --image-size 64 --flip\n"
                     "tenon train --net resnet18 --weights resnet18.safetensors --data photos --epochs 3\n"

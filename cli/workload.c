@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 5, LARGE_IMAGE = 3 * 128 * 128, MAX_PRECISIONS = 8 };
+enum { ROUNDS = 5, LARGE_IMAGE = 3 * 128 * 128, STEP_TOKENS = 8192, MAX_PRECISIONS = 8 };
 
 static uint32_t next_random(uint64_t *state) {
     *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
@@ -48,26 +48,44 @@ static tn_status build_product(tn_context *context, Workload *workload) {
     return tn_step_output(workload->step, tn_matmul(a, tn_transpose(b, 0, 1))) ? TN_OK : TN_ERROR_MEMORY;
 }
 
+/* NULL unless the model is a built-in net on tokens. */
+static const tn_builtin_net *token_net(const tn_model *model) {
+    const tn_builtin_net *net =
+        strcmp(tn_model_format(model), "netdef") == 0 ? tn_builtin_find(tn_model_net(model)) : NULL;
+    return net && net->words ? net : NULL;
+}
+
+static int64_t usual_batch(const tn_model *model, double example_size) {
+    const tn_port *port = tn_model_input(model, 0);
+    const tn_builtin_net *net = token_net(model);
+    if (port->shape.count && port->shape.at[0] > 0)
+        return port->shape.at[0];
+    if (net)
+        return (int64_t)fmax(STEP_TOKENS / fmax(example_size, (double)net->length), 1);
+    return example_size >= LARGE_IMAGE ? 64 : 128;
+}
+
 static tn_array *random_batch(tn_context *context, Workload *workload) {
-    const tn_port *port = tn_model_input(workload->model, 0);
+    const tn_builtin_net *net = token_net(workload->model);
     tn_dims example = tn_model_shape(workload->model), shape = TN_DIMS(workload->batch);
     double size = 1;
     for (int axis = 0; axis < example.count; axis++)
         size *= (double)(shape.at[shape.count++] = example.at[axis]);
     if (!workload->batch)
-        workload->batch = port->shape.count && port->shape.at[0] > 0 ? port->shape.at[0]
-                          : size >= LARGE_IMAGE                      ? 64
-                                                                     : 128;
+        workload->batch = usual_batch(workload->model, size);
     shape.at[0] = workload->batch;
-    return random_array(context, port->dtype, shape, 2);
+    return random_array(context, tn_model_input(workload->model, 0)->dtype, shape, net ? net->words : 2);
 }
 
 static tn_status add_training(tn_context *context, Workload *workload, tn_array *x) {
     tn_params *params = tn_model_params(workload->model);
     tn_params_begin(params, true);
     tn_array *logits = tn_model_forward(workload->model, x);
-    tn_array *labels = logits ? random_array(context, TN_I32, TN_DIMS(workload->batch), tn_dim(logits, 1)) : NULL;
-    workload->optimizer = tn_optimizer_create(params, "sgd", 1e-3);
+    const tn_builtin_net *net = token_net(workload->model);
+    if (net && net->per_token)
+        logits = tn_reshape(logits, TN_DIMS(-1, net->classes));
+    tn_array *labels = logits ? random_array(context, TN_I32, TN_DIMS(tn_dim(logits, 0)), tn_dim(logits, 1)) : NULL;
+    workload->optimizer = net ? tn_optimizer_create(params, "adamw", 1e-4) : tn_optimizer_create(params, "sgd", 1e-3);
     tn_optimizer_set(workload->optimizer, TN_MOMENTUM, 0.9);
     return tn_minimize(workload->optimizer, workload->step, tn_cross_entropy(logits, labels, NULL));
 }

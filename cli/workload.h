@@ -14,11 +14,12 @@ typedef struct WorkloadOptions {
 #define WORKLOAD_OPTIONS(options)                                                                                      \
     {"batch",                                                                                                          \
      "N",                                                                                                              \
-     "Examples in a step (128; 64 for images of 128x128 and up)",                                                      \
+     "Examples in a step (128; 64 for images of 128x128 and up; 8,192 tokens at most)",                                \
      .integer = &(options).batch,                                                                                      \
      .low = 1,                                                                                                         \
      .high = INT32_MAX},                                                                                               \
-        {"input", "SHAPE", "One example's shape, such as 3x32x32 (the net's own; 1x28x28)", .text = &(options).input}, \
+        {"input", "SHAPE", "One example's shape, such as 3x32x32, or its number of tokens (the net's own; 1x28x28)",   \
+         .text = &(options).input},                                                                                    \
         {"weights", "FILE", "A Caffe net's weights, or safetensors", .text = &(options).weights}, {                    \
         "infer", NULL, "Inference, with batch norm folded, in place of training", .flag = &(options).infer             \
     }

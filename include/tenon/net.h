@@ -15,7 +15,10 @@ extern "C" {
  * sizes a built-in net's last layer (0: its usual size); a netdef says its own. Built-in ImageNet nets have
  * torchvision's parameter names. A netdef's layers are conv1, conv2, ..., fc1, ... and bn1, ..., and their parameters
  * are created in the order of the string. A malformed netdef is TN_ERROR_FORMAT; one that doesn't fit x is
- * TN_ERROR_ARGUMENT. Both messages point at the token. */
+ * TN_ERROR_ARGUMENT. Both messages point at the token.
+ *
+ * Built-in nets on tokens take integers, [batch, length]. Those that are `per_token` return [batch, length, classes],
+ * and `classes` is also the size of their vocabulary. */
 TN_API tn_array *tn_net(tn_params *params, const char *net, tn_array *x, int64_t classes);
 
 /* One layer of a net. Later versions may add fields at the end. */
@@ -41,12 +44,14 @@ TN_API tn_status tn_net_check(tn_context *context, const char *net);
 /* A built-in net, and the data that it was designed for. Later versions may add fields at the end. */
 typedef struct tn_builtin_net {
     const char *name;
-    int64_t channels, height, width, classes;
+    int64_t channels, height, width, classes; /* the first three are 0 for a net on tokens */
+    int64_t words, length;                    /* its vocabulary, and the tokens in an example; 0 for a net on images */
+    bool per_token;                           /* it scores the next word at each position */
 } tn_builtin_net;
 
-/* The built-in nets in turn, then NULL. They are static. */
+/* The built-in nets on images in turn, then NULL. They are static. */
 TN_API const tn_builtin_net *tn_builtin_at(int index);
-/* The built-in net of this name, or NULL. */
+/* The built-in net of this name, on images or tokens, or NULL. */
 TN_API const tn_builtin_net *tn_builtin_find(const char *name);
 
 /* `members` independently initialised copies of a net, under the prefixes "member.0." and so on. Returns their logits

@@ -214,6 +214,8 @@ tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes) {
 }
 
 tn_status model_set_outputs(tn_model *model, tn_target_kind kind, const char *const *names, int64_t count) {
+    if (model_check_one_answer(model))
+        return tn_error(model->context);
     if (count < 1 || count > MODEL_MAX_CLASSES)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "a model has 1 to %d classes, not %lld",
                          MODEL_MAX_CLASSES, (long long)count);

@@ -126,6 +126,8 @@ tn_array *scored_outputs(Scored scored);
 
 /* Whether a built-in net or netdef has a spatial layer before its first dense one. */
 bool net_takes_images(const char *net);
+/* Fails for a net that scores each token, which has no classes to train on or predict. */
+tn_status model_check_one_answer(const tn_model *model);
 /* Whether a residual group starts with a batch norm, whose input the shortcut then reads too. */
 bool net_has_norm_first_in_group(const char *net);
 

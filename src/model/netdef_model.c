@@ -16,7 +16,8 @@ static Netdef parse_quietly(const char *net) {
 
 bool net_takes_images(const char *net) {
     Netdef netdef = parse_quietly(net);
-    bool spatial = tn_builtin_find(net) != NULL;
+    const tn_builtin_net *builtin = tn_builtin_find(net);
+    bool spatial = builtin && !builtin->words;
     for (int i = 0; i < netdef.count && netdef.layers[i].kind != LAYER_DENSE; i++) {
         LayerKind kind = netdef.layers[i].kind;
         spatial |= kind == LAYER_CONV || kind == LAYER_MAX_POOL || kind == LAYER_AVG_POOL || kind == LAYER_CROP ||
@@ -33,6 +34,26 @@ bool net_has_norm_first_in_group(const char *net) {
         found |= netdef.layers[i - 1].kind == LAYER_RESIDUAL_START && netdef.layers[i].kind == LAYER_BATCH_NORM;
     netdef_free(&netdef);
     return found;
+}
+
+/* NULL unless the model is a built-in net on tokens. */
+static const tn_builtin_net *token_net(const tn_model *model) {
+    const tn_builtin_net *builtin = model->architecture == &netdef_architecture ? tn_builtin_find(model->net) : NULL;
+    return builtin && builtin->words ? builtin : NULL;
+}
+
+static bool scores_each_token(const tn_model *model) {
+    const tn_builtin_net *net = token_net(model);
+    return net && net->per_token;
+}
+
+tn_status model_check_one_answer(const tn_model *model) {
+    if (!scores_each_token(model))
+        return TN_OK;
+    return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                     "%s scores each token, and this takes a net with one answer for each example; build its step with "
+                     "tn_net (in Python, tenon.layers.net)",
+                     model->net);
 }
 
 /* Outputs beyond a list of named classes are cut off, so that no prediction is nameless. */
@@ -64,6 +85,11 @@ static tn_array *build_one_net(tn_model *model, tn_array *x, tn_layer_handler ha
 static tn_status netdef_forward(tn_model *model, ModelPass *pass) {
     tn_array *x = pass->inputs[0];
     int members = model->options.members;
+    if (token_net(model) && model->input_scaling.count)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s takes tokens, which can't be normalised",
+                         model->net);
+    if ((members > 1 || model->classes.count) && model_check_one_answer(model))
+        return tn_error(model->context);
     if (members <= 1 || pass->on_layer)
         pass->outputs[0] = fit_to_classes(model, build_one_net(model, x, pass->on_layer, pass->user));
     if (members > 1) {
@@ -126,16 +152,17 @@ static tn_status netdef_replace_head(tn_model *model, int64_t outputs) {
 }
 
 static tn_status declare_ports(tn_model *model) {
-    bool wide = tn_get_precision(model->context) == TN_PRECISION_FP64;
+    tn_dtype real = tn_get_precision(model->context) == TN_PRECISION_FP64 ? TN_F64 : TN_F32;
     tn_dims shape = model->shape.count ? dims_insert(model->shape, 0, -1) : TN_NO_DIMS;
-    model_add_input(model, "input", wide ? TN_F64 : TN_F32, shape);
-    return model_add_output(model, "output", wide ? TN_F64 : TN_F32, TN_DIMS(-1, -1));
+    model_add_input(model, "input", token_net(model) ? TN_I32 : real, shape);
+    return model_add_output(model, "output", real, scores_each_token(model) ? TN_DIMS(-1, -1, -1) : TN_DIMS(-1, -1));
 }
 
 /* The net's text is in the metadata, so there is no definition. */
 static tn_status netdef_restore(tn_model *model, const unsigned char *definition, size_t size) {
     (void)definition;
     (void)size;
+    model->scaling_is_chosen |= token_net(model) != NULL;
     return tn_net_check(model->context, model->net) ? tn_error(model->context) : declare_ports(model);
 }
 

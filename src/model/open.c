@@ -52,7 +52,8 @@ static void start_net(tn_model *model, const Architecture *architecture, const c
 static void open_netdef(tn_model *model, const char *net, const char *weights) {
     const tn_builtin_net *builtin = tn_builtin_find(net);
     if (builtin)
-        model->shape = TN_DIMS(builtin->channels, builtin->height, builtin->width);
+        model->shape =
+            builtin->words ? TN_DIMS(builtin->length) : TN_DIMS(builtin->channels, builtin->height, builtin->width);
     model->net = model_copy_text(model, net);
     start_net(model, &netdef_architecture, weights);
 }

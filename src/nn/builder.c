@@ -12,7 +12,13 @@ typedef struct Token {
     char text[96];
 } Token;
 
-static tn_array *report(const Builder *builder, const char *name, tn_layer_info layer) {
+Name numbered(const char *stem, int number) {
+    Name name;
+    (void)snprintf(name.text, sizeof name.text, "%s%d", stem, number);
+    return name;
+}
+
+tn_array *build_report_named(const Builder *builder, const char *name, tn_layer_info layer) {
     if (builder->handler && layer.output) {
         char full_name[sizeof builder->params->prefix + 32];
         (void)snprintf(full_name, sizeof full_name, "%s%s", *name ? builder->params->prefix : "", name);
@@ -23,7 +29,7 @@ static tn_array *report(const Builder *builder, const char *name, tn_layer_info 
 }
 
 tn_array *build_report(const Builder *builder, const char *kind, const char *token, tn_array *y) {
-    return report(builder, "", (tn_layer_info){.kind = kind, .token = token, .output = y});
+    return build_report_named(builder, "", (tn_layer_info){.kind = kind, .token = token, .output = y});
 }
 
 /* Empty if a netdef can't say this padding. */
@@ -40,10 +46,10 @@ static Token window_token(const char *start, Window window, int64_t usual_stride
 
 /* Reports a layer each of whose outputs is a weighted sum of `inputs` numbers. */
 static tn_array *report_linear(const Builder *builder, const char *name, tn_layer_info layer, int64_t inputs,
-                               bool bias) {
-    layer.parameters = tn_dim(layer.output, 1) * (inputs + bias);
+                               int64_t outputs, bool bias) {
+    layer.parameters = outputs * (inputs + bias);
     layer.operations = 2 * (double)tn_size(layer.output) * (double)inputs;
-    return report(builder, name, layer);
+    return build_report_named(builder, name, layer);
 }
 
 /* Returns the set's own choice, to be put back. */
@@ -83,24 +89,41 @@ tn_array *build_conv(const Builder *builder, const char *name, tn_array *x, int6
     (void)snprintf(start, sizeof start, "%" PRId64 "c", channels);
     Token token = window_token(start, window, 1, bias ? "" : "{nobias}");
     tn_layer_info layer = {.kind = "conv", .token = groups == 1 ? token.text : "", .output = y};
-    return report_linear(builder, name, layer, inputs, bias);
+    return report_linear(builder, name, layer, inputs, channels, bias);
+}
+
+static tn_array *dense(const Builder *builder, const char *name, tn_array *x, int64_t outputs, bool bias) {
+    tn_init chosen = prefer_init(builder->params, builder->dense_init);
+    tn_array *y = tn_layer_dense(builder->params, name, x, outputs, bias);
+    tn_params_set_init(builder->params, chosen);
+    return y;
 }
 
 tn_array *build_dense(const Builder *builder, const char *name, tn_array *x, int64_t outputs, bool bias) {
     x = tn_flatten(x);
-    tn_init chosen = prefer_init(builder->params, builder->dense_init);
-    tn_array *y = tn_layer_dense(builder->params, name, x, outputs, bias);
-    tn_params_set_init(builder->params, chosen);
+    tn_array *y = dense(builder, name, x, outputs, bias);
     Token token;
     (void)snprintf(token.text, sizeof token.text, "%" PRId64 "n%s", outputs, bias ? "" : "{nobias}");
     tn_layer_info layer = {.kind = "dense", .token = token.text, .output = y};
-    return report_linear(builder, name, layer, tn_dim(x, 1), bias);
+    return report_linear(builder, name, layer, tn_dim(x, 1), outputs, bias);
+}
+
+tn_array *build_linear(const Builder *builder, const char *name, tn_array *x, int64_t outputs) {
+    tn_layer_info layer = {.kind = "dense", .token = "", .output = dense(builder, name, x, outputs, true)};
+    return report_linear(builder, name, layer, tn_dim(x, -1), outputs, true);
+}
+
+tn_array *build_layer_norm(const Builder *builder, const char *name, tn_array *x, double epsilon) {
+    tn_array *y = layer_norm_with_params(builder->params, name, x, epsilon);
+    tn_layer_info layer = {.kind = "layer_norm", .token = "", .output = y, .parameters = 2 * tn_dim(x, -1)};
+    return build_report_named(builder, name, layer);
 }
 
 tn_array *build_batch_norm(const Builder *builder, const char *name, tn_array *x) {
     tn_array *y = tn_layer_batch_norm(builder->params, name, x);
-    return report(builder, name,
-                  (tn_layer_info){.kind = "batch_norm", .token = "bn", .output = y, .parameters = 2 * tn_dim(x, 1)});
+    return build_report_named(
+        builder, name,
+        (tn_layer_info){.kind = "batch_norm", .token = "bn", .output = y, .parameters = 2 * tn_dim(x, 1)});
 }
 
 tn_array *build_relu(const Builder *builder, tn_array *x) {
@@ -123,6 +146,11 @@ tn_array *build_pool(const Builder *builder, tn_array *x, Window window, bool av
     return report_pool(builder, pool(x, window, average), window, average);
 }
 
+tn_array *build_pool_to(const Builder *builder, tn_array *x, int64_t size) {
+    return build_report(builder, size == 1 ? "global_avg_pool" : "adaptive_avg_pool", size == 1 ? "gap" : "",
+                        tn_adaptive_avg_pool(x, TN_DIMS(size)));
+}
+
 tn_array *build_relu_max_pool(const Builder *builder, tn_array *x, Window window) {
     if (builder->handler)
         build_relu(builder, x);
@@ -135,4 +163,8 @@ tn_array *build_dropout(const Builder *builder, tn_array *x, double rate) {
     while (token.text[length - 1] == '0' && token.text[length - 2] != '.')
         token.text[--length] = '\0';
     return build_report(builder, "dropout", token.text, tn_dropout(builder->params, x, rate));
+}
+
+tn_array *build_add(const Builder *builder, tn_array *a, tn_array *b) {
+    return build_report(builder, "add", "", tn_add(a, b));
 }

@@ -106,11 +106,15 @@ tn_array *tn_layer_batch_norm(tn_params *params, const char *name, tn_array *x) 
     return tn_running_batch_norm(params, x, mean, variance, affine.weight, affine.bias, NORM_MOMENTUM, NORM_EPSILON);
 }
 
-tn_array *tn_layer_layer_norm(tn_params *params, const char *name, tn_array *x) {
+tn_array *layer_norm_with_params(tn_params *params, const char *name, tn_array *x, double epsilon) {
     if (!can_build("layer_norm", params, x, 1))
         return NULL;
     Weights affine = affine_weights(params, name, TN_DIMS(tn_dim(x, -1)));
-    return affine.weight ? tn_layer_norm(x, -1, affine.weight, affine.bias, NORM_EPSILON) : NULL;
+    return affine.weight ? tn_layer_norm(x, -1, affine.weight, affine.bias, epsilon) : NULL;
+}
+
+tn_array *tn_layer_layer_norm(tn_params *params, const char *name, tn_array *x) {
+    return layer_norm_with_params(params, name, x, NORM_EPSILON);
 }
 
 tn_array *tn_layer_group_norm(tn_params *params, const char *name, tn_array *x, int64_t groups) {

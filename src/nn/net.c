@@ -16,14 +16,27 @@ typedef struct Builtin {
     const char *netdef; /* in place of `build`: all but the last layer */
 } Builtin;
 
+#define IMAGES(NAME, CHANNELS, SIZE, CLASSES)                                                                          \
+    .name = (NAME), .channels = (CHANNELS), .height = (SIZE), .width = (SIZE), .classes = (CLASSES)
+#define LANGUAGE(NAME, WORDS, LENGTH)                                                                                  \
+    .name = (NAME), .classes = (WORDS), .words = (WORDS), .length = (LENGTH), .per_token = true
+
+/* The nets on images come first, for tn_builtin_at. */
 static const Builtin BUILTINS[] = {
-    {{"lenet", 1, 28, 28, 10}, NULL, "8c5z-relu-mp2-16c5z-relu-mp3-150n-tanh"},
-    {{"go", 7, 19, 19, 361}, NULL, "12*(32c5z-relu)-500n-tanh"},
-    {{"alexnet", 3, 224, 224, 1000}, build_alexnet, NULL},
-    {{"vgg16", 3, 224, 224, 1000}, build_vgg16, NULL},
-    {{"resnet18", 3, 224, 224, 1000}, build_resnet18, NULL},
-    {{"resnet50", 3, 224, 224, 1000}, build_resnet50, NULL},
-    {{"mobilenet_v2", 3, 224, 224, 1000}, build_mobilenet_v2, NULL},
+    {{IMAGES("lenet", 1, 28, 10)}, NULL, "8c5z-relu-mp2-16c5z-relu-mp3-150n-tanh"},
+    {{IMAGES("go", 7, 19, 361)}, NULL, "12*(32c5z-relu)-500n-tanh"},
+    {{IMAGES("alexnet", 3, 224, 1000)}, build_alexnet, NULL},
+    {{IMAGES("vgg16", 3, 224, 1000)}, build_vgg16, NULL},
+    {{IMAGES("resnet18", 3, 224, 1000)}, build_resnet18, NULL},
+    {{IMAGES("resnet50", 3, 224, 1000)}, build_resnet50, NULL},
+    {{IMAGES("mobilenet_v2", 3, 224, 1000)}, build_mobilenet_v2, NULL},
+    {{IMAGES("efficientnet_b0", 3, 224, 1000)}, build_efficientnet_b0, NULL},
+    {{IMAGES("convnext_tiny", 3, 224, 1000)}, build_convnext_tiny, NULL},
+    {{IMAGES("vit_b_16", 3, 224, 1000)}, build_vit_b_16, NULL},
+    {{.name = "bert", .classes = 2, .words = BERT_WORDS, .length = 128}, build_bert, NULL},
+    {{LANGUAGE("gpt2", GPT2_WORDS, 1024)}, build_gpt2, NULL},
+    {{LANGUAGE("gpt2_long", GPT2_WORDS, 8192)}, build_gpt2, NULL},
+    {{LANGUAGE("lstm", 256, 128)}, build_lstm, NULL},
 };
 
 static const Builtin *builtin_named(const char *name) {
@@ -34,7 +47,7 @@ static const Builtin *builtin_named(const char *name) {
 }
 
 const tn_builtin_net *tn_builtin_at(int index) {
-    return index >= 0 && index < COUNT_OF(BUILTINS) ? &BUILTINS[index].info : NULL;
+    return index >= 0 && index < COUNT_OF(BUILTINS) && !BUILTINS[index].info.words ? &BUILTINS[index].info : NULL;
 }
 
 const tn_builtin_net *tn_builtin_find(const char *name) {
@@ -75,6 +88,12 @@ static tn_array *build_text(const Builder *builder, const char *text, tn_array *
     return y;
 }
 
+static bool are_tokens(const char *name, tn_array *x) {
+    if (nn_is_real(x))
+        nn_fail(tn_context_of(x), "%s: tokens must be integers, not %s", name, tn_dtype_name(tn_type(x)));
+    return !nn_is_real(x) && nn_has_rank(name, x, 2, 2, "[batch, length]");
+}
+
 static tn_array *build_builtin(Builder *builder, const Builtin *builtin, tn_array *x, int64_t classes) {
     const char *name = builtin->info.name;
     if (classes < 1)
@@ -84,13 +103,15 @@ static tn_array *build_builtin(Builder *builder, const Builtin *builtin, tn_arra
         (void)snprintf(text, sizeof text, "%s-%" PRId64 "n", builtin->netdef, classes);
         return build_text(builder, text, x);
     }
-    if (!nn_has_rank(name, x, 4, 4, "[batch, channels, height, width]"))
+    bool on_tokens = builtin->info.words > 0;
+    if (on_tokens ? !are_tokens(name, x) : !nn_has_rank(name, x, 4, 4, "[batch, channels, height, width]"))
         return NULL;
     Error *error = context_error(tn_context_of(x));
     bool had_error = error->status != TN_OK;
     tn_array *y = builtin->build(builder, x, classes);
     if (!y && !had_error)
-        error_prefix(error, "%s on images of shape %s", name, dims_text(nn_lengths(x, 1, 4)).text);
+        error_prefix(error, "%s on %s of shape %s", name, on_tokens ? "tokens" : "images",
+                     dims_text(nn_lengths(x, 1, tn_rank(x))).text);
     return y;
 }
 

@@ -22,7 +22,7 @@ typedef struct Walk {
 } Walk;
 
 /* Valid until the next call. */
-static const char *numbered(Walk *walk, const char *stem, int64_t number) {
+static const char *layer_name(Walk *walk, const char *stem, int64_t number) {
     (void)snprintf(walk->text, sizeof walk->text, "%s%" PRId64, stem, number);
     return walk->text;
 }
@@ -49,7 +49,7 @@ static tn_array *close_residual(Walk *walk, tn_array *y) {
     note_stride(walk, shortcut.stride);
     tn_array *x = tn_rank(y) == 2 ? tn_flatten(shortcut.input) : as_image(shortcut.input);
     if (!dims_equal(tn_shape(x), tn_shape(y))) {
-        const char *name = numbered(walk, "shortcut", ++walk->projections);
+        const char *name = layer_name(walk, "shortcut", ++walk->projections);
         x = tn_rank(y) == 2
                 ? build_dense(walk->builder, name, x, tn_dim(y, 1), false)
                 : build_conv(walk->builder, name, x, tn_dim(y, 1), (Window){1, shortcut.stride, 0}, 1, false);
@@ -65,11 +65,11 @@ static tn_array *build_layer(Walk *walk, const Layer *layer, tn_array *x) {
     tn_params *params = builder->params;
     switch (layer->kind) {
     case LAYER_CONV:
-        return build_conv(builder, numbered(walk, "conv", ++walk->convs), as_image(x), layer->outputs,
+        return build_conv(builder, layer_name(walk, "conv", ++walk->convs), as_image(x), layer->outputs,
                           window_of(walk, layer), 1, !layer->unbiased);
     case LAYER_DENSE:
-        return build_dense(builder, numbered(walk, "fc", ++walk->denses), x, layer->outputs, !layer->unbiased);
-    case LAYER_BATCH_NORM: return build_batch_norm(builder, numbered(walk, "bn", ++walk->norms), x);
+        return build_dense(builder, layer_name(walk, "fc", ++walk->denses), x, layer->outputs, !layer->unbiased);
+    case LAYER_BATCH_NORM: return build_batch_norm(builder, layer_name(walk, "bn", ++walk->norms), x);
     case LAYER_ACTIVATION:
         return build_report(builder, layer->activation->name, layer->activation->name, layer->activation->apply(x));
     case LAYER_MAX_POOL: return build_pool(builder, as_image(x), window_of(walk, layer), false);
@@ -80,10 +80,10 @@ static tn_array *build_layer(Walk *walk, const Layer *layer, tn_array *x) {
     case LAYER_UNSCALED_DROPOUT:
         return build_report(builder, "dropout", "drop", tn_mul_scalar(tn_dropout(params, x, 0.5), 0.5));
     case LAYER_CROP:
-        return build_report(builder, "random_crop", numbered(walk, "rp", layer->size),
+        return build_report(builder, "random_crop", layer_name(walk, "rp", layer->size),
                             tn_random_crop(params, as_image(x), TN_DIMS(layer->size)));
     case LAYER_SHIFT:
-        return build_report(builder, "random_shift", numbered(walk, "rt", layer->size),
+        return build_report(builder, "random_shift", layer_name(walk, "rt", layer->size),
                             tn_random_shift(params, as_image(x), layer->size));
     case LAYER_FLIP: return build_report(builder, "random_flip", "flip", tn_random_flip(params, as_image(x), -1));
     case LAYER_RESIDUAL_START: walk->shortcuts[++walk->depth] = (Shortcut){x, 1}; return x;

@@ -60,4 +60,7 @@ tn_array *params_pending(const tn_params *params, tn_array *target);
 /* This pass's mask, if it is for a batch of `count`. */
 tn_array *params_mask(const tn_params *params, int64_t count);
 
+/* tn_layer_layer_norm, with another epsilon. */
+tn_array *layer_norm_with_params(tn_params *params, const char *name, tn_array *x, double epsilon);
+
 #endif

@@ -1,30 +1,9 @@
-/* The ImageNet nets, with torchvision's structure, parameter names and initial distributions. */
+/* The classic ImageNet nets, with torchvision's structure, parameter names and initial distributions. */
 #include "base/integer.h"
 #include "nn/builder.h"
 #include "tenon/nn.h"
 
-#include <stdio.h>
-
 static const tn_init FAN_OUT = {TN_INIT_KAIMING_FAN_OUT, 0, 0}, SMALL_NORMAL = {TN_INIT_NORMAL, 0, 0.01};
-
-typedef struct Name {
-    char text[32];
-} Name;
-
-static Name numbered(const char *stem, int number) {
-    Name name;
-    (void)snprintf(name.text, sizeof name.text, "%s%d", stem, number);
-    return name;
-}
-
-static Window padded(int64_t size, int64_t stride) {
-    return (Window){size, stride, size / 2};
-}
-
-static tn_array *pool_to(const Builder *builder, tn_array *x, int64_t size) {
-    return build_report(builder, size == 1 ? "global_avg_pool" : "adaptive_avg_pool", size == 1 ? "gap" : "",
-                        tn_adaptive_avg_pool(x, TN_DIMS(size)));
-}
 
 /* ---- AlexNet and VGG ---- */
 
@@ -48,7 +27,7 @@ tn_array *build_alexnet(Builder *builder, tn_array *x, int64_t classes) {
     x = feature_stage(builder, x, &index, 384, padded(3, 1), none);
     x = feature_stage(builder, x, &index, 256, padded(3, 1), none);
     x = feature_stage(builder, x, &index, 256, padded(3, 1), pool);
-    x = tn_flatten(pool_to(builder, x, 6));
+    x = tn_flatten(build_pool_to(builder, x, 6));
     x = hidden_layer(builder, "classifier.1", build_dropout(builder, x, 0.5));
     x = hidden_layer(builder, "classifier.4", build_dropout(builder, x, 0.5));
     return build_dense(builder, "classifier.6", x, classes, true);
@@ -63,7 +42,7 @@ tn_array *build_vgg16(Builder *builder, tn_array *x, int64_t classes) {
     for (int stage = 0; stage < COUNT_OF(stages); stage++)
         for (int left = stages[stage].convs; left > 0; left--)
             x = feature_stage(builder, x, &index, stages[stage].channels, padded(3, 1), left == 1 ? pool : none);
-    x = build_dropout(builder, hidden_layer(builder, "classifier.0", pool_to(builder, x, 7)), 0.5);
+    x = build_dropout(builder, hidden_layer(builder, "classifier.0", build_pool_to(builder, x, 7)), 0.5);
     x = build_dropout(builder, hidden_layer(builder, "classifier.3", x), 0.5);
     return build_dense(builder, "classifier.6", x, classes, true);
 }
@@ -85,7 +64,7 @@ static tn_array *resnet_block(const Builder *builder, tn_array *x, int64_t width
         x = build_conv(builder, "downsample.0", x, channels, padded(1, stride), 1, false);
         x = build_batch_norm(builder, "downsample.1", x);
     }
-    return build_relu(builder, build_report(builder, "add", "", tn_add(y, x)));
+    return build_relu(builder, build_add(builder, y, x));
 }
 
 static tn_array *resnet(Builder *builder, tn_array *x, int64_t classes, const int blocks[4], bool bottleneck) {
@@ -98,7 +77,7 @@ static tn_array *resnet(Builder *builder, tn_array *x, int64_t classes, const in
             tn_params_leave(builder->params);
         }
     }
-    return build_dense(builder, "fc", pool_to(builder, x, 1), classes, true);
+    return build_dense(builder, "fc", build_pool_to(builder, x, 1), classes, true);
 }
 
 tn_array *build_resnet18(Builder *builder, tn_array *x, int64_t classes) {
@@ -127,7 +106,7 @@ static tn_array *inverted_residual(const Builder *builder, tn_array *x, int64_t 
     y = mobile_unit(builder, "conv", index, y, width, padded(3, stride), width);
     y = build_conv(builder, numbered("conv.", index + 1).text, y, channels, padded(1, 1), 1, false);
     y = build_batch_norm(builder, numbered("conv.", index + 2).text, y);
-    return stride == 1 && tn_dim(x, 1) == channels ? build_report(builder, "add", "", tn_add(y, x)) : y;
+    return stride == 1 && tn_dim(x, 1) == channels ? build_add(builder, y, x) : y;
 }
 
 tn_array *build_mobilenet_v2(Builder *builder, tn_array *x, int64_t classes) {
@@ -147,6 +126,6 @@ tn_array *build_mobilenet_v2(Builder *builder, tn_array *x, int64_t classes) {
             tn_params_leave(builder->params);
         }
     }
-    x = pool_to(builder, mobile_unit(builder, "features", index, x, 1280, padded(1, 1), 1), 1);
+    x = build_pool_to(builder, mobile_unit(builder, "features", index, x, 1280, padded(1, 1), 1), 1);
     return build_dense(builder, "classifier.1", build_dropout(builder, tn_flatten(x), 0.2), classes, true);
 }

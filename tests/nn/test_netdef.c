@@ -122,9 +122,16 @@ static void test_builtin_sizes(void **state) {
         const char *name;
         int64_t parameters;
         double billions_of_operations;
-    } cases[] = {{"lenet", 43484, 0.001},         {"go", 6244945, 0.110},        {"alexnet", 61100840, 0.714},
-                 {"vgg16", 138357544, 15.470},    {"resnet18", 11689512, 1.814}, {"resnet50", 25557032, 4.089},
-                 {"mobilenet_v2", 3504872, 0.301}};
+    } cases[] = {{"lenet", 43484, 0.001},
+                 {"go", 6244945, 0.110},
+                 {"alexnet", 61100840, 0.714},
+                 {"vgg16", 138357544, 15.470},
+                 {"resnet18", 11689512, 1.814},
+                 {"resnet50", 25557032, 4.089},
+                 {"mobilenet_v2", 3504872, 0.301},
+                 {"efficientnet_b0", 5288548, 0.386},
+                 {"convnext_tiny", 28589128, 4.456},
+                 {"vit_b_16", 86567656, 17.564}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const tn_builtin_net *net = tn_builtin_find(cases[i].name);
         assert_ptr_equal(net, tn_builtin_at(i));

@@ -200,7 +200,7 @@ def builtin(name, size):
     CASES[name] = case
 
 
-BUILTIN_SIZES = {"alexnet": 63, "vgg16": 32, "resnet18": 33, "resnet50": 33, "mobilenet_v2": 33}
+BUILTIN_SIZES = {"alexnet": 63, "vgg16": 32, "resnet18": 33, "resnet50": 33, "mobilenet_v2": 33, "efficientnet_b0": 33}
 for name, size in BUILTIN_SIZES.items():
     builtin(name, size)
 

@@ -78,12 +78,17 @@ def test_a_trained_model_scores_the_same_in_onnx_runtime(tmp_path):
         ("rp6-4c3-elu-3n", (1, 8, 8), None),
         ("mobilenet_v2", (3, 32, 32), None),
         ("resnet18", (3, 32, 32), None),
+        ("efficientnet_b0", (3, 32, 32), None),
     ],
 )
 def test_nets_are_written_as_plain_layers(net, shape, layers, tmp_path):
     path = assert_exports_alike(net, tmp_path, shape, "--shape", "x".join(map(str, shape)))
     assert layers is None or operators(path) == layers
     assert not {"Expand", "Gather", "Transpose", "Pad"} & set(operators(path))
+
+
+def test_convnext_is_exported(tmp_path):
+    assert_exports_alike("convnext_tiny", tmp_path, (3, 32, 32), "--shape", "3x32x32")
 
 
 def test_a_caffe_net_is_exported_with_its_weights(tmp_path):
