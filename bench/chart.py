@@ -3,7 +3,7 @@
 from html import escape
 
 COLOURS = {"tf32": "#8ab4d8", "bf16": "#1f5f99"}
-WIDTH, LEFT, TOP, BAR, GAP = 640, 110, 56, 15, 10
+WIDTH, LEFT, TOP, BAR, GAP = 640, 120, 56, 15, 10
 
 
 def text(x: float, y: float, words: str, anchor: str = "start") -> str:
@@ -13,7 +13,7 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
 def draw(speedups: dict[str, dict[str, float]], device: str) -> str:
     """`speedups` gives each net's ratio for each precision."""
     scale = (WIDTH - LEFT - 90) / max(1, *(ratio for ratios in speedups.values() for ratio in ratios.values()))
-    parts = [text(10, 22, f"Training speed, Tenon over PyTorch with CUDA graphs, on {device}")]
+    parts = [text(10, 22, f"Training speed, Tenon over torch.compile with CUDA graphs, on {device}")]
     y = TOP
     for net, ratios in speedups.items():
         parts.append(text(LEFT - 8, y + BAR * len(ratios) / 2 + 4, net, "end"))

@@ -1,65 +1,93 @@
 #!/usr/bin/env python3
-"""Time PyTorch on the work of `tenon bench`, at its best: cuDNN's search, the faster layout, and a CUDA graph."""
+"""Time PyTorch on the work of `tenon bench`, at its best: cuDNN's search, the faster layout, and a CUDA graph.
 
-import re
+Compiling takes a minute or so of one core for each net. The same command with --warm compiles all its nets side by
+side and times nothing; later runs then find them in PyTorch's cache.
+"""
+
+import gc
+import multiprocessing
+import os
+import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import torch
-from peers import Work, milliseconds, read_arguments, report
-from torch import nn
+from peers import TOKEN_NETS, Work, bench_parser, milliseconds, report, works_of
+from pytorch_nets import build
+from torch import Tensor, nn
+
+Step = Callable[[], object]
 
 
-def netdef_layer(token: str) -> list[nn.Module]:
-    if match := re.fullmatch(r"(\d+)c(\d+)(z?)(?:s(\d+))?", token):
-        size = int(match[2])
-        return [nn.LazyConv2d(int(match[1]), size, int(match[4] or 1), size // 2 if match[3] else 0)]
-    if match := re.fullmatch(r"(\d+)n", token):
-        return [nn.Flatten(), nn.LazyLinear(int(match[1]))]
-    if match := re.fullmatch(r"mp(\d+)", token):
-        return [nn.MaxPool2d(int(match[1]))]
-    return [{"relu": nn.ReLU(), "tanh": nn.Tanh(), "bn": nn.LazyBatchNorm2d(), "gap": nn.AdaptiveAvgPool2d(1)}[token]]
+def random_batch(work: Work, device: str, layout: torch.memory_format) -> tuple[Tensor, Tensor]:
+    size = (work.batch, *work.shape)
+    if work.net not in TOKEN_NETS:
+        images = torch.randn(size, device=device).contiguous(memory_format=layout)
+        return images, torch.randint(10, (work.batch,), device=device)
+    words, _ = TOKEN_NETS[work.net]
+    tokens = torch.randint(words, size, device=device)
+    classes, labels = (2, work.batch) if work.net == "bert" else (words, tokens.numel())
+    return tokens, torch.randint(classes, (labels,), device=device)
 
 
-def build(work: Work) -> nn.Module:
-    if not work.layers():
-        import torchvision
+def inference(work: Work, net: nn.Module, x: Tensor, layout: torch.memory_format) -> Step:
+    from torch.fx.experimental.optimization import fuse
 
-        vision: nn.Module = torchvision.models.get_model(work.net)
-        return vision
-    net = nn.Sequential(*(module for token in work.layers() for module in netdef_layer(token)))
-    net(torch.zeros(2, *work.shape))
-    return net
+    real = torch.bfloat16 if work.precision == "bf16" else torch.float32
+    has_norms = any(isinstance(part, nn.BatchNorm2d) for part in net.modules())
+    net = fuse(net.eval()) if has_norms else net.eval()
+    net.to(x.device, real, memory_format=layout).requires_grad_(False)
+    return lambda: net(x.to(real) if x.is_floating_point() else x)
 
 
-def make_step(work: Work, device: str, layout: torch.memory_format) -> Callable[[], object]:
-    halves = work.precision == "bf16"
+def make_step(work: Work, layout: torch.memory_format, compiled: bool) -> Step:
+    device, halves = "cuda" if work.device == "gpu" else "cpu", work.precision == "bf16"
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = work.precision != "fp32"
     if work.net == "matmul":
         a, b = torch.randn(2, work.batch, work.batch, device=device, dtype=torch.bfloat16 if halves else torch.float32)
         return lambda: a @ b.T
+    torch.compiler.reset()
+    prepare = torch.compile if compiled else lambda function: function
     net = build(work)
-    x = torch.randn(work.batch, *work.shape, device=device).contiguous(memory_format=layout)
+    x, labels = random_batch(work, device, layout)
     if work.infer:
-        from torch.fx.experimental.optimization import fuse
-
-        net = fuse(net.eval()).to(device, torch.bfloat16 if halves else torch.float32, memory_format=layout)
-        net.requires_grad_(False)
-        return lambda: net(x.bfloat16() if halves else x)
+        infer: Step = prepare(inference(work, net, x, layout))
+        return infer
     net.to(device, memory_format=layout)
-    labels = torch.randint(10, (work.batch,), device=device)
-    optimizer = torch.optim.SGD(net.parameters(), 1e-3, 0.9, fused=True)
+    if work.net in TOKEN_NETS:
+        optimizer = torch.optim.AdamW(net.parameters(), 1e-4, fused=True, capturable=device == "cuda")
+    else:
+        optimizer = torch.optim.SGD(net.parameters(), 1e-3, 0.9, fused=True)
+
+    def loss() -> Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=halves, cache_enabled=False):
+            return nn.functional.cross_entropy(net(x).flatten(0, -2), labels)
+
+    forward = prepare(loss)
 
     def train() -> None:
         optimizer.zero_grad()
-        with torch.autocast(device, torch.bfloat16, enabled=halves, cache_enabled=False):
-            loss = nn.functional.cross_entropy(net(x), labels)
-        loss.backward()
+        forward().backward()
         optimizer.step()
 
     return train
 
 
-def time_on_gpu(work: Work) -> None:
-    step = make_step(work, "cuda", torch.contiguous_format if work.precision == "fp32" else torch.channels_last)
+def layouts(work: Work) -> list[torch.memory_format]:
+    """Those worth trying. Matrix units want channels last."""
+    if work.net in TOKEN_NETS or work.net == "matmul" or (work.device == "gpu" and work.precision != "fp32"):
+        return [torch.channels_last]
+    return [torch.contiguous_format, torch.channels_last]
+
+
+def compiles(work: Work) -> bool:
+    """torch.compile doesn't enter cuDNN's LSTM."""
+    return work.net not in ("lstm", "matmul")
+
+
+def time_on_gpu(step: Step) -> tuple[float, dict[str, int]]:
     with torch.cuda.stream(torch.cuda.Stream()):
         for _ in range(3):
             # The last round's peak is free of the search's workspaces.
@@ -71,21 +99,55 @@ def time_on_gpu(work: Work) -> None:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    report("PyTorch", work, milliseconds(graph.replay, torch.cuda.synchronize), peak_bytes=peak)
+    return milliseconds(graph.replay, torch.cuda.synchronize), {"peak_bytes": peak}
+
+
+def measure(work: Work, layout: torch.memory_format, compiled: bool) -> tuple[float, dict[str, int]]:
+    if work.device == "cpu":
+        return milliseconds(make_step(work, layout, compiled), lambda: None), {}
+    result = time_on_gpu(make_step(work, layout, compiled))
+    # This net, and each stream's cuBLAS workspace, would count towards the next net's peak.
+    torch.compiler.reset()
+    gc.collect()
+    torch._C._cuda_clearCublasWorkspaces()
+    torch.cuda.empty_cache()
+    return result
+
+
+def fill_cache(work: Work) -> None:
+    for layout in layouts(work):
+        make_step(work, layout, compiled=True)()
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
+def warm(works: list[Work], jobs: int, cache: Path) -> bool:
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "2")  # or each job starts a worker for each core
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        tries = [(work, pool.submit(fill_cache, work)) for work in works if compiles(work)]
+    failures = [f"{work.net} in {work.precision}: {done.exception()}" for work, done in tries if done.exception()]
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    # These choices were timed while the jobs shared the card.
+    for choice in cache.rglob("*.best_config"):
+        choice.unlink()
+    return not failures
 
 
 def main() -> None:
+    parser = bench_parser(__doc__)
+    parser.add_argument("--compile", action="store_true", help="put the net and its loss through torch.compile")
+    parser.add_argument("--warm", action="store_true", help="only fill the cache that --compile uses")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="nets warmed at once, which share the card")
+    args = parser.parse_args()
+    cache = Path(os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path.home() / ".cache" / "tenon-bench")))
+    if args.warm:
+        sys.exit(0 if warm(works_of(args), args.jobs, cache) else 1)
     torch.backends.cudnn.benchmark = True
-    for work in read_arguments():
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = work.precision != "fp32"
-        if work.device == "gpu":
-            time_on_gpu(work)
-            # Each stream's cuBLAS workspace would count towards the next net's peak.
-            torch._C._cuda_clearCublasWorkspaces()
-            torch.cuda.empty_cache()
-        else:
-            steps = (make_step(work, "cpu", layout) for layout in (torch.contiguous_format, torch.channels_last))
-            report("PyTorch", work, min(milliseconds(step, lambda: None) for step in steps))
+    for work in works_of(args):
+        compiled = args.compile and compiles(work)
+        ms, more = min((measure(work, layout, compiled) for layout in layouts(work)), key=lambda result: result[0])
+        report("PyTorch", work, ms, compiled=compiled, **more)
 
 
 if __name__ == "__main__":
