@@ -22,7 +22,7 @@ def main() -> None:
     entries = dict(line.split(" : ") for line in lines)
     for timings in by_problem(args.files):
         best = min(timings, key=lambda timing: timing.total)
-        if best.total >= SHORTEST_MICROSECONDS and len(timings) > 1:
+        if best.total >= SHORTEST_MICROSECONDS and len(timings) > 1 and not best.card.startswith("forced-"):
             winner = best if best.total < LEAST_GAIN * timings[0].total else timings[0]
             entries[f"{winner.card} {winner.problem}"] = winner.schedule
     draft = args.table.with_suffix(".new")

@@ -6,10 +6,10 @@
 #include <string.h>
 
 static void report_environment(Cli *cli, cJSON *summary) {
-    static const char *const names[] = {"OCL_ICD_VENDORS",      "OCL_ICD_FILENAMES",    "OPENCL_VENDOR_PATH",
-                                        "OPENCL_LAYERS",        "RUSTICL_ENABLE",       "POCL_DEVICES",
-                                        "CUDA_VISIBLE_DEVICES", "TENON_OPENCL_LIBRARY", "TENON_HELPER",
-                                        "TENON_STRICT",         "TENON_CACHE_MB",       "TENON_DRIVER_SECONDS", "TENON_SCHEDULES"};
+    static const char *const names[] = {
+        "OCL_ICD_VENDORS", "OCL_ICD_FILENAMES",    "OPENCL_VENDOR_PATH",   "OPENCL_LAYERS", "RUSTICL_ENABLE",
+        "POCL_DEVICES",    "CUDA_VISIBLE_DEVICES", "TENON_OPENCL_LIBRARY", "TENON_HELPER",  "TENON_STRICT",
+        "TENON_CACHE_MB",  "TENON_DRIVER_SECONDS", "TENON_SCHEDULES"};
     cJSON *settings = cJSON_AddObjectToObject(summary, "environment");
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         const char *value = getenv(names[i]);

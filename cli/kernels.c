@@ -75,8 +75,9 @@ int command_kernels(Cli *cli) {
         {"out", "FOLDER", "Write each distinct kernel there, as a .cl file that stands alone", .text = &listing.folder},
         {0}};
     const Usage usage = {.synopsis = "NET[:BATCH]... [options]",
-                         .details = "Lists the launches of the step that `tenon bench` would time. With --for, no device\n"
-                                    "or driver is needed.",
+                         .details =
+                             "Lists the launches of the step that `tenon bench` would time. With --for, no device\n"
+                             "or driver is needed.",
                          .examples = "tenon kernels resnet50 --for gfx1100 --precision bf16 --out kernels\n"
                                      "tenon kernels --for list",
                          .options = options,
@@ -86,7 +87,8 @@ int command_kernels(Cli *cli) {
     if (listing.card && strcmp(listing.card, "list") == 0)
         return list_cards(cli);
     if (listing.card && !is_card(listing.card))
-        return cli_usage_error(cli, "no card is described as '%s'; `tenon kernels --for list` names them", listing.card);
+        return cli_usage_error(cli, "no card is described as '%s'; `tenon kernels --for list` names them",
+                               listing.card);
     if (!cli->operands.count)
         return cli_usage_error(cli, "name a net");
     cli->device = listing.card ? "host" : cli->device;

@@ -56,8 +56,8 @@ TN_API tn_status tn_step_profile(tn_step *step, tn_profile_handler handler, void
  * not NULL, receives how many kernels changed. Stored arrays keep their contents. */
 TN_API tn_status tn_step_tune(tn_step *step, double seconds, int *improved);
 
-/* Adds all that tn_step_tune has timed in this context since the last call to a text file, a line for each schedule. It creates the file, or
- * refuses one that holds something else. */
+/* Adds all that tn_step_tune has timed in this context since the last call to a text file, a line for each schedule. It
+ * creates the file, or refuses one that holds something else. */
 TN_API tn_status tn_save_tuning(tn_context *context, const char *path);
 
 /* The families of cards that steps can be planned for: a name, and words for people. Static; NULL past the end. */
@@ -82,7 +82,8 @@ typedef void (*tn_kernel_handler)(const tn_kernel_source *kernel, void *user);
 /* Plans the step for the card of that name, which need not be present, or with NULL for the context's device, and
  * reports each launch's kernel in order. With a `folder`, it writes them there, named by their contents. Nothing is
  * compiled or run but, for the device, its probes. */
-TN_API tn_status tn_step_kernels(tn_step *step, const char *card, const char *folder, tn_kernel_handler handler, void *user);
+TN_API tn_status tn_step_kernels(tn_step *step, const char *card, const char *folder, tn_kernel_handler handler,
+                                 void *user);
 
 #ifdef __cplusplus
 }

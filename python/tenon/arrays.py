@@ -265,7 +265,7 @@ class Array(Handle):
         divisor = self._beside(other)
         rest = formula("tn_rem", self, divisor)
         quotient = formula("tn_round", formula("tn_div", self - rest, divisor))
-        return quotient - ((rest != 0) & ((rest < 0) != (divisor < 0))).astype(quotient.dtype)
+        return formula("tn_sub", quotient, ((rest != 0) & ((rest < 0) != (divisor < 0))).astype(quotient.dtype))
 
     def __rpow__(self, other: ArrayLike) -> Array:
         return self._beside(other) ** self

@@ -150,7 +150,7 @@ tn_status tn_step_kernels(tn_step *step, const char *card, const char *folder, t
     tn_status status = complete(step);
     return status ? status
                   : runtime_list_kernels(step->context->runtime, step->assignments, step->count, step->precision, card,
-folder, handler, user);
+                                         folder, handler, user);
 }
 
 tn_status tn_step_run(tn_step *step) {

@@ -76,7 +76,7 @@ typedef enum Op {
 
     OP_CONTRACT,
     OP_TRANSFORM, /* planned graphs only: one of Winograd's transforms, as graph/winograd.h describes */
-    OP_GEMM /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
+    OP_GEMM       /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
 } Op;
 
 /* A contraction relates X[batch, G, Ci, S...], W[G, Co, Ci, K...] and Y[batch, G, Co, O...], and computes one of them

@@ -17,7 +17,7 @@ static const Dialect ptx = {skeleton_ptx, NULL, true}, amdgcn = {skeleton_amdgcn
 static const Card cards[] = {
     /*                                              lanes  registers  group  local KiB  a unit's:     units     memory
      *                                                         spare          most      registers KiB reported */
-    {"cpu", "Any CPU", NULL,                            1,  16,  0,   1,   0,   0,      0,   0,  1,   8,  2, false,
+    {"cpu", "Any CPU", NULL,                            1,  16,  0,   1,   0,   0,      0,   0,  1,   8,  3, false,
      {{"vectors", {16}}}},
     {"gpu", "Any GPU", NULL,                           32, 128, 32, 256,  32,   0,  65536,  64,  1,  16,  6, false,
      {FMA(64)}},

@@ -127,7 +127,8 @@ static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64
         pivot = row == first ? term : pivot;
         double offset = term.value.real - pivot.value.real, slack = term.error + pivot.error;
         add_term(&totals[0], OP_SUM, x->type, (Estimate){{.real = offset}, slack});
-        add_term(&totals[1], OP_SUM, x->type, (Estimate){{.real = offset * offset}, slack * (2 * fabs(offset) + slack)});
+        add_term(&totals[1], OP_SUM, x->type,
+                 (Estimate){{.real = offset * offset}, slack * (2 * fabs(offset) + slack)});
     }
     return op_is_moment(node->op) ? settle_moment(node, pivot, totals) : settle(totals[0], node->op, x->type);
 }
@@ -157,7 +158,8 @@ static Estimate estimate_transform(Estimator *estimator, const Node *node, int64
     int64_t area = (int64_t)m.columns * m.columns;
     Total total = {0};
     for (int i = 0; i < area; i++) {
-        Estimate x = host_estimate(estimator, node->inputs[0], (cell.tile * area + i) * node->shape.at[3] + cell.channel);
+        Estimate x =
+            host_estimate(estimator, node->inputs[0], (cell.tile * area + i) * node->shape.at[3] + cell.channel);
         double term = m.at[cell.row][i / m.columns] * m.at[cell.column][i % m.columns] * x.value.real;
         add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, 0});
     }

@@ -16,7 +16,7 @@ typedef struct Estimator {
     EstimateLookup lookup;
     void *user;
     int f16_terms; /* of a product, that are summed in f16 at a time; or 0 */
-    int64_t work; /* nodes visited so far */
+    int64_t work;  /* nodes visited so far */
     struct Recent {
         const Node *node;
         int64_t position;

@@ -22,6 +22,7 @@ void host_transform(const Node *node, const void *const *inputs, void *out) {
         double sum = 0;
         for (int i = 0; i < m.columns * m.columns; i++)
             sum += m.at[cell.row][i / m.columns] * m.at[cell.column][i % m.columns] * tile[i * channels];
-        ((float *)out)[position] = (float)(isfinite(sum) || node->input_count == 1 ? sum : stand_in(node, inputs, position));
+        ((float *)out)[position] =
+            (float)(isfinite(sum) || node->input_count == 1 ? sum : stand_in(node, inputs, position));
     }
 }

@@ -45,7 +45,7 @@ struct Emitter {
     Algebra algebra;
     Text code;
     int lanes, depth, names;
-    int scattered; /* vectors that had to be put together lane by lane */
+    int scattered;   /* vectors that had to be put together lane by lane */
     bool prefetches; /* loads and stores, for a CPU that can't follow so many streams by itself */
     Index lane;
     LIST(Known) known; /* in the open blocks */

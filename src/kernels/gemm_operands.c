@@ -37,7 +37,8 @@ static bool blanks_end(const Product *product, const Node *node) {
 /* How many of a run's elements that view keeps; NULL if the run may wrap around its axis. */
 static const char *kept_elements(Emitter *e, const Node *pad, Index position) {
     int64_t stride = dims_stride(&pad->shape, pad->attr.axis), line = pad->shape.at[pad->attr.axis] * stride;
-    if (line % e->lanes || !index_is_contiguous(&e->algebra, position, &position) || index_alignment(position) % e->lanes)
+    if (line % e->lanes || !index_is_contiguous(&e->algebra, position, &position) ||
+        index_alignment(position) % e->lanes)
         return NULL;
     return bind(e, "int",
                 FORMAT(e, "clamp((int)(%" PRId64 " - (%s)), 0, %d)", pad->inputs[0]->shape.at[pad->attr.axis] * stride,
@@ -67,7 +68,8 @@ static Locator try_locator(const Product *product, const Node *node, bool along_
             return (Locator){0};
         found = (ViewSource){source.position, both(e, found.condition, source.condition), false};
     }
-    bool whole = parameter_of(e, node)->pieces == 1, needs_alignment = !whole || product->schedule.instruction->scope != SCOPE_CORE;
+    bool whole = parameter_of(e, node)->pieces == 1,
+         needs_alignment = !whole || product->schedule.instruction->scope != SCOPE_CORE;
     if (lanes > 1 && (!index_is_contiguous(&e->algebra, found.position, &found.position) ||
                       (needs_alignment && !is_aligned(e, node, found.position, lanes))))
         return (Locator){0};
@@ -98,12 +100,11 @@ void write_locator(const Product *product, int input) {
     Locator locator = {0};
     for (int lanes = operand_lanes(product, input, along_k); !locator.emitter; lanes = (lanes + 1) / 2)
         locator = try_locator(product, product->task->anchor->inputs[input], along_k, lanes);
-    const Definition facts[] = {
-        {"ALONG_K", along_k},
-         {"LANES", locator.emitter->lanes},
-         {"SEPARABLE", locator.separable && product->program->rung == RUNG_TUNED},
-         {"ENDS_EARLY", locator.ends_early},
-         {"PREROUNDED", value_of(product->program->plan, locator.source)->prerounded}};
+    const Definition facts[] = {{"ALONG_K", along_k},
+                                {"LANES", locator.emitter->lanes},
+                                {"SEPARABLE", locator.separable && product->program->rung == RUNG_TUNED},
+                                {"ENDS_EARLY", locator.ends_early},
+                                {"PREROUNDED", value_of(product->program->plan, locator.source)->prerounded}};
     for (int i = 0; i < COUNT_OF(facts); i++)
         text_printf(product->source, "#define %c_%s %" PRId64 "\n", input ? 'B' : 'A', facts[i].name, facts[i].value);
     text_printf(product->source,

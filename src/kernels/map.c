@@ -61,5 +61,8 @@ static bool takes_any_reduction(const Plan *plan, const Task *task, const Node *
     return !op_finds_position(node->op);
 }
 
-const TaskKind task_map = {
-    .name = "map", .streams = true, .has_epilogue = true, .takes_reduction = takes_any_reduction, .write_body = write_map};
+const TaskKind task_map = {.name = "map",
+                           .streams = true,
+                           .has_epilogue = true,
+                           .takes_reduction = takes_any_reduction,
+                           .write_body = write_map};

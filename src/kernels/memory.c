@@ -113,10 +113,12 @@ static Address joined_address(Emitter *e, const Node *node, Index position, cons
     Address joined = {0};
     for (int i = 0; i < node->input_count && node->op == OP_CONCAT; i++) {
         ViewSource source = part_source(e, node, i, position);
-        Address part = source.splits_lanes ? (Address){0} : joined_address(e, node->inputs[i], source.position, mask, lanes);
+        Address part =
+            source.splits_lanes ? (Address){0} : joined_address(e, node->inputs[i], source.position, mask, lanes);
         if (!part.pointer || !source.condition)
             return part;
-        if (i && (part.value->stored_type != joined.value->stored_type || part.value->prerounded != joined.value->prerounded))
+        if (i && (part.value->stored_type != joined.value->stored_type ||
+                  part.value->prerounded != joined.value->prerounded))
             return (Address){0};
         part.pointer = i ? FORMAT(e, "(%s ? %s : %s)", source.condition, part.pointer, joined.pointer) : part.pointer;
         part.aligned &= !i || joined.aligned;
@@ -150,8 +152,8 @@ bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char
 static Operand prerounded(Emitter *e, Operand x) {
     const char *reals = value_type(e, TN_F32, x.lanes), *bits = vector_name(e, "uint", x.lanes);
     return (Operand){bind(e, reals,
-                          FORMAT(e, "as_%s(%s != %s ? (%s)(0x7fc00000u) : as_%s(%s) + %du)", reals, x.text, x.text, bits,
-                                 bits, x.text, TF32_HALF_PLACE)),
+                          FORMAT(e, "as_%s(%s != %s ? (%s)(0x7fc00000u) : as_%s(%s) + %du)", reals, x.text, x.text,
+                                 bits, bits, x.text, TF32_HALF_PLACE)),
                      x.lanes};
 }
 

@@ -65,7 +65,8 @@ void write_preamble(const Program *program, const char *description, Text *sourc
     text_printf(source, "/* %s %s */\n", rung_name(program->rung), description);
     if (program->uses_f64)
         text_puts(source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
-    if (!program->instruction && !program->uses_dialect && !program->uses_pairs && !program->uses_own_math && !program->prefetches)
+    if (!program->instruction && !program->uses_dialect && !program->uses_pairs && !program->uses_own_math &&
+        !program->prefetches)
         return;
     const Definition settings[] = {{"EMULATED", target->emulates},
                                    {"SUB_GROUP", target->card->lanes},
@@ -76,7 +77,8 @@ void write_preamble(const Program *program, const char *description, Text *sourc
     text_puts(source, !program->uses_dialect ? "#define SUB_GROUP_ATTRIBUTE\n"
                       : target->emulates     ? skeleton_emulated
                                              : target->card->dialect->source);
-    text_printf(source, "%s%s", program->uses_pairs ? skeleton_pairs : "", program->uses_own_math ? skeleton_own_math : "");
+    text_printf(source, "%s%s", program->uses_pairs ? skeleton_pairs : "",
+                program->uses_own_math ? skeleton_own_math : "");
 }
 
 const char *ceiling_source(Arena *arena, const Plan *plan, const Instruction *instruction, int width, int rounds) {

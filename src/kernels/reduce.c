@@ -1,5 +1,6 @@
 /* Reductions of [outer, length, inner]. A column is one vector of the result; a team of work-items takes turns at its
- * rows, and then adds up through local memory and, within a sub-group, by shuffles. Vectors run along `inner`, or if that is 1, along the rows. */
+ * rows, and then adds up through local memory and, within a sub-group, by shuffles. Vectors run along `inner`, or if
+ * that is 1, along the rows. */
 #include "base/integer.h"
 #include "graph/scalar.h"
 #include "kernels/skeletons.h"
@@ -82,7 +83,8 @@ static void through_local_memory(Reduction *r, const Total *totals, int count, i
         shared[i] =
             FORMAT(e, "((local %s *)(scratch + %" PRId64 "))", value_type(e, type, r->column_lanes), bytes / 64);
         emit_line(e, "%s[item] = %s;", shared[i], totals[i].value.text);
-        bytes += round_up((int64_t)e->program->group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
+        bytes +=
+            round_up((int64_t)e->program->group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
     }
     e->program->scratch_bytes = max64(e->program->scratch_bytes, bytes);
     emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", r->team / 2, left);
@@ -90,7 +92,8 @@ static void through_local_memory(Reduction *r, const Total *totals, int count, i
     emit_open(e, "if (turn < distance)");
     for (int i = 0; i < count; i++) {
         const char *type = value_type(e, totals[i].node->type, r->column_lanes);
-        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], member_step(r))), r->column_lanes};
+        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], member_step(r))),
+                         r->column_lanes};
         emit_line(e, "%s[item] = %s = %s;", shared[i], totals[i].value.text,
                   total_combine(e, &totals[i], totals[i].value, other).text);
     }
@@ -102,7 +105,8 @@ static void through_local_memory(Reduction *r, const Total *totals, int count, i
 static void by_shuffles(Reduction *r, int members) {
     Emitter *e = r->e;
     e->program->shuffles = e->program->uses_dialect = true;
-    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", members / 2 * member_step(r), member_step(r));
+    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", members / 2 * member_step(r),
+              member_step(r));
     for (const Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++) {
         const char *type = value_type(e, total->node->type, r->column_lanes);
         Text words = {.arena = e->arena};

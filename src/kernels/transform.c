@@ -19,7 +19,9 @@ static Operand combination(Emitter *e, const double *factors, const Operand *val
     for (int i = 0; i < count; i++) {
         if (factors[i] == 0)
             continue;
-        Operand term = factors[i] == 1 ? values[i] : (Operand){FORMAT(e, "%s * %s", real(e, factors[i]).text, values[i].text), values[i].lanes};
+        Operand term = factors[i] == 1
+                           ? values[i]
+                           : (Operand){FORMAT(e, "%s * %s", real(e, factors[i]).text, values[i].text), values[i].lanes};
         sum = sum.text ? emit_operation(e, OP_ADD, TN_F32, sum, term) : term;
     }
     return (Operand){bind(e, value_type(e, TN_F32, e->lanes), spread(e, sum, TN_F32, e->lanes)), e->lanes};
@@ -28,7 +30,8 @@ static Operand combination(Emitter *e, const double *factors, const Operand *val
 static Operand tile_element(Emitter *e, const Node *node, Index tile, Index cell, Index channel) {
     const Node *tiles = node->inputs[0];
     Around parts = {tile, cell, channel};
-    return emit_value(e, tiles, join_around(e, parts, tiles->shape.at[1] * tiles->shape.at[2], tiles->shape.at[3]), NULL);
+    return emit_value(e, tiles, join_around(e, parts, tiles->shape.at[1] * tiles->shape.at[2], tiles->shape.at[3]),
+                      NULL);
 }
 
 /* The product of one window with the filters. It stops once nothing can change it. */
@@ -90,11 +93,13 @@ static int64_t write_transform(Emitter *e) {
     Matrix m = transform_matrix(node);
     int64_t tiles = node->inputs[0]->shape.at[0], vectors = node->shape.at[3] / e->lanes;
     int64_t held = (int64_t)e->lanes * m.rows * m.columns;
-    if (node->shape.at[3] % e->lanes || (e->lanes > 1 && !target->is_cpu && held > min64(MOST_HELD, target->card->registers / 3)))
+    if (node->shape.at[3] % e->lanes ||
+        (e->lanes > 1 && !target->is_cpu && held > min64(MOST_HELD, target->card->registers / 3)))
         return 0;
     Index i;
     int64_t groups = open_each(e, tiles * vectors, CPU_TILES, &i);
-    Index tile = index_quotient(&e->algebra, i, vectors), channel = lanes_of(e, index_remainder(&e->algebra, i, vectors));
+    Index tile = index_quotient(&e->algebra, i, vectors),
+          channel = lanes_of(e, index_remainder(&e->algebra, i, vectors));
     Square half, y;
     /* Spread out, each cell is a stream of its own. */
     bool prefetches = target->is_cpu && e->program->rung == RUNG_TUNED;
@@ -131,8 +136,10 @@ Operand emit_transformed(Emitter *e, const Node *node, Index position) {
     Around line = split_around(e, position, shape[2], shape[3]), outer = split_around(e, line.outer, shape[1], 1);
     Index tile = line.at, row = outer.outer, column = outer.at;
     if (transform_joins(node)) {
-        Around down = split_around(e, outer.at, INT32_MAX, m.rows), across = split_around(e, line.at, INT32_MAX, m.rows);
-        tile = join_around(e, (Around){outer.outer, down.at, across.at}, ceil_div(shape[1], m.rows), ceil_div(shape[2], m.rows));
+        Around down = split_around(e, outer.at, INT32_MAX, m.rows),
+               across = split_around(e, line.at, INT32_MAX, m.rows);
+        tile = join_around(e, (Around){outer.outer, down.at, across.at}, ceil_div(shape[1], m.rows),
+                           ceil_div(shape[2], m.rows));
         row = down.inner;
         column = across.inner;
     }
@@ -143,9 +150,10 @@ Operand emit_transformed(Emitter *e, const Node *node, Index position) {
     Operand sum = {fresh_name(e, "total"), 1};
     emit_line(e, "float %s = 0.0f, %s_by[] = {%s};", sum.text, sum.text, text_string(&factors));
     emit_open(e, "for (int cell = 0; cell < %d; cell++)", m.columns * m.columns);
-    Operand x = tile_element(e, node, tile, index_variable(&e->algebra, "cell", (int64_t)m.columns * m.columns, 0), line.inner);
-    emit_line(e, "%s += %s_by[%s * %d + cell / %d] * %s_by[%s * %d + cell %% %d] * %s;", sum.text, sum.text, down, m.columns,
-              m.columns, sum.text, across, m.columns, m.columns, x.text);
+    Operand x =
+        tile_element(e, node, tile, index_variable(&e->algebra, "cell", (int64_t)m.columns * m.columns, 0), line.inner);
+    emit_line(e, "%s += %s_by[%s * %d + cell / %d] * %s_by[%s * %d + cell %% %d] * %s;", sum.text, sum.text, down,
+              m.columns, m.columns, sum.text, across, m.columns, m.columns, x.text);
     emit_close(e);
     if (node->input_count > 1) {
         emit_open(e, "if (%s - %s != 0.0f)", sum.text, sum.text);

@@ -26,8 +26,8 @@ static tn_status build_failure(int32_t code, const char *log, Error *error) {
     line = place && place < line + strcspn(line, "\r\n") ? place + strlen(".cl:") : line;
     if (!*line || code != -11)
         return cl_check(code, "clBuildProgram", error);
-    return error_set(error, TN_ERROR_DEVICE, "the compiler says: %.*s",
-                     (int)min64((int64_t)strcspn(line, "\r\n"), 240), line);
+    return error_set(error, TN_ERROR_DEVICE, "the compiler says: %.*s", (int)min64((int64_t)strcspn(line, "\r\n"), 240),
+                     line);
 }
 
 static OclProgram *finish_program(Session *session, OclProgram *program, const char *options, Arena *arena,

@@ -21,9 +21,9 @@ typedef struct Contraction {
     Sweep forward[MAX_SPATIAL];
 } Contraction;
 
-/* The input's gradient is a correlation too, of stride 1. Its inputs fall into phases by their position within a stride,
- * and `count` neighbouring phases that meet the same outputs make one sweep. Phase r's last tap is `first_tap` + r, and
- * each one before it lies `tap_step` further on. */
+/* The input's gradient is a correlation too, of stride 1. Its inputs fall into phases by their position within a
+ * stride, and `count` neighbouring phases that meet the same outputs make one sweep. Phase r's last tap is `first_tap`
+ * + r, and each one before it lies `tap_step` further on. */
 typedef struct Phases {
     Sweep sweeps[MAX_SPATIAL];
     int64_t counts[MAX_SPATIAL], first_taps[MAX_SPATIAL], tap_steps[MAX_SPATIAL];

@@ -31,16 +31,18 @@ static int64_t residents(const Target *target, const GemmProblem *p, const GemmS
     int64_t held = ((int64_t)s->tile_m * s->tile_n + (int64_t)s->tile_k * schedule_turned_rows(p, s)) / items;
     int64_t registers = s->instruction->registers ? s->instruction->registers
                                                   : min64(held + ADDRESS_REGISTERS, target->card->registers);
-    int64_t local = ((int64_t)target->card->unit_local_kib << 10) /
-                    (s->stages * schedule_stage_bytes(p, s) + RESERVED_LOCAL_BYTES);
+    int64_t local =
+        ((int64_t)target->card->unit_local_kib << 10) / (s->stages * schedule_stage_bytes(p, s) + RESERVED_LOCAL_BYTES);
     return clamp64(min64(local, target->card->unit_registers / (registers * items)), 1, MOST_RESIDENTS);
 }
 
 static Cycles item_cycles(const Coefficients *c, double rate, const GemmProblem *p, const GemmSchedule *s,
                           double steps) {
-    double area = (double)s->tile_m * s->tile_n, edges = (double)s->tile_m + s->tile_n, own = area / schedule_group_size(s);
-    double busy = s->tile_k * (area / rate * (c->item_arithmetic + c->item_reads * (1.0 / s->part_m + 1.0 / s->part_n)) +
-                               edges * (c->item_copy + (p->taps > 1) * c->item_window_copy));
+    double area = (double)s->tile_m * s->tile_n, edges = (double)s->tile_m + s->tile_n,
+           own = area / schedule_group_size(s);
+    double busy =
+        s->tile_k * (area / rate * (c->item_arithmetic + c->item_reads * (1.0 / s->part_m + 1.0 / s->part_n)) +
+                     edges * (c->item_copy + (p->taps > 1) * c->item_window_copy));
     double alone = c->item_unhidden * busy + c->item_step_wait + c->item_serial * s->tile_k * own;
     return (Cycles){steps * busy + c->item_store * area, steps * alone + c->item_store_wait * own + c->item_start};
 }

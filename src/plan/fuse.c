@@ -118,8 +118,7 @@ static int joining_stage(const Plan *plan, const Task *task, const Node *node, I
         *(stage_of(task, inputs.at[i].node) == STAGE_WIDE ? &reads_wide : &reads_reduced) = true;
     }
     int arguments = task->members.count + task->inputs.count + inputs.count;
-    if (!task->kind->has_epilogue || task->members.count >= MOST_MEMBERS ||
-        arguments >= plan->target.max_arguments / 2)
+    if (!task->kind->has_epilogue || task->members.count >= MOST_MEMBERS || arguments >= plan->target.max_arguments / 2)
         return -1;
     if (reads_reduced)
         return !reads_wide && task->kind == &task_reduce && kind_of(node) == &task_map ? STAGE_AFTER : -1;

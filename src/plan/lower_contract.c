@@ -82,8 +82,9 @@ static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool 
     }
     *along_k = held.order.at[last] == axes.at[2];
     /* A stored array can't be prerounded, and rounding it in each tile slows the copy engine. */
-    if (c->instruction->operands == OPERANDS_TF32 && c->instruction->staging == STAGING_ASYNC && meetings[role] >= OFTEN &&
-        under_reshapes(held.node)->op == OP_STORED && (*along_k || !c->instruction->only_along_k))
+    if (c->instruction->operands == OPERANDS_TF32 && c->instruction->staging == STAGING_ASYNC &&
+        meetings[role] >= OFTEN && under_reshapes(held.node)->op == OP_STORED &&
+        (*along_k || !c->instruction->only_along_k))
         held.node = shared_copy(held.node, true);
     held.node = as_operand(c, held.node, held.width);
     return placed_in_order(&held, axes);
@@ -118,7 +119,8 @@ static int64_t padded_planes(const Contraction *c, int64_t planes) {
 static int64_t pixels_in_copy(const Contraction *c) {
     const Sweep *last = &c->forward[c->spatial - 1];
     int64_t pixels = 16 / (padded_planes(c, c->in_planes) * (int64_t)tn_dtype_size(c->operand_type));
-    bool pairs = c->instruction->staging == STAGING_ASYNC && c->role != ROLE_X && c->groups == 1 && pixels > 1 && last->size > 1;
+    bool pairs =
+        c->instruction->staging == STAGING_ASYNC && c->role != ROLE_X && c->groups == 1 && pixels > 1 && last->size > 1;
     return pairs && last->stride % pixels == 0 && last->dilation == 1 ? pixels : 1;
 }
 
@@ -203,7 +205,7 @@ static Placed lower_weight_gradient(const Contraction *c) {
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
     bool planes_first = c->plan->target.is_cpu ? c->taps == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
-                                                : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
+                                               : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
     w = node_slice(node_reshape(w, dims_insert(shape, out_axis, y->shape.at[1])), out_axis, 0, 1, c->out_planes);
@@ -227,7 +229,8 @@ static Placed lower_by_kind(const Contraction *c) {
     if (c->groups > 1 && c->in_planes == 1 && c->out_planes == 1)
         return lower_depthwise(c);
     Placed fast = lower_winograd(c);
-    return fast.node ? fast : c->role == ROLE_Y   ? lower_forward(c)
+    return fast.node           ? fast
+           : c->role == ROLE_Y ? lower_forward(c)
            : c->role == ROLE_X ? lower_by_phases(c, input_gradient)
                                : lower_weight_gradient(c);
 }

@@ -12,8 +12,9 @@ static Node *reduce_runs(Op op, Node *x, int64_t chunk, tn_dtype type) {
 
 /* Column sums of a matrix product can be taken from each tile, before it leaves the registers. */
 static int64_t rows_of_product_tile(const Plan *plan, Op op, const Node *x, const Node *origin) {
-    bool fits = origin && origin->op == OP_GEMM && reduction_combiner(op) == OP_ADD && x->type == origin->type && x->size == origin->size &&
-                x->shape.at[0] == 1 && x->shape.at[1] == origin->shape.at[2] && x->shape.at[2] == origin->shape.at[3];
+    bool fits = origin && origin->op == OP_GEMM && reduction_combiner(op) == OP_ADD && x->type == origin->type &&
+                x->size == origin->size && x->shape.at[0] == 1 && x->shape.at[1] == origin->shape.at[2] &&
+                x->shape.at[2] == origin->shape.at[3];
     return fits && plan->target.fuses ? gemm_of(plan, origin)->schedule.tile_m : 0;
 }
 
@@ -45,7 +46,8 @@ static Node *search_in_stages(Op op, Node *x, tn_dtype type) {
 /* The mean over runs of [outer, runs, inner], of which the last may be short. */
 static Node *mean_over_runs(Node *x, int64_t run, int64_t length) {
     int64_t runs = x->shape.at[1];
-    Node *shares = node_const(x->graph, x->type, TN_DIMS(1, runs - 1, 1), (Scalar){.real = (double)run / (double)length});
+    Node *shares =
+        node_const(x->graph, x->type, TN_DIMS(1, runs - 1, 1), (Scalar){.real = (double)run / (double)length});
     shares = node_pad(shares, 1, 0, 1, runs, (double)(length - (runs - 1) * run) / (double)length);
     Node *terms = node_mul(x, length % run ? node_broadcast(shares, x->shape) : node_like(x, 1 / (double)runs));
     return node_reduce(OP_SUM, terms, 1u << 1, x->type);
@@ -72,7 +74,8 @@ Node *lower_rows(Plan *plan, Op op, Node *x, tn_dtype type, const Node *origin) 
         int64_t run = rows_of_product_tile(plan, op, x, origin);
         run = run ? run : first_stage_run(&plan->target, x);
         if (run && op_is_moment(op))
-            return node_cast(run < x->shape.at[1] ? moment_in_stages(op, x, run) : reduce_runs(op, x, run, x->type), type);
+            return node_cast(run < x->shape.at[1] ? moment_in_stages(op, x, run) : reduce_runs(op, x, run, x->type),
+                             type);
         x = run ? reduce_runs(op, x, run, x->type) : x;
     }
     return node_cast(node_reduce(op, x, 1u << 1, x->type), type);

@@ -145,7 +145,8 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
 }
 
 static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
-    if (node->op == OP_STORED || node->op == OP_COPY || kind_of(node) != &task_map || is_in_place(node) || demand->pinned)
+    if (node->op == OP_STORED || node->op == OP_COPY || kind_of(node) != &task_map || is_in_place(node) ||
+        demand->pinned)
         return true;
     /* Moves cost little to run, but a long chain of them makes a kernel's source deep, or exponentially long. */
     if (is_move(node) && value_of(plan, node)->moves > MOST_MOVES)

@@ -14,8 +14,8 @@
 /* A reduction of at most this many elements is inlined like an elementwise operation. */
 enum { SHORT_REDUCTION = 32 };
 
-/* Matrix units cut tf32 operands short. Adding this to the bits first makes that round to the nearest, and other readers
- * subtract it again, so they lose nothing. */
+/* Matrix units cut tf32 operands short. Adding this to the bits first makes that round to the nearest, and other
+ * readers subtract it again, so they lose nothing. */
 enum { TF32_HALF_PLACE = 0x1000 };
 
 typedef struct Buffer {

@@ -20,26 +20,35 @@ typedef struct Tile {
 } Tile;
 
 /* Each list ends with zeros. */
-static const Tile item_tiles[] = {
-    {128, 128, 8, 8, 2}, {128, 128, 16, 8, 2}, {256, 64, 16, 8, 2}, {128, 64, 8, 8, 2}, {64, 128, 8, 8, 2},
-    {256, 64, 8, 8, 2},  {256, 32, 8, 8, 2},   {128, 64, 8, 4, 2},  {128, 32, 8, 4, 2}, {64, 64, 8, 4, 2},
-    {64, 64, 4, 4, 2},   {128, 16, 4, 4, 2},   {32, 64, 4, 4, 2},   {64, 32, 4, 4, 2},  {32, 32, 4, 4, 2},
-    {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1},    {0}};
+static const Tile item_tiles[] = {{128, 128, 8, 8, 2}, {128, 128, 16, 8, 2}, {256, 64, 16, 8, 2},
+                                  {128, 64, 8, 8, 2},  {64, 128, 8, 8, 2},   {256, 64, 8, 8, 2},
+                                  {256, 32, 8, 8, 2},  {128, 64, 8, 4, 2},   {128, 32, 8, 4, 2},
+                                  {64, 64, 8, 4, 2},   {64, 64, 4, 4, 2},    {128, 16, 4, 4, 2},
+                                  {32, 64, 4, 4, 2},   {64, 32, 4, 4, 2},    {32, 32, 4, 4, 2},
+                                  {128, 8, 4, 4, 2},   {16, 16, 4, 4, 1},    {0}};
 static const Tile async_tiles[] = {
     {128, 128, 64, 64, 3}, {128, 256, 64, 64, 3}, {256, 128, 64, 64, 3}, {128, 128, 64, 32, 3},
     {256, 64, 64, 64, 2},  {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},
     {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},  {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},
     {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4},   {0}};
-static const Tile fragment_tiles[] = {
-    {256, 128, 64, 64, 2}, {128, 128, 64, 64, 2}, {128, 128, 64, 32, 2}, {128, 128, 32, 64, 2}, {128, 128, 32, 32, 2},
-    {256, 64, 64, 32, 2},  {256, 64, 32, 32, 2},  {128, 64, 64, 32, 2},  {128, 64, 32, 32, 2},  {64, 128, 32, 32, 2},
-    {128, 64, 32, 16, 2},  {64, 128, 32, 16, 2},  {64, 64, 32, 32, 2},   {64, 64, 32, 16, 2},   {128, 32, 32, 32, 2},
-    {128, 32, 32, 16, 2},  {64, 32, 16, 16, 2},   {32, 64, 16, 16, 2},   {32, 32, 16, 16, 2},   {64, 16, 16, 16, 2},
-    {0}};
-static const Tile warp_group_tiles[] = {{128, 128, 64, 128, 3}, {128, 256, 64, 256, 4}, {256, 128, 128, 128, 4},
-                                        {128, 192, 64, 192, 4}, {128, 64, 64, 64, 3},   {128, 64, 64, 64, 4},
-                                        {64, 128, 64, 128, 4},  {64, 64, 64, 64, 4},    {128, 32, 64, 32, 3},
-                                        {128, 96, 64, 96, 3},   {0}};
+static const Tile fragment_tiles[] = {{256, 128, 64, 64, 2}, {128, 128, 64, 64, 2}, {128, 128, 64, 32, 2},
+                                      {128, 128, 32, 64, 2}, {128, 128, 32, 32, 2}, {256, 64, 64, 32, 2},
+                                      {256, 64, 32, 32, 2},  {128, 64, 64, 32, 2},  {128, 64, 32, 32, 2},
+                                      {64, 128, 32, 32, 2},  {128, 64, 32, 16, 2},  {64, 128, 32, 16, 2},
+                                      {64, 64, 32, 32, 2},   {64, 64, 32, 16, 2},   {128, 32, 32, 32, 2},
+                                      {128, 32, 32, 16, 2},  {64, 32, 16, 16, 2},   {32, 64, 16, 16, 2},
+                                      {32, 32, 16, 16, 2},   {64, 16, 16, 16, 2},   {0}};
+static const Tile warp_group_tiles[] = {{128, 128, 64, 128, 3},
+                                        {128, 256, 64, 256, 4},
+                                        {256, 128, 128, 128, 4},
+                                        {128, 192, 64, 192, 4},
+                                        {128, 64, 64, 64, 3},
+                                        {128, 64, 64, 64, 4},
+                                        {64, 128, 64, 128, 4},
+                                        {64, 64, 64, 64, 4},
+                                        {128, 32, 64, 32, 3},
+                                        {128, 96, 64, 96, 3},
+                                        {0}};
 
 static int element_bytes(const GemmProblem *problem) {
     return (int)tn_dtype_size((tn_dtype)problem->type);
@@ -86,9 +95,9 @@ int schedule_registers(const Target *target, const GemmProblem *p, const GemmSch
     const Instruction *instruction = s->instruction;
     int items = schedule_group_size(s), bytes = element_bytes(p), words = p->type == TN_F64 ? 2 : 1;
     int sums = s->part_m * s->part_n / instruction->lanes * words;
-    int fragments = (s->part_m / instruction->m * instruction->a.elements +
-                     s->part_n / instruction->n * instruction->b.elements) *
-                    bytes / 4;
+    int fragments =
+        (s->part_m / instruction->m * instruction->a.elements + s->part_n / instruction->n * instruction->b.elements) *
+        bytes / 4;
     if (instruction->scope == SCOPE_ITEM)
         fragments = (s->part_m + s->part_n) * words + (instruction->sums_in_f16 ? sums / 2 : 0);
     int rows = instruction->staging == STAGING_REGISTERS ? s->tile_m + s->tile_n : schedule_turned_rows(p, s);
@@ -168,7 +177,9 @@ static bool rank_splits(Ranking *ranking, const Target *target, const GemmProble
 /* Ranks the deepest step that fits. Where registers stage it, half that depth saves registers, and is ranked too. */
 static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem *p, const Instruction *instruction,
                       const Tile *tile) {
-    int depth = uses_matrix_units(instruction) ? 128 / element_bytes(p) : p->type == TN_F64 || tile->stages == 1 ? 8 : 16;
+    int depth = uses_matrix_units(instruction)           ? 128 / element_bytes(p)
+                : p->type == TN_F64 || tile->stages == 1 ? 8
+                                                         : 16;
     GemmSchedule s = {instruction, tile->m, tile->n, depth, tile->part_m, tile->part_n, tile->stages, 1};
     /* Operands that are turned wait in registers, and need a stage less. */
     s.stages -= schedule_turned_rows(p, &s) == s.tile_m + s.tile_n;
@@ -184,7 +195,8 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
 static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, int vectors) {
     int lanes = target->vector_width / (p->type == TN_F64 ? 2 : 1), registers = target->vector_width >= 16 ? 24 : 12;
     lanes = (int)clamp64(power_of_two_above(p->columns), 2, max64(lanes, 2));
-    GemmSchedule s = {instruction_find("vectors", OPERANDS_PLAIN), .tile_k = 256, .part_n = lanes * vectors, .stages = 1};
+    GemmSchedule s = {instruction_find("vectors", OPERANDS_PLAIN), .tile_k = 256, .part_n = lanes * vectors,
+                      .stages = 1};
     int64_t row_parts = ceil_div(p->rows, min64(registers / vectors, 10));
     s.part_m = (int)ceil_div(p->rows, row_parts);
     int64_t column_parts = ceil_div(p->columns, s.part_n), wanted = 4 * (int64_t)target->compute_units;
@@ -245,7 +257,8 @@ GemmSchedule schedule_conservative(const Target *target, const GemmProblem *prob
         s.tile_n = s.part_n = (int)clamp64(power_of_two_above(problem->columns), 2, 8);
         return s;
     }
-    s = (GemmSchedule){instruction_find("fma", OPERANDS_PLAIN), s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits};
+    s = (GemmSchedule){
+        instruction_find("fma", OPERANDS_PLAIN), s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits};
     while (s.tile_n > 4 && schedule_group_size(&s) > min64(target->group_size, 64))
         s.tile_n /= 2;
     return s;

@@ -12,9 +12,10 @@ static const char *const passes[] = {"input-gradient", "weight-gradient", "forwa
 
 TunedText problem_text(const GemmProblem *p) {
     TunedText line;
-    snprintf(line.text, sizeof line.text, "%s %s %s %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " along=%c%c window=%d",
-             operands_name((Operands)p->operands), tn_dtype_name((tn_dtype)p->type), passes[p->role], p->groups, p->rows,
-             p->columns, p->depth, p->a_along_k ? 'k' : 'm', p->b_along_k ? 'k' : 'n', p->taps);
+    snprintf(line.text, sizeof line.text,
+             "%s %s %s %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " along=%c%c window=%d",
+             operands_name((Operands)p->operands), tn_dtype_name((tn_dtype)p->type), passes[p->role], p->groups,
+             p->rows, p->columns, p->depth, p->a_along_k ? 'k' : 'm', p->b_along_k ? 'k' : 'n', p->taps);
     return line;
 }
 
@@ -28,8 +29,8 @@ TunedText schedule_text(const GemmSchedule *s) {
 bool problem_parse(const char *text, GemmProblem *p) {
     char operands[8], type[8], pass[24], a, b;
     *p = (GemmProblem){0};
-    if (sscanf(text, "%7s %7s %23s %" SCNd64 "x%" SCNd64 "x%" SCNd64 "x%" SCNd64 " along=%c%c window=%" SCNd32, operands,
-               type, pass, &p->groups, &p->rows, &p->columns, &p->depth, &a, &b, &p->taps) != 10)
+    if (sscanf(text, "%7s %7s %23s %" SCNd64 "x%" SCNd64 "x%" SCNd64 "x%" SCNd64 " along=%c%c window=%" SCNd32,
+               operands, type, pass, &p->groups, &p->rows, &p->columns, &p->depth, &a, &b, &p->taps) != 10)
         return false;
     p->a_along_k = a == 'k';
     p->b_along_k = b == 'k';
@@ -45,8 +46,8 @@ bool problem_parse(const char *text, GemmProblem *p) {
 
 bool schedule_parse(const char *text, const GemmProblem *problem, GemmSchedule *s) {
     char name[16];
-    if (sscanf(text, "%15s tile=%4dx%4dx%4d part=%4dx%4d stages=%1d splits=%6d", name, &s->tile_m, &s->tile_n, &s->tile_k,
-               &s->part_m, &s->part_n, &s->stages, &s->splits) != 8)
+    if (sscanf(text, "%15s tile=%4dx%4dx%4d part=%4dx%4d stages=%1d splits=%6d", name, &s->tile_m, &s->tile_n,
+               &s->tile_k, &s->part_m, &s->part_n, &s->stages, &s->splits) != 8)
         return false;
     s->instruction = instruction_find(name, (Operands)problem->operands);
     s->instruction = s->instruction ? s->instruction : instruction_find(name, OPERANDS_PLAIN);

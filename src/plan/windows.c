@@ -44,7 +44,8 @@ Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights
     for (int axis = c->spatial - 1; axis >= 0; axis--) {
         int64_t size = phases->sweeps[axis].size, step = phases->tap_steps[axis];
         weights = node_slice(weights, 2 + axis, phases->first_taps[axis], 1, (size - 1) * step + phases->counts[axis]);
-        weights = node_slice(node_unfold(weights, 2 + axis, phases->counts[axis], step, 1), 2 + axis, size - 1, -1, size);
+        weights =
+            node_slice(node_unfold(weights, 2 + axis, phases->counts[axis], step, 1), 2 + axis, size - 1, -1, size);
         taps *= size;
         count *= phases->counts[axis];
     }

@@ -33,7 +33,8 @@ static Tiling tiling_of(const Contraction *c, int64_t points) {
     t.products.taps = 1;
     for (int axis = 0; axis < 2; axis++) {
         const Sweep *forward = &c->forward[axis];
-        t.sweeps[axis] = backward ? (Sweep){t.size, 1, 1, t.size - 1 - forward->padding, c->in_lengths[axis]} : *forward;
+        t.sweeps[axis] =
+            backward ? (Sweep){t.size, 1, 1, t.size - 1 - forward->padding, c->in_lengths[axis]} : *forward;
         t.tiles *= ceil_div(t.sweeps[axis].outputs, t.outputs);
     }
     return t;
@@ -41,8 +42,8 @@ static Tiling tiling_of(const Contraction *c, int64_t points) {
 
 static double cycles_of(const Contraction *c, int64_t groups, int64_t rows, int64_t depth, int64_t columns) {
     bool sums_rows = c->role == ROLE_W;
-    GemmProblem problem = problem_of(c, sums_rows ? TN_DIMS(groups, columns, rows) : TN_DIMS(groups, rows, depth), !sums_rows,
-                                     sums_rows ? depth : columns, c->role == ROLE_Y);
+    GemmProblem problem = problem_of(c, sums_rows ? TN_DIMS(groups, columns, rows) : TN_DIMS(groups, rows, depth),
+                                     !sums_rows, sums_rows ? depth : columns, c->role == ROLE_Y);
     GemmSchedule candidates[MAX_CANDIDATES];
     schedule_candidates(&c->plan->target, &problem, candidates);
     return product_cycles(&fitted_coefficients, &c->plan->target, &problem, candidates);
@@ -77,7 +78,8 @@ static Node *spread_tiles(const Tiling *t, Transform kind, Node *tiles) {
 
 /* The reverse of that layout, as a view. */
 static Node *gather_tiles(const Tiling *t, Node *spread) {
-    return node_reshape(node_move_axis(spread, 0, 1), TN_DIMS(spread->shape.at[1], t->points, t->points, spread->shape.at[2]));
+    return node_reshape(node_move_axis(spread, 0, 1),
+                        TN_DIMS(spread->shape.at[1], t->points, t->points, spread->shape.at[2]));
 }
 
 static Node *windows(const Contraction *c, Role role, const Sweep *sweeps) {
@@ -133,7 +135,8 @@ static bool applies(const Contraction *c) {
     bool fits = c->spatial == 2 && c->groups == 1 && c->operand_type == TN_F32 &&
                 c->instruction->operands == OPERANDS_PLAIN && (c->forward[0].size == 3 || c->forward[0].size == 5);
     for (int axis = 0; axis < 2 && fits; axis++)
-        fits = c->forward[axis].size == c->forward[0].size && c->forward[axis].stride == 1 && c->forward[axis].dilation == 1;
+        fits = c->forward[axis].size == c->forward[0].size && c->forward[axis].stride == 1 &&
+               c->forward[axis].dilation == 1;
     return fits;
 }
 

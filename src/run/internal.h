@@ -112,6 +112,7 @@ struct Runtime {
     OclNotifier notifier;
     OclDevice *device; /* NULL on the host */
     char name[128];
+    const Card *card; /* the device's own, which the target's is unless another is forced */
     Target target;
     bool strict, shuffles_probed;
     uint64_t probed;         /* instructions */

@@ -50,7 +50,9 @@ static Node *stored(Graph *graph, tn_dtype type, tn_dims shape) {
 static Node *probe_formula(Graph *graph, const Instruction *instruction) {
     if (!instruction)
         return node_reduce(OP_SUM, stored(graph, TN_F32, TN_DIMS(SIDE, SIDE)), 1u << 1, TN_F32);
-    tn_dtype type = instruction->operands == OPERANDS_TF32 ? TN_F32 : instruction->operands == OPERANDS_F16 ? TN_F16 : TN_BF16;
+    tn_dtype type = instruction->operands == OPERANDS_TF32  ? TN_F32
+                    : instruction->operands == OPERANDS_F16 ? TN_F16
+                                                            : TN_BF16;
     int64_t depth = STEPS * 128 / (int64_t)tn_dtype_size(type);
     Node *x = stored(graph, type, TN_DIMS(SIDE, 1, depth)), *w = stored(graph, type, TN_DIMS(1, SIDE, depth));
     return node_contract(ROLE_Y, x, w, TN_DIMS(SIDE, 1, SIDE), &(Geometry){{0}, {0}, {0}});
@@ -144,7 +146,8 @@ const char *runtime_hardware(Runtime *runtime) {
         append(runtime, "; sub-group shuffles %s", target->shuffles ? works : "refused by the driver");
     for (int row = 0; instruction_at(row); row++) {
         const Instruction *instruction = instruction_at(row);
-        if (instruction->operands != OPERANDS_PLAIN && (runtime->probed | target->instructions) & instruction_bit(instruction))
+        if (instruction->operands != OPERANDS_PLAIN &&
+            (runtime->probed | target->instructions) & instruction_bit(instruction))
             append(runtime, "; %s in %s %s", instruction->name, operands_name(instruction->operands),
                    target->instructions & instruction_bit(instruction) ? works : "refused by the driver");
     }

@@ -83,7 +83,8 @@ void runtime_set_strict(Runtime *runtime, bool strict) {
 
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) {
     target_probe(runtime, precision, 1u << TN_F32);
-    const Instruction *best = runtime->device ? target_instruction(&runtime->target, operands_of(precision, TN_F32)) : NULL;
+    const Instruction *best =
+        runtime->device ? target_instruction(&runtime->target, operands_of(precision, TN_F32)) : NULL;
     return best && uses_matrix_units(best);
 }
 

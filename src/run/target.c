@@ -66,8 +66,9 @@ static Choice choice_of(const char *variable) {
 
 void target_describe(Runtime *runtime) {
     const OclInfo *info = ocl_info(runtime->device);
-    const Card *own = card_identify(&(Identity){info->name, info->vendor, info->kind == OCL_CPU, info->nvidia_capability,
-                                                info->intel_sub_group, info->has_intel_matrix});
+    const Card *own =
+        card_identify(&(Identity){info->name, info->vendor, info->kind == OCL_CPU, info->nvidia_capability,
+                                  info->intel_sub_group, info->has_intel_matrix});
     Target target = chosen_target(own);
     /* Some drivers let a kernel declare more than they report. A probe tells. */
     int64_t local_bytes = max64(info->local_bytes, (int64_t)own->most_local_kib << 10);
@@ -83,5 +84,6 @@ void target_describe(Runtime *runtime) {
     target.piece_bytes = power_of_two_above(max64(info->max_buffer_bytes, 4096) + 1) / 2;
     target.recall = recall_schedule;
     target.user = runtime;
+    runtime->card = own;
     runtime->target = target;
 }

@@ -15,7 +15,7 @@ enum { PERIOD = 4099, WORK_FOR_KERNEL = 400000, WHOLE_READ = 1 << 20, MOST_SAMPL
 typedef struct Patterned {
     const Buffer *buffer;
     Memory memory;
-    Scalar *pattern; /* PERIOD values */
+    Scalar *pattern;     /* PERIOD values */
     const Value *format; /* of the input that the buffer holds, if it holds one */
 } Patterned;
 
@@ -64,8 +64,7 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     const Value *value = value_of(trial->plan, node);
     if (find_patterned(trial, value->buffer))
         return;
-    Patterned made = {
-        value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value};
+    Patterned made = {value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value};
     for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
         uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
         if (type_is_real(node->type))
@@ -100,8 +99,8 @@ tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Un
         value_encode(buffer->format, buffer->pattern, PERIOD, trial->whole, 0);
         status = memory_allocate(runtime, &buffer->memory, trouble);
         if (!status)
-            status =
-                memory_repeat(runtime, &buffer->memory, trial->whole, PERIOD * tn_dtype_size(buffer->format->stored_type), trouble);
+            status = memory_repeat(runtime, &buffer->memory, trial->whole,
+                                   PERIOD * tn_dtype_size(buffer->format->stored_type), trouble);
     }
     return status ? status : bind_kernel(runtime, unit, trial_memory, trial, &trial->kernel, trouble);
 }
@@ -155,7 +154,8 @@ static tn_status check_output(Trial *trial, const Node *node, int64_t work, Erro
     size_t start = (size_t)value->offset * element;
     bool whole = bytes <= WHOLE_READ;
     tn_status status = whole ? memory_read(trial->runtime, memory, start, trial->whole, bytes, trouble) : TN_OK;
-    int64_t samples = 2 + min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS), limit = trial->estimator.work + work;
+    int64_t samples = 2 + min64(node->size, whole ? MOST_SAMPLES : MOST_SINGLE_READS),
+            limit = trial->estimator.work + work;
     for (int64_t i = 0; i < samples && !status && (!i || trial->unit->is_probe || trial->estimator.work < limit); i++) {
         int64_t position = sample_position(trial->task, node, i);
         if (!whole)

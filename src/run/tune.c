@@ -29,8 +29,9 @@ typedef struct TileRecord {
 typedef struct Candidate {
     GemmSchedule schedule;
     int tile;
-    double predicted;      /* the logarithm of the model's cycles */
-    double kernel, seconds; /* for one use: of its kernel, and with adding up the splits; 0 if untried, infinite if bad */
+    double predicted; /* the logarithm of the model's cycles */
+    double kernel,
+        seconds; /* for one use: of its kernel, and with adding up the splits; 0 if untried, infinite if bad */
 } Candidate;
 
 typedef struct Tuning {
@@ -231,7 +232,8 @@ static void keep_winner(Search *search, const Tuning *tuning, Text *report) {
     Runtime *runtime = search->runtime;
     for (const Candidate *c = tuning->candidates; c < tuning->candidates + tuning->count; c++)
         if (was_timed(c))
-            text_printf(report, "%s %s : %s : %s us, %s in all\n", runtime->target.card->name,
+            text_printf(report, "%s%s %s : %s : %s us, %s in all\n",
+                        runtime->target.card == runtime->card ? "" : "forced-", runtime->target.card->name,
                         problem_text(&tuning->problem).text, schedule_text(&c->schedule).text,
                         number_fixed(1e6 * c->kernel, 1).text, number_fixed(1e6 * c->seconds, 1).text);
     bool wins = tuning->candidates[tuning->best].seconds < LEAST_GAIN * tuning->candidates[0].seconds;
@@ -281,7 +283,8 @@ tn_status runtime_save_tuning(Runtime *runtime, const char *path) {
         return TN_ERROR_FILE;
     AtomicFile *file = NULL;
     if (old.size && (old.size < strlen(REPORT_MARK) || memcmp(old.data, REPORT_MARK, strlen(REPORT_MARK)) != 0))
-        error_set(runtime->error, TN_ERROR_FILE, "%s holds something other than tuning results; name another file", path);
+        error_set(runtime->error, TN_ERROR_FILE, "%s holds something other than tuning results; name another file",
+                  path);
     else
         file = atomic_file_open(path, runtime->error);
     if (file && old.size)

@@ -50,7 +50,8 @@ static const Setting settings[] = {
 
 /* A plan that chose another form would pass the comparisons too. */
 static void assert_planned_as_set(tn_context *device, const Setting *setting) {
-    tn_array *y = tn_conv(tn_zeros(device, TN_F32, TN_DIMS(1, 8, 8, 8)), tn_zeros(device, TN_F32, TN_DIMS(8, 8, 3, 3)), NULL);
+    tn_array *y =
+        tn_conv(tn_zeros(device, TN_F32, TN_DIMS(1, 8, 8, 8)), tn_zeros(device, TN_F32, TN_DIMS(8, 8, 3, 3)), NULL);
     const char *launches = test_launches(y);
     char instruction[16];
     snprintf(instruction, sizeof instruction, ", %s ", setting->instruction ? setting->instruction : "");

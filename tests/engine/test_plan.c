@@ -1,6 +1,9 @@
 /* What the planner makes of known graphs, for a made-up CPU and GPU. No device is needed. */
 #include "base/integer.h"
 #include "kernels/kernel.h"
+#include "nn/norm.h"
+#include "plan/schedule.h"
+#include "plan/tuned.h"
 #include "support/expectations.h"
 
 #include <math.h>
@@ -179,9 +182,68 @@ static void joining_many_formulas_stays_within_the_arguments(void **state) {
     check_kernels_are_short(tn_concat(parts, COUNT_OF(parts), 1));
 }
 
+/* Drivers may refuse what the hardware has. Matrix units keep large tiles in 48 KiB, and give way where none fits. */
+static void schedules_keep_to_the_local_memory(void **state) {
+    (void)state;
+    GemmProblem problem = {1, 4096, 4096, 4096, TN_BF16, OPERANDS_BF16, true, true, 1, ROLE_Y};
+    Target target = target_of_card(card_find("sm_86"));
+    for (target.local_bytes = 96 << 10; target.local_bytes >= 6 << 10; target.local_bytes /= 2) {
+        GemmSchedule s = schedule_choose(&target, &problem);
+        assert_in_range(s.stages * schedule_stage_bytes(&problem, &s), 1, target.local_bytes);
+        if (target.local_bytes >= 48 << 10)
+            assert_true(uses_matrix_units(s.instruction) && s.tile_m * s.tile_n >= 64 * 64);
+        if (target.local_bytes < 8 << 10)
+            assert_string_equal(s.instruction->name, "fma");
+    }
+}
+
+static void every_line_of_the_shipped_table_is_used(void **state) {
+    (void)state;
+    extern const char skeleton_tuned[];
+    for (const char *line = strchr(skeleton_tuned, '\n') + 1; *line; line = strchr(line, '\n') + 1) {
+        char card[16] = "";
+        GemmProblem problem;
+        memcpy(card, line, strcspn(line, " ") % sizeof card);
+        assert_true(card_find(card) && problem_parse(line + strlen(card), &problem));
+        Target target = target_of_card(card_find(card));
+        GemmSchedule schedule = schedule_choose(&target, &problem);
+        TunedText text = schedule_text(&schedule);
+        assert_memory_equal(strstr(line, " : ") + strlen(" : "), text.text, strlen(text.text));
+    }
+}
+
+static bool has_transform(const Target *target, tn_array *y) {
+    Plan *plan = plan_of(target, &y, 1);
+    bool found = false;
+    for (int i = 0; i < plan->tasks.count; i++)
+        found |= plan->tasks.at[i]->kind == &task_transform;
+    plan_free(plan);
+    return found;
+}
+
+static void winograd_is_for_many_planes(void **state) {
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        assert_true(has_transform(&targets[t], tn_conv(ZEROS(16, 128, 30, 30), ZEROS(128, 128, 3, 3), NULL)));
+        assert_false(has_transform(&targets[t], tn_conv(ZEROS(16, 3, 30, 30), ZEROS(8, 3, 3, 3), NULL)));
+    }
+}
+
+static void moments_join_a_product(void **state) {
+    Statistics batch = batch_statistics(tn_matmul(ZEROS(4096, 64), ZEROS(64, 64)), NULL);
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = plan_of(&targets[t], (tn_array *[]){batch.mean, batch.variance}, 2);
+        assert_int_equal(task_reductions(product_task(plan)), 2);
+        plan_free(plan);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bias_and_relu_join_a_convolution),
                                        cmocka_unit_test(column_sums_join_a_product),
+                                       cmocka_unit_test(moments_join_a_product),
+                                       cmocka_unit_test(schedules_keep_to_the_local_memory),
+                                       cmocka_unit_test(every_line_of_the_shipped_table_is_used),
+                                       cmocka_unit_test(winograd_is_for_many_planes),
                                        cmocka_unit_test(live_buffers_never_share_a_slot),
                                        cmocka_unit_test(memory_grows_in_step_with_the_batch),
                                        cmocka_unit_test(a_task_that_frees_memory_goes_first),

@@ -105,6 +105,14 @@ def test_picky_gpu(bench, front_end):
     assert run["fallbacks"] == 0
 
 
+def test_no_builtins(bench):
+    """PoCL, under a Radeon's name, has none of its instructions."""
+    run = bench.survive("command", "gpu,no_builtins", more=["--strict"])
+    assert run["fallbacks"] == 0
+    assert "doesn't give the wmma3 matrix instruction for bf16" in run.messages
+    assert "using the device's matrix units" not in run.messages
+
+
 def test_no_fp16(bench):
     run = bench.survive("command", "no_fp16", more=["--precision", "fp16"])
     assert run["fallbacks"] == 0

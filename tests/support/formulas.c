@@ -79,7 +79,8 @@ static tn_array *binary(Formula *f) {
 static tn_array *integers(Formula *f) {
     static const tn_dtype types[] = {TN_I32, TN_I64, TN_U8, TN_BOOL};
     static tn_array *(*const functions[])(tn_array *, tn_array *) = {
-        tn_add, tn_sub, tn_mul, tn_div, tn_rem, tn_maximum, tn_minimum, tn_and, tn_or, tn_xor, tn_equal, tn_less_equal, tn_integer_pow};
+        tn_add, tn_sub, tn_mul, tn_div,   tn_rem,        tn_maximum,    tn_minimum,
+        tn_and, tn_or,  tn_xor, tn_equal, tn_less_equal, tn_integer_pow};
     tn_dims shape = random_shape(f, 2);
     tn_array *x = input(f, shape), *sum = tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 7), shape);
     tn_dtype type = types[between(f, 0, 3)];
@@ -256,7 +257,8 @@ const FormulaKind formula_kinds[] = {{"unary", unary},
                                      {"tangle", tangle},
                                      {"matmul", matmul},
                                      {"convolution", convolution},
-                                     {"block", block}, {"square", square}};
+                                     {"block", block},
+                                     {"square", square}};
 const int formula_kind_count = COUNT_OF(formula_kinds);
 
 void formula_build(Formula *formula, const FormulaKind *kind) {

@@ -1,6 +1,7 @@
 /* Faults in what platforms and devices say about themselves. */
 #include "layer.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,6 +45,8 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t s
     /* Not a fault: it makes Tenon use its GPU kernels. */
     if (name == CL_DEVICE_TYPE && fault_is("gpu"))
         *(cl_device_type *)value = CL_DEVICE_TYPE_GPU;
+    if (fault_strikes("no_builtins", name == CL_DEVICE_NAME))
+        snprintf(value, size, "gfx1100");
     if (fault_strikes("weak_first", name == CL_DEVICE_MAX_COMPUTE_UNITS))
         *(cl_uint *)value = is_first_device(device) ? 1 : 8;
     return code;

@@ -163,7 +163,8 @@ static Item *iota(Trace *trace, Node *node) {
 /* ---- Reductions ---- */
 
 static Item *reduction(Trace *trace, Node *node) {
-    static const char *const names[] = {"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin", "ReduceMean", NULL, "ArgMax", "ArgMin"};
+    static const char *const names[] = {"ReduceSum",  "ReduceProd", "ReduceMax", "ReduceMin",
+                                        "ReduceMean", NULL,         "ArgMax",    "ArgMin"};
     if (!names[node->op - OP_SUM])
         return unsupported(trace, node);
     Draft *draft = &trace->draft;
