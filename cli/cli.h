@@ -116,6 +116,7 @@ void cli_progress(Cli *cli, const char *format, ...) CLI_PRINTF(2);
 double cli_seconds(void);
 bool stderr_is_terminal(void);
 bool path_exists(const char *path);
+bool is_folder(const char *path);
 /* Whether two paths, however spelled or linked, name one file. False if either is NULL. */
 bool same_file(const char *first, const char *second);
 /* Creates a folder and its missing parents. If that fails, errno says why. */

@@ -107,7 +107,8 @@ tn_model *open_model(Cli *cli, const char *net, const InputFlags *flags, tn_mode
 tn_model *open_trained_model(Cli *cli, const char *name, const InputFlags *flags) {
     if (!cli_open(cli))
         return NULL;
-    bool is_file = !tn_builtin_find(name) && path_exists(name);
+    const tn_builtin_net *builtin = tn_builtin_find(name);
+    bool is_file = (!builtin || builtin->yields_to_file) && path_exists(name) && !is_folder(name);
     if (!is_file && !flags->weights) {
         cli_fail(cli, "there is no model file %s; a netdef or a built-in net needs --weights", name);
         return NULL;

@@ -26,6 +26,11 @@ bool path_exists(const char *path) {
     return stat(path, &information) == 0;
 }
 
+bool is_folder(const char *path) {
+    struct stat information;
+    return stat(path, &information) == 0 && S_ISDIR(information.st_mode);
+}
+
 bool same_file(const char *first, const char *second) {
     struct stat a, b;
     if (!first || !second)

@@ -47,6 +47,7 @@ typedef struct tn_builtin_net {
     int64_t channels, height, width, classes; /* the first three are 0 for a net on tokens */
     int64_t words, length;                    /* its vocabulary, and the tokens in an example; 0 for a net on images */
     bool per_token;                           /* it scores the next word at each position */
+    bool yields_to_file;                      /* tn_model_open prefers a file of this name */
 } tn_builtin_net;
 
 /* The built-in nets on images in turn, then NULL. They are static. */

@@ -123,6 +123,11 @@ static bool looks_like_path(const char *net) {
     return strchr(net, '/') || strchr(net, '\\') || (dot && (dot[1] < '0' || dot[1] > '9'));
 }
 
+static bool names_file(const char *net) {
+    const tn_builtin_net *builtin = tn_builtin_find(net);
+    return os_path_kind(net) == PATH_FILE ? !builtin || builtin->yields_to_file : looks_like_path(net);
+}
+
 static tn_model *finish_opening(tn_model *model) {
     note_file(model, model->options.weights);
     model->options.weights = NULL;
@@ -139,7 +144,7 @@ tn_model *tn_model_open(tn_context *context, const char *net, const tn_model_opt
     size_t scope = tn_scope_begin(context);
     if (!net)
         error_set(model_error(model), TN_ERROR_ARGUMENT, "tn_model_open: the net is NULL");
-    else if (!tn_builtin_find(net) && (os_path_kind(net) == PATH_FILE || looks_like_path(net)))
+    else if (names_file(net))
         open_file(model, net, model->options.weights);
     else
         open_netdef(model, net, model->options.weights);

@@ -19,9 +19,9 @@ typedef struct Builtin {
 #define IMAGES(NAME, CHANNELS, SIZE, CLASSES)                                                                          \
     .name = (NAME), .channels = (CHANNELS), .height = (SIZE), .width = (SIZE), .classes = (CLASSES)
 #define LANGUAGE(NAME, WORDS, LENGTH)                                                                                  \
-    .name = (NAME), .classes = (WORDS), .words = (WORDS), .length = (LENGTH), .per_token = true
+    .name = (NAME), .classes = (WORDS), .words = (WORDS), .length = (LENGTH), .per_token = true, .yields_to_file = true
 
-/* The nets on images come first, for tn_builtin_at. */
+/* The nets on images come first, for tn_builtin_at. A new name yields to files, which users may have already. */
 static const Builtin BUILTINS[] = {
     {{IMAGES("lenet", 1, 28, 10)}, NULL, "8c5z-relu-mp2-16c5z-relu-mp3-150n-tanh"},
     {{IMAGES("go", 7, 19, 361)}, NULL, "12*(32c5z-relu)-500n-tanh"},
@@ -30,10 +30,10 @@ static const Builtin BUILTINS[] = {
     {{IMAGES("resnet18", 3, 224, 1000)}, build_resnet18, NULL},
     {{IMAGES("resnet50", 3, 224, 1000)}, build_resnet50, NULL},
     {{IMAGES("mobilenet_v2", 3, 224, 1000)}, build_mobilenet_v2, NULL},
-    {{IMAGES("efficientnet_b0", 3, 224, 1000)}, build_efficientnet_b0, NULL},
-    {{IMAGES("convnext_tiny", 3, 224, 1000)}, build_convnext_tiny, NULL},
-    {{IMAGES("vit_b_16", 3, 224, 1000)}, build_vit_b_16, NULL},
-    {{.name = "bert", .classes = 2, .words = BERT_WORDS, .length = 128}, build_bert, NULL},
+    {{IMAGES("efficientnet_b0", 3, 224, 1000), .yields_to_file = true}, build_efficientnet_b0, NULL},
+    {{IMAGES("convnext_tiny", 3, 224, 1000), .yields_to_file = true}, build_convnext_tiny, NULL},
+    {{IMAGES("vit_b_16", 3, 224, 1000), .yields_to_file = true}, build_vit_b_16, NULL},
+    {{.name = "bert", .classes = 2, .words = BERT_WORDS, .length = 128, .yields_to_file = true}, build_bert, NULL},
     {{LANGUAGE("gpt2", GPT2_WORDS, 1024)}, build_gpt2, NULL},
     {{LANGUAGE("gpt2_long", GPT2_WORDS, 8192)}, build_gpt2, NULL},
     {{LANGUAGE("lstm", 256, 128)}, build_lstm, NULL},

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from train_support import failure, lines, summary
+from train_support import failure, lines, summary, write_npz
 
 
 def test_a_step_of_lstm_scores_every_token():
@@ -27,3 +27,13 @@ def test_input_is_the_number_of_tokens():
 def test_training_refuses_what_makes_no_sense_for_tokens(words, cause, tmp_path):
     np.savez(tmp_path / "tokens.npz", x=np.arange(40).reshape(20, 2), y=np.arange(20) % 2)
     assert cause in failure("train", *words.split(), "--data", tmp_path / "tokens.npz", "--out", tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["lstm", "bert", "vit_b_16"])
+def test_a_file_comes_before_the_net_of_its_name(name, tmp_path):
+    data = write_npz(tmp_path / "set.npz")
+    (tmp_path / name).mkdir()
+    assert "no model file" in failure("eval", name, "--data", data, cwd=tmp_path)
+    (tmp_path / name).rmdir()
+    trained = summary("train", "--net", "3n", "--data", data, "--epochs", 1, "--out", tmp_path / name)
+    assert summary("eval", name, "--data", data, cwd=tmp_path)["loss"] == pytest.approx(trained["loss"])
