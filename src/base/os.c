@@ -103,3 +103,18 @@ tn_status os_write_file(const char *path, const void *data, size_t bytes, Error 
     atomic_file_write(file, data, bytes);
     return atomic_file_commit(file, error);
 }
+
+tn_status os_copy_file(const char *from, const char *to, Error *error) {
+    MappedFile file = {0};
+    if (!os_map_file(from, &file, error))
+        os_write_file(to, file.data, file.size, error);
+    os_unmap_file(&file);
+    return error->status;
+}
+
+const char *os_free_name(Arena *arena, const char *path, const char *ending) {
+    const char *name = arena_printf(arena, "%s.%s", path, ending);
+    for (int number = 2; name && os_path_kind(name) != PATH_MISSING; number++)
+        name = arena_printf(arena, "%s.%s-%d", path, ending, number);
+    return name;
+}

@@ -62,6 +62,9 @@ tn_status atomic_file_commit(AtomicFile *file, Error *error);
 void atomic_file_discard(AtomicFile *file);
 /* All three in one. */
 tn_status os_write_file(const char *path, const void *data, size_t bytes, Error *error);
+tn_status os_copy_file(const char *from, const char *to, Error *error);
+/* "PATH.ENDING", with a number if that is taken. NULL if memory lacks. */
+const char *os_free_name(Arena *arena, const char *path, const char *ending);
 /* Commits without waiting for the disk, for a file whose reader checks it: a power cut may damage it. */
 tn_status atomic_file_commit_unsynced(AtomicFile *file, Error *error);
 

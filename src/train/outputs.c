@@ -61,22 +61,6 @@ tn_status backup_weights(Run *run) {
     return status ? error_out_of_memory(run->error) : TN_OK;
 }
 
-static tn_status copy_file(const char *from, const char *to, Error *error) {
-    MappedFile file = {0};
-    if (!os_map_file(from, &file, error))
-        os_write_file(to, file.data, file.size, error);
-    os_unmap_file(&file);
-    return error->status;
-}
-
-/* "OUT.ENDING", with a number if that is taken, as it is after a run that was killed. NULL if memory lacks. */
-static const char *free_name(Run *run, const char *ending) {
-    const char *path = arena_printf(&run->arena, "%s.%s", run->options.out, ending);
-    for (int number = 2; path && os_path_kind(path) != PATH_MISSING; number++)
-        path = arena_printf(&run->arena, "%s.%s-%d", run->options.out, ending, number);
-    return path;
-}
-
 tn_status backup_out(Run *run) {
     Backup *backup = &run->backup;
     const char *out = run->options.out;
@@ -87,10 +71,11 @@ tn_status backup_out(Run *run) {
     if (!format_of_file(out))
         return TN_OK;
     /* A run that is killed and resumed many times must not leave a file each time. */
-    const char *path = backup->resumed ? arena_printf(&run->arena, "%s.resumed-from", out) : free_name(run, "previous");
+    const char *path = backup->resumed ? arena_printf(&run->arena, "%s.resumed-from", out)
+                                       : os_free_name(&run->arena, out, "previous");
     if (!path)
         return error_out_of_memory(run->error);
-    backup->path = copy_file(out, path, run->error) ? NULL : path;
+    backup->path = os_copy_file(out, path, run->error) ? NULL : path;
     return run->error->status;
 }
 
@@ -104,10 +89,11 @@ static bool have_same_contents(const char *first, const char *second) {
 }
 
 static bool put_out_back(Run *run) {
-    const char *out = run->options.out, *last = run->backup.out_is_sound ? free_name(run, "diverged") : NULL;
-    if (last && !copy_file(out, last, &(Error){0}))
+    const char *out = run->options.out,
+               *last = run->backup.out_is_sound ? os_free_name(&run->arena, out, "diverged") : NULL;
+    if (last && !os_copy_file(out, last, &(Error){0}))
         context_notice(run->context, "the run's last checkpoint is kept as %s", last);
-    if (copy_file(run->backup.path, out, &(Error){0}))
+    if (os_copy_file(run->backup.path, out, &(Error){0}))
         return false;
     context_notice(run->context, "%s is as it was before this run", out);
     return true;

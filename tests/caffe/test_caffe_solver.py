@@ -77,6 +77,17 @@ def test_a_solver_that_asks_for_hdf5_trains_and_resumes(tmp_path):
         assert (tmp_path / "s_iter_6.caffemodel").read_bytes() == expected
 
 
+def test_a_snapshot_keeps_the_weights_that_it_replaces(tmp_path):
+    cases.write_solver_files(tmp_path, "sgd_inv")
+    tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel")
+    before = (tmp_path / "s_iter_6.caffemodel").read_bytes()
+    assert "kept as" in launch(tmp_path, *TRAIN, "-weights", "./s_iter_6.caffemodel").stderr
+    assert (tmp_path / "s_iter_6.caffemodel").read_bytes() != before
+    assert {path.name: path.read_bytes() for path in tmp_path.glob("*.previous*")} == {
+        "s_iter_6.caffemodel.previous": before
+    }
+
+
 def test_test_and_time(tmp_path):
     cases.write_solver_files(tmp_path, "sgd_inv")
     tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel")

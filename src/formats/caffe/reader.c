@@ -87,6 +87,9 @@ MappedFile caffe_map(Caffe *caffe, const char *path) {
     MappedFile *file = caffe_holder(caffe, sizeof *file, unmap);
     os_map_file(path, file, context_error(caffe->context));
     caffe_check(caffe);
+    const char *real = os_real_path(&caffe->arena, path);
+    if (real)
+        LIST_PUSH(&caffe->arena, caffe->read_paths, real);
     return *file;
 }
 

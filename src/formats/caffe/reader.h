@@ -21,6 +21,7 @@ typedef struct Caffe {
     Arena scratch;            /* lasts until a net is next built */
     const char *path, *place; /* the file and the layer that errors are about; either may be NULL */
     LIST(Resource) resources;
+    LIST(const char *) read_paths; /* the real paths of the files that were mapped */
 } Caffe;
 
 /* Runs `work`, and returns the context's error with the path and place before it. */

@@ -107,6 +107,22 @@ static void put_state(Solver *solver, const char *weights_path) {
     pb_put_int(solver->writer, "current_step", iteration > 0 ? solver_rate_steps(solver, iteration - 1) : 0);
 }
 
+static bool was_read(Caffe *caffe, const char *path) {
+    const char *real = os_real_path(&caffe->scratch, path);
+    for (int i = 0; real && i < caffe->read_paths.count; i++)
+        if (strcmp(caffe->read_paths.at[i], real) == 0)
+            return true;
+    return false;
+}
+
+/* Fine-tuning with the same prefix comes to the name of the weights that it started from. */
+static void keep_input(Caffe *caffe, const char *path) {
+    const char *copy = os_free_name(&caffe->scratch, path, "previous");
+    os_copy_file(path, copy, context_error(caffe->context));
+    caffe_check(caffe);
+    context_notice(caffe->context, "the snapshot replaces %s, which this run read; that is kept as %s", path, copy);
+}
+
 static const char *write_file(Solver *solver, const char *extension) {
     Caffe *caffe = solver->caffe;
     const char *path = arena_printf(&caffe->scratch, "%s_iter_%lld.%s", solver->prefix,
@@ -114,6 +130,8 @@ static const char *write_file(Solver *solver, const char *extension) {
     if (solver->writer->error.status)
         caffe_fail(caffe, solver->writer->error.status, "%s: %s", path, solver->writer->error.message);
     caffe_check(caffe);
+    if (was_read(caffe, path))
+        keep_input(caffe, path);
     os_write_file(path, solver->writer->data, solver->writer->size, context_error(caffe->context));
     caffe_check(caffe);
     pb_writer_free(solver->writer);
