@@ -14,6 +14,7 @@ typedef struct ModelPass {
     tn_array *const *inputs;   /* one for each declared input: normalised, of the declared type, in any shape */
     tn_array **outputs;        /* to set: one for each declared output */
     tn_array *logits;          /* to set if the first output is a softmax or log-softmax: what went into it */
+    bool lacks_sigmoid;        /* to set if the first output goes through a sigmoid in the net's own loss */
     tn_array *members;         /* to set in an ensemble: logits as tn_ensemble gives them */
     tn_layer_handler on_layer; /* if not NULL, to be told of each layer */
     void *user;

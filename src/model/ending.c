@@ -51,6 +51,10 @@ static Node *without_ending(Node *y, Ending ending, int depth) {
 void find_ending(const tn_model *model, ModelPass *pass) {
     pass->before_ending = pass->logits;
     pass->ending = pass->logits ? ENDING_SOFTMAX : ENDING_NONE;
+    if (pass->lacks_sigmoid && !model->plain_scores) {
+        pass->before_ending = pass->outputs[0];
+        pass->ending = ENDING_SIGMOID;
+    }
     for (int ending = ENDING_SOFTMAX; ending <= ENDING_SIGMOID && !pass->ending && !model->plain_scores; ending++)
         if (pass->outputs[0] && (pass->before_ending = without_ending(pass->outputs[0], (Ending)ending, 0)))
             pass->ending = (Ending)ending;

@@ -1,6 +1,7 @@
 """Caffe nets as models: published files, the old forms, the other commands, and bad files."""
 
 import gzip
+import json
 import resource
 import subprocess
 
@@ -291,3 +292,15 @@ def test_bad_nets_are_refused_in_200_megabytes(folder, layers, cause):
     assert done.returncode == 1
     assert "net.prototxt: " in done.stderr
     assert cause in done.stderr
+
+
+def test_a_sigmoid_loss_gives_each_output_a_probability_of_its_own(tmp_path):
+    net = layer("Data", "", "data label") + layer("InnerProduct", "data", "fc", "inner_product_param { num_output: 3 }")
+    (tmp_path / "net.prototxt").write_text(net + layer("SigmoidCrossEntropyLoss", "fc label", "loss"))
+    x, w, b = draw("x", (4, 5)), draw("w", (3, 5)), draw("b", (3,))
+    (tmp_path / "weights").write_bytes(caffemodel({"fc": [w, b]}))
+    np.save(tmp_path / "x.npy", x)
+    done = launch(tmp_path, "predict", "net.prototxt", "x.npy", "--weights", "weights", "--top", 3)
+    rows = [json.loads(line)["top"] for line in done.stdout.splitlines()[:-1]]
+    found = [[entry["probability"] for entry in sorted(row, key=lambda entry: entry["index"])] for row in rows]
+    np.testing.assert_allclose(found, 1 / (1 + np.exp(-(x @ w.T + b))), rtol=1e-5)

@@ -249,6 +249,9 @@ static void build_net(void *argument) {
     const CaffeLayer *last = producer_of(net, net->outputs.at[0]);
     if (is_type(last, "Softmax"))
         self->pass->logits = values[last->bottoms[0]];
+    for (const CaffeLayer *layer = net->layers.at; layer < net->layers.at + net->layers.count; layer++)
+        if (is_type(layer, "SigmoidCrossEntropyLoss") && layer->bottoms[0] == net->outputs.at[0])
+            self->pass->lacks_sigmoid = !self->pass->logits;
     /* An autoencoder's loss needs no label, so it stays; what it reads is the result to list. */
     if (self->pass->on_layer && last && last->kind->role == ROLE_LOSS)
         self->pass->outputs[0] = values[last->bottoms[0]];
