@@ -141,6 +141,7 @@ static tn_status open_again(tn_data *data, tn_data_options options) {
                       source,
                       data->count,
                       data->indices,
+                      data->leading,
                       source->shape,
                       source->dtype,
                       .original = data->original ? data->original : old,

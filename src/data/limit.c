@@ -93,7 +93,14 @@ static tn_status take_part(Arena *arena, void *argument) {
         context_notice(data->context, "%s is sorted by %s, so the %lld examples are taken from all through it",
                        source->path, tallies ? "class" : "its targets", (long long)count);
     }
-    limit->part = tn_data_subset(data, chosen, count);
+    tn_data *part = limit->part = tn_data_subset(data, chosen, count);
+    if (!part || !chosen)
+        return TN_OK;
+    part->leading = calloc((size_t)count, sizeof *part->leading);
+    if (!part->leading)
+        return error_out_of_memory(context_error(data->context));
+    for (int64_t i = 0; i < count; i++)
+        part->leading[i] = set_source_index(data, i);
     return TN_OK;
 }
 
@@ -101,6 +108,8 @@ tn_data *tn_data_limit(const tn_data *data, int64_t count) {
     if (!data || count < 1 || count >= data->count)
         return tn_data_subset(data, NULL, min64(count, tn_data_count(data)));
     Limit limit = {data, count, NULL};
-    arena_call(take_part, &limit, context_error(data->context));
-    return limit.part;
+    if (!arena_call(take_part, &limit, context_error(data->context)))
+        return limit.part;
+    tn_data_free(limit.part);
+    return NULL;
 }

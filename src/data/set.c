@@ -29,6 +29,7 @@ void tn_data_free(tn_data *data) {
     classes_release(data->classes);
     arena_free(&data->name_arena);
     free(data->indices);
+    free(data->leading);
     free(data);
 }
 
@@ -61,6 +62,7 @@ tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t cou
     *subset = *data;
     subset->count = count;
     subset->indices = chosen;
+    subset->leading = NULL;
     subset->name_arena = (Arena){0};
     subset->source->references++;
     if (subset->original)

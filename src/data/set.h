@@ -32,6 +32,7 @@ struct tn_data {
     Source *source;
     int64_t count;
     int64_t *indices; /* in the source; NULL for its first `count` */
+    int64_t *leading; /* NULL, or where a limit took `indices` from all through a set, that set's first `count` */
     tn_dims shape;
     tn_dtype dtype;
     PictureView view;
@@ -42,6 +43,12 @@ struct tn_data {
 
 static inline int64_t set_source_index(const tn_data *data, int64_t index) {
     return data->indices ? data->indices[index] : index;
+}
+
+static inline void set_swap_leading(tn_data *data) {
+    int64_t *indices = data->indices;
+    data->indices = data->leading;
+    data->leading = indices;
 }
 
 /* Whether examples are decoded or resized, which is work for several cores. */

@@ -1,4 +1,5 @@
 /* A checkpoint is a model file with the run's state beside the weights. See docs/model-format.md. */
+#include "data/set.h"
 #include "train/run.h"
 
 #include <inttypes.h>
@@ -89,12 +90,28 @@ static tn_status check_same(Run *run, const char *key, const char *then, const c
     if (then && strcmp(then, now) == 0)
         return TN_OK;
     if (strcmp(key, "data") == 0)
-        return error_set(run->error, TN_ERROR_ARGUMENT, "it was trained on other data; %s", advice);
+        return error_set(run->error, TN_ERROR_ARGUMENT,
+                         "it was trained on other data, or on this data read in another way; %s", advice);
     return error_set(run->error, TN_ERROR_ARGUMENT, "it was trained with %s %s, and this run has %s; %s", key,
                      then ? then : "unknown", now, advice);
 }
 
+/* A checkpoint's limit may have taken the first examples of sorted data. */
+static void follow_limit(Run *run, const cJSON *training) {
+    const char *then = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(training, "data"));
+    uint64_t wanted = then ? strtoull(then, NULL, 16) : run->fingerprint;
+    if (!run->train->leading || wanted == run->fingerprint)
+        return;
+    set_swap_leading(run->train);
+    run->takes_leading = true;
+    run->fingerprint = data_fingerprint(run->context, run->train);
+    if (run->fingerprint == wanted)
+        context_notice(run->context, "this run began on the first %lld examples, and goes on with those",
+                       (long long)tn_data_count(run->train));
+}
+
 static tn_status check_identity(Run *run, const cJSON *training) {
+    follow_limit(run, training);
     cJSON *identity = describe_identity(run);
     if (!identity)
         return error_out_of_memory(run->error);

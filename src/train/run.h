@@ -47,6 +47,7 @@ typedef struct Run {
     tn_train_options options; /* with the defaults filled in */
     tn_schedule schedule;
     uint64_t fingerprint; /* of the training data */
+    bool takes_leading;   /* that data has its indices swapped, for a checkpoint */
 
     Backup backup;
 

@@ -1,6 +1,7 @@
 /* The training loop. The host queues steps in bursts, and looks at the device only between them. */
 #include "base/hash.h"
 #include "base/integer.h"
+#include "data/set.h"
 #include "train/run.h"
 
 #include <math.h>
@@ -319,6 +320,8 @@ tn_status tn_train(tn_model *model, tn_data *train_data, tn_data *validation, co
     inference_close(&run->validator);
     steps_close(run);
     backup_settle(run);
+    if (run->takes_leading)
+        set_swap_leading(train_data);
     scores_free(&run->scores);
     tn_params_free(run->best);
     tn_scope_end(run->context, scope);

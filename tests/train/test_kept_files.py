@@ -72,3 +72,15 @@ def test_a_limit_on_a_folder_takes_every_class(tmp_path, out):
     folder = write_folder(tmp_path / "photos", "abc")
     run("train", "--net", "3n", "--data", folder, "--limit", 12, "--lr", 0.05, "--out", out)
     assert min(entry["recall"] for entry in summary("eval", out, "--data", folder)["classes"]) > 0.5
+
+
+def test_a_run_on_the_first_of_sorted_examples_resumes_with_those(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(60, 4)), np.arange(60) // 20
+    np.savez(tmp_path / "all.npz", x=x, y=y)
+    np.savez(tmp_path / "first.npz", x=x[:45], y=y[:45])
+    words = ("train", "--net", "3n", "--val-split", 0, "--batch", 9, "--resume")
+    for out, data in (("a", ("first.npz",)), ("b", ("all.npz", "--limit", 45))):
+        run(*words, "--out", out, "--data", "first.npz", "--epochs", 1, cwd=tmp_path)
+        for epochs in (2, 3):
+            run(*words, "--out", out, "--data", *data, "--epochs", epochs, cwd=tmp_path)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
