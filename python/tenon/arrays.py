@@ -250,9 +250,11 @@ class Array(Handle):
         return formula("tn_div", self if "f" in self.dtype + divisor.dtype else self.astype("f32"), divisor)
 
     def __pow__(self, other: ArrayLike) -> Array:
-        """Integers give exact integers, but for a negative Python number as the exponent, which gives f32."""
+        """Integers give exact integers, but for an exponent on the host with a negative in it, which gives f32."""
         exponent = self._beside(other)
-        is_real = "f" in self.dtype + exponent.dtype or (isinstance(other, int | np.integer) and other < 0)
+        is_real = "f" in self.dtype + exponent.dtype or (
+            not isinstance(other, Array) and np.any(np.less(np.asarray(other), 0))
+        )
         return formula("tn_pow" if is_real else "tn_integer_pow", self, exponent)
 
     def __mod__(self, other: ArrayLike) -> Array:
@@ -264,7 +266,8 @@ class Array(Handle):
     def __floordiv__(self, other: ArrayLike) -> Array:
         divisor = self._beside(other)
         rest = formula("tn_rem", self, divisor)
-        quotient = formula("tn_round", formula("tn_div", self - rest, divisor))
+        multiple = formula("tn_where", divisor == 0, self, self - rest) if "f" in rest.dtype else self - rest
+        quotient = formula("tn_round", formula("tn_div", multiple, divisor))
         return formula("tn_sub", quotient, ((rest != 0) & ((rest < 0) != (divisor < 0))).astype(quotient.dtype))
 
     def __rpow__(self, other: ArrayLike) -> Array:

@@ -145,3 +145,10 @@ def test_integer_powers_and_quotients_are_exact(open_as, setting, dtype):
     for found, expected in (x**y, a**b), (x**2, a**2), (3**y, 3**b), (x // divisors, a // divisors), (x // 3, a // 3):
         np.testing.assert_array_equal(found.numpy(), expected, strict=True)
     assert (y[:2] ** -1).numpy() == pytest.approx([1 / 3, 1 / 2])
+    assert (y[:2] ** [-1, 2]).numpy() == pytest.approx([1 / 3, 4])
+
+
+def test_a_real_floor_division_by_zero():
+    np.testing.assert_array_equal(
+        (tenon.array([1.0, -1, 0, 7]) // [0.0, 0, 0, -2]).numpy(), [np.inf, -np.inf, np.nan, -4]
+    )
