@@ -70,7 +70,7 @@ typedef struct Card {
     const Dialect *dialect;     /* NULL if it has nothing beyond OpenCL C */
     int lanes;                  /* of a sub-group */
     int registers;              /* of 32 bits, that a work-item can have without spilling */
-    int spare_registers;        /* that its compiler wants beyond a tile's own */
+    int spare_registers;        /* that its compiler wants beyond a tile's own, most in an epilogue */
     int group_size;             /* the most work-items */
     int local_kib;              /* that any driver lets a work-group have, */
     int most_local_kib;         /* and that some do, beyond what they report */
@@ -80,6 +80,7 @@ typedef struct Card {
     int compute_units;          /* of the member that gives the name */
     int memory_bytes_per_cycle; /* for each compute unit */
     bool converts_pairs;        /* between f32 and two 16-bit reals, in one instruction */
+    bool is_timed;              /* its tiles were chosen on the card, so short runs needn't rule large ones out */
     Offer offers[MOST_OFFERS];  /* the best first */
 } Card;
 

@@ -31,13 +31,19 @@ static const Tile async_tiles[] = {
     {256, 64, 64, 64, 2},  {128, 64, 64, 32, 3},  {64, 128, 32, 64, 3},  {64, 64, 32, 32, 4},
     {128, 32, 32, 32, 3},  {256, 32, 64, 32, 3},  {128, 16, 32, 16, 3},  {64, 32, 16, 32, 4},
     {32, 64, 32, 16, 4},   {32, 32, 16, 16, 4},   {64, 16, 16, 16, 4},   {0}};
-static const Tile fragment_tiles[] = {{256, 128, 64, 64, 2}, {128, 128, 64, 64, 2}, {128, 128, 64, 32, 2},
-                                      {128, 128, 32, 64, 2}, {128, 128, 32, 32, 2}, {256, 64, 64, 32, 2},
-                                      {256, 64, 32, 32, 2},  {128, 64, 64, 32, 2},  {128, 64, 32, 32, 2},
-                                      {64, 128, 32, 32, 2},  {128, 64, 32, 16, 2},  {64, 128, 32, 16, 2},
-                                      {64, 64, 32, 32, 2},   {64, 64, 32, 16, 2},   {128, 32, 32, 32, 2},
-                                      {128, 32, 32, 16, 2},  {64, 32, 16, 16, 2},   {32, 64, 16, 16, 2},
-                                      {32, 32, 16, 16, 2},   {64, 16, 16, 16, 2},   {0}};
+static const Tile fragment_tiles[] = {{256, 128, 64, 64, 2}, {256, 128, 64, 32, 2},
+                                      {256, 128, 32, 32, 2}, {128, 128, 64, 64, 2},
+                                      {128, 128, 64, 32, 2}, {128, 128, 32, 64, 2},
+                                      {128, 128, 32, 32, 2}, {256, 64, 64, 32, 2},
+                                      {256, 64, 32, 32, 2},  {128, 64, 64, 32, 2},
+                                      {128, 64, 32, 32, 2},  {64, 128, 32, 32, 2},
+                                      {128, 64, 32, 16, 2},  {64, 128, 32, 16, 2},
+                                      {64, 64, 32, 32, 2},   {64, 64, 32, 16, 2},
+                                      {128, 32, 32, 32, 2},  {128, 32, 32, 16, 2},
+                                      {128, 128, 16, 16, 2}, {128, 64, 16, 16, 2},
+                                      {64, 64, 16, 16, 2},   {64, 32, 16, 16, 2},
+                                      {32, 64, 16, 16, 2},   {32, 32, 16, 16, 2},
+                                      {64, 16, 16, 16, 2},   {0}};
 static const Tile warp_group_tiles[] = {{128, 128, 64, 128, 3},
                                         {128, 256, 64, 256, 4},
                                         {256, 128, 128, 128, 4},
@@ -91,20 +97,32 @@ int schedule_turned_rows(const GemmProblem *p, const GemmSchedule *s) {
     return s->instruction->only_along_k ? !p->a_along_k * s->tile_m + !p->b_along_k * s->tile_n : 0;
 }
 
+/* A work-group's registers for one operand's runs on their way to local memory. A run has an address, a short one more
+ * to test, and one that waits in registers its words and its place. */
+static int staging_registers(const Card *card, const GemmProblem *p, const GemmSchedule *s, bool is_b) {
+    bool units = uses_matrix_units(s->instruction);
+    int64_t line = (is_b ? p->b_along_k : p->a_along_k) ? p->depth : is_b ? p->columns : p->rows;
+    line /= line % p->taps ? 1 : p->taps;
+    int longest = (int)min64(units ? 8 : 4, 16 / element_bytes(p));
+    int run = card->is_timed ? longest : (int)min64(line & -line, longest);
+    int held = (int)ceil_div((int64_t)run * element_bytes(p), 4) + 1 + units;
+    int each = 2 + (run < longest) + (s->instruction->staging == STAGING_REGISTERS ? held : 0);
+    return (is_b ? s->tile_n : s->tile_m) * s->tile_k / run * each;
+}
+
 int schedule_registers(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
     const Instruction *instruction = s->instruction;
     int items = schedule_group_size(s), bytes = element_bytes(p), words = p->type == TN_F64 ? 2 : 1;
     int sums = s->part_m * s->part_n / instruction->lanes * words;
-    int fragments =
-        (s->part_m / instruction->m * instruction->a.elements + s->part_n / instruction->n * instruction->b.elements) *
-        bytes / 4;
+    /* One operand's fragments stay, while the other's pass by. */
+    int a = instruction->a.elements * bytes / 4, b = instruction->b.elements * bytes / 4;
+    int fragments = (int)min64(s->part_m / instruction->m * a + b, s->part_n / instruction->n * b + a);
     if (instruction->scope == SCOPE_ITEM)
         fragments = (s->part_m + s->part_n) * words + (instruction->sums_in_f16 ? sums / 2 : 0);
-    int rows = instruction->staging == STAGING_REGISTERS ? s->tile_m + s->tile_n : schedule_turned_rows(p, s);
-    /* A run of four words that waits in registers has an address and a test beside it. */
-    int waiting = (int)ceil_div((int64_t)rows * s->tile_k * bytes / 4, items);
-    return sums + fragments + waiting + (instruction->staging == STAGING_REGISTERS ? 3 * waiting / 4 : 0) +
-           target->card->spare_registers;
+    int waiting = instruction->scope != SCOPE_WARP_GROUP
+                      ? staging_registers(target->card, p, s, false) + staging_registers(target->card, p, s, true)
+                      : schedule_turned_rows(p, s) * s->tile_k * bytes / 4;
+    return sums + fragments + (int)ceil_div(waiting, items) + target->card->spare_registers;
 }
 
 static void rank(Ranking *ranking, const GemmSchedule *schedule, double cycles) {

@@ -69,7 +69,10 @@ FUNCTION void store_tile(PARAMETERS, Tile tile, uint item, local uchar *memory, 
         Out sums[2 * SUMS + 1];
         begin_column(ARGUMENTS, tile, memory, n + first + lane % ROW_LANES * OUT_LANES, sums);
         UNROLL_SLABS for (int i = 0; i < BLOCKS_M; i++) {
-            fill_slab(c[i] + first / STEP_N, lane, slab);
+            /* A long epilogue keeps the outer loops rolled, and a variable index would put the sums in memory. */
+            UNROLL_SLABS for (int j = 0; j < BLOCKS_M * BLOCKS_N; j += SLAB_N / STEP_N)
+                if (j == i * BLOCKS_N + first / STEP_N)
+                    fill_slab(c[j / BLOCKS_N] + j % BLOCKS_N, lane, slab);
             SYNC_SUB_GROUP();
             finish_slab(ARGUMENTS, tile.matrix, tile.m + m + i * STEP_M, tile.n + n + first, lane, slab, sums);
             SYNC_SUB_GROUP();
