@@ -49,7 +49,7 @@ static const Card cards[] = {
      {UNITS("wmma4", 0, 1024), FMA(256)}},
     {"tgllp", "Intel UHD and Iris Xe", &intel,          8, 128, 44, 256,  64,   0, 114688,  64, 16,   6,  7, false, false,
      {HFMA(256), FMA(128)}},
-    {"dg2", "Intel Arc A", &intel,                      8, 128, 40, 512,  64,   0, 131072, 128, 16,  32,  8, false, false,
+    {"dg2", "Intel Arc A", &intel,                      8, 128, 44, 512,  64,   0, 131072, 128, 16,  32,  8, false, false,
      {UNITS("dpas8", 0, 2048), FMA(128)}},
     {"bmg", "Intel Arc B and Lunar Lake", &intel,      16, 128, 44, 512,  64,   0, 131072, 128,  8,  20,  8, false, false,
      {UNITS("dpas16", 1024, 2048), FMA(128)}},
