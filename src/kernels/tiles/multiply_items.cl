@@ -67,4 +67,9 @@ FUNCTION void begin_products(Accumulator c[BLOCKS_M][BLOCKS_N]) {
         c[i / BLOCKS_N][i % BLOCKS_N] = 0;
 }
 
+/* With no loop around them, a compiler may put multiply-adds off until their stores, and hold every operand till then. */
+#if defined SETTLE && CHUNK <= TILE_K
+#define end_products(c) UNROLL for (int i = 0; i < BLOCKS_M * BLOCKS_N; i++) SETTLE(c[i / BLOCKS_N][i % BLOCKS_N])
+#else
 #define end_products(c)
+#endif
