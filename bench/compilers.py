@@ -113,9 +113,11 @@ def build_nvidia(kernel: Kernel, card: str, scratch: Path) -> str:
     target = "sm_90a" if card == "sm_90" else card
     ptx = re.sub(r"(?m)^\.target .*", f".target {target}", re.sub(r"(?m)^\.version .*", ".version 8.7", ptx))
     (scratch / "k.ptx").write_text(ptx.replace("//sm_90a ", ""))
-    report = run(TOOLS / "nvidia/ptxas", "-v", f"-arch={target}", scratch / "k.ptx", "-o", scratch / "k.cubin")
     # Cards that CUDA 13 has dropped have no matrix instructions to look for.
-    return report + (run(TOOLS / "nvidia/nvdisasm", "-c", scratch / "k.cubin") if int(card[3:]) >= 75 else "")
+    is_old = int(card[3:]) < 75
+    cuda = TOOLS / "nvidia/nvidia" / ("cuda_nvcc" if is_old else "cu13") / "bin"
+    report = run(cuda / "ptxas", "-v", f"-arch={target}", scratch / "k.ptx", "-o", scratch / "k.cubin")
+    return report if is_old else report + run(cuda / "nvdisasm", "-c", scratch / "k.cubin")
 
 
 def read_nvidia(listing: str) -> Compiled:

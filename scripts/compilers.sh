@@ -12,13 +12,12 @@ install_amd() { conda --no-deps rocm-device-libs=6.4.3; }
 
 install_pocl() { conda pocl-cpu; }
 
-# CUDA 13 has dropped Pascal.
+# CUDA 13 has dropped Pascal, and CUDA 12 refuses the local memory that Hopper's kernels declare.
 install_nvidia() {
     python3 -m venv "$folder/venv"
     "$folder/venv/bin/pip" install --quiet --disable-pip-version-check --target "$folder" \
-        'nvidia-cuda-nvcc-cu12==12.9.*' 'nvidia-cuda-nvdisasm==13.*'
+        --no-deps 'nvidia-cuda-nvcc-cu12==12.9.*' 'nvidia-cuda-nvcc==13.*' 'nvidia-cuda-nvdisasm==13.*'
     rm -r "$folder/venv"
-    ln -s "$(find "$folder" -name ptxas)" "$(find "$folder" -name nvdisasm)" "$folder"
 }
 
 # Only Debian unstable's ocloc knows Arc B. It is unpacked with its own C library, by an apt with its own state.
