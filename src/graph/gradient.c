@@ -1,6 +1,7 @@
 #include "graph/gradient.h"
 
 #include "base/half.h"
+#include "graph/attention.h"
 #include "graph/build.h"
 
 #include <stdlib.h>
@@ -154,6 +155,8 @@ static Node *input_gradient(Node *y, Node *g, int input, int64_t offset) {
         return input == 1 ? only_where(y->inputs[0], g) : node_where(y->inputs[0], node_like(g, 0), g);
     if (op_is_elementwise(y->op))
         return y->input_count == 1 ? unary_gradient(y, g) : binary_gradient(y, g, input);
+    if (y->op == OP_COMPOSITE)
+        return composite_gradient(y, g, input);
     if (y->op == OP_CONCAT)
         return node_slice(g, y->attr.axis, offset, 1, y->inputs[input]->shape.at[y->attr.axis]);
     if (op_is_reduction(y->op))
@@ -250,7 +253,7 @@ static bool differentiate(Arena *arena, Node *scalar, Node *const *values, int c
         int64_t offset = 0;
         for (int i = 0; i < y->input_count && !blocks_gradient(y, NULL); i++) {
             Node *x = y->inputs[i];
-            if (depends[x->place]) {
+            if (depends[x->place] && (y->op != OP_COMPOSITE || composite_passes_gradient(y, i))) {
                 Node *term = input_gradient(y, totals[place], i, offset);
                 if (!term)
                     return false;

@@ -75,6 +75,8 @@ typedef enum Op {
     OP_ARGMIN,
 
     OP_CONTRACT,
+    OP_COMPOSITE, /* its first input, with the means to compute that in another way: see graph/attention.h */
+    OP_ATTENTION, /* planned graphs only */
     OP_TRANSFORM, /* planned graphs only: one of Winograd's transforms, as graph/winograd.h describes */
     OP_GEMM       /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
 } Op;
@@ -98,10 +100,11 @@ typedef struct Attributes {
     int32_t axis;
     uint32_t axes; /* a bit for each */
     int32_t role;
-    int32_t gemm;       /* an OP_GEMM's number in its plan */
-    int32_t transform;  /* an OP_TRANSFORM's matrix */
-    int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
-    int32_t is_operand; /* a copy for products, which may be rounded for them */
+    int32_t gemm;      /* an OP_GEMM's number in its plan */
+    int32_t transform; /* an OP_TRANSFORM's matrix */
+    int32_t in_place;  /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
+    int16_t causal;
+    int16_t is_operand; /* a copy for products, which may be rounded for them */
     int8_t order[TN_MAX_RANK + 2];
     int64_t start, step, dilation, length, chunk;
     int64_t identity; /* keeps apart stored arrays, and copies that must not be shared */

@@ -43,11 +43,12 @@ typedef struct Instruction {
     Staging staging;
     int m, n, k, lanes;
     Layout a, b, d;
-    const char *spelling; /* a statement on a and b, which are vectors of uint, and on d, a vector of float */
-    const char *options;  /* for the compiler, or NULL */
-    int registers;        /* that those options give a work-item, or 0 */
-    bool only_along_k;    /* it can't turn an operand whose neighbours in memory differ in M or N */
-    bool sums_in_f16;     /* within one step of the main loop */
+    const char *spelling;   /* a statement on a and b, which are vectors of uint, and on d, a vector of float */
+    const char *options;    /* for the compiler, or NULL */
+    int registers;          /* that those options give a work-item, or 0 */
+    bool only_along_k;      /* it can't turn an operand whose neighbours in memory differ in M or N */
+    bool result_is_operand; /* the elements of neighbouring D fragments, in order, make up an A fragment */
+    bool sums_in_f16;       /* within one step of the main loop */
 } Instruction;
 
 /* How a vendor's compiler spells what OpenCL C 1.2 lacks. */

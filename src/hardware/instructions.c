@@ -10,7 +10,7 @@
 #define NVIDIA_A(count) {"l / 4 + e / 2 % 2 * 8", "l % 4 * 2 + e % 2 + e / 4 * 8", count, 2, LOAD_MATRICES}
 #define NVIDIA_B(count) {"l / 4", "l % 4 * 2 + e % 2 + e / 2 * 8", count, 2, LOAD_MATRICES}
 #define MMA(kind, type) {"mma", kind, SCOPE_SUB_GROUP, STAGING_ASYNC, 16, 8, 16, 32, NVIDIA_A(8), NVIDIA_B(4), NVIDIA_D, \
-    .spelling = "MMA(\"m16n8k16.row.col.f32." type "." type "\", a, b, d)"}
+    .spelling = "MMA(\"m16n8k16.row.col.f32." type "." type "\", a, b, d)", .result_is_operand = true}
 /* Its text names every accumulator of a part, and so is completed for each width. */
 #define WGMMA(kind, depth, type) {"wgmma", kind, SCOPE_WARP_GROUP, STAGING_ASYNC, 64, 8, depth, 128, \
     .d = {"l / 32 * 16 + l % 32 / 4 + e / 2 * 8", "l % 4 * 2 + e % 2", 4, 2, LOAD_RUNS}, \
@@ -40,7 +40,7 @@ static const Instruction instructions[] = {
      .sums_in_f16 = true},
 
     {"mma75", OPERANDS_F16, SCOPE_SUB_GROUP, STAGING_REGISTERS, 16, 8, 8, 32, NVIDIA_A(4), NVIDIA_B(2), NVIDIA_D,
-     .spelling = "SHORT_MMA(\"m16n8k8.row.col.f32.f16.f16\", a, b, d)"},
+     .spelling = "SHORT_MMA(\"m16n8k8.row.col.f32.f16.f16\", a, b, d)", .result_is_operand = true},
     {"mma", OPERANDS_TF32, SCOPE_SUB_GROUP, STAGING_ASYNC, 16, 8, 8, 32,
      {"l / 4 + e % 2 * 8", "l % 4 + e / 2 * 4", 4, 1, LOAD_MATRICES}, {"l / 4", "l % 4 + e * 4", 2, 1, LOAD_MATRICES},
      NVIDIA_D, .spelling = "MMA(\"m16n8k8.row.col.f32.tf32.tf32\", a, b, d)"},

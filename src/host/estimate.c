@@ -166,6 +166,35 @@ static Estimate estimate_transform(Estimator *estimator, const Node *node, int64
     return settle(total, OP_SUM, node->type);
 }
 
+/* An input's rows lie whole under its views, so those are followed once for each row. */
+static void read_estimated(void *user, int input, int64_t position, int count, double *values) {
+    Estimator *estimator = user;
+    const Node *node = estimator->attended.node->inputs[input];
+    *values = host_estimate(estimator, node, position).value.real;
+    Scalar value;
+    for (; count > 1 && !estimator->lookup(node, position, &value, estimator->user); node = node->inputs[0])
+        position = host_view_source(node, position);
+    for (int i = 1; i < count && estimator->lookup(node, position + i, &value, estimator->user); i++)
+        values[i] = value.real;
+}
+
+/* The terms' roundings are independent, and are allowed five times their spread. */
+static Estimate estimate_attention(Estimator *estimator, const Node *node, int64_t position) {
+    int length = attention_row_length(node);
+    if (estimator->attended.node != node || estimator->attended.number != position / length) {
+        estimator->attended.node = node;
+        estimator->attended.number = position / length;
+        attention_row(node, position / length, read_estimated, estimator, &estimator->attended.row);
+    }
+    const AttentionRow *row = &estimator->attended.row;
+    double value = row->values[position % length], powers = 1e-4; /* the error of a power of 2 with a large exponent */
+    if (node->attr.role == ATTENTION_LOG_SUM)
+        return (Estimate){{.real = value}, powers};
+    return (Estimate){{.real = value},
+                      (powers + 2.5 * estimator->share_error) * sqrt(row->squares[position % length]) +
+                          powers * (fabs(value) + 1)};
+}
+
 static Estimate estimate_indexing(Estimator *estimator, const Node *node, int64_t position) {
     const Node *x = node->inputs[0];
     int64_t inner = dims_stride(&node->shape, node->attr.axis), own = node->shape.at[node->attr.axis];
@@ -204,6 +233,7 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     case OP_CONST: return (Estimate){node->attr.value, 0};
     case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
     case OP_CONCAT: return estimate_concat(estimator, node, position);
+    case OP_ATTENTION: return estimate_attention(estimator, node, position);
     case OP_TRANSFORM: return estimate_transform(estimator, node, position);
     case OP_GEMM: return estimate_product(estimator, node, position);
     default: return estimate_indexing(estimator, node, position);

@@ -2,7 +2,7 @@
 #ifndef TENON_HOST_ESTIMATE_H
 #define TENON_HOST_ESTIMATE_H
 
-#include "graph/node.h"
+#include "host/attention.h"
 
 typedef struct Estimate {
     Scalar value;
@@ -15,8 +15,14 @@ typedef bool (*EstimateLookup)(const Node *node, int64_t position, Scalar *value
 typedef struct Estimator {
     EstimateLookup lookup;
     void *user;
-    int f16_terms; /* of a product, that are summed in f16 at a time; or 0 */
-    int64_t work;  /* nodes visited so far */
+    int f16_terms;      /* of a product, that are summed in f16 at a time; or 0 */
+    int64_t work;       /* nodes visited so far */
+    double share_error; /* of attention's shares, relative, as they enter their second product */
+    struct {
+        const Node *node;
+        int64_t number;
+        AttentionRow row;
+    } attended;
     struct Recent {
         const Node *node;
         int64_t position;

@@ -81,6 +81,10 @@ static void compute_whole(Arena *scratch, const Slot *slots, const Node *node, v
         host_gather(node, inputs, out);
     else if (node->op == OP_CONTRACT)
         host_contract(scratch, node, inputs, out);
+    else if (node->op == OP_COMPOSITE)
+        memcpy(out, inputs[0], node_bytes(node));
+    else if (node->op == OP_ATTENTION)
+        host_attention(node, inputs, out);
     else if (node->op == OP_TRANSFORM)
         host_transform(node, inputs, out);
     else if (node->op == OP_GEMM)

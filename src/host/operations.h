@@ -11,6 +11,7 @@ void host_gather(const Node *node, const void *const *inputs, void *out);
 void host_accumulate(Arena *scratch, const Node *node, const void *const *inputs, void *out);
 void host_reduce(Arena *scratch, const Node *node, const void *input, void *out);
 void host_contract(Arena *scratch, const Node *node, const void *const *inputs, void *out);
+void host_attention(const Node *node, const void *const *inputs, void *out);
 void host_transform(const Node *node, const void *const *inputs, void *out);
 void host_gemm(Arena *scratch, const Node *node, const void *const *inputs, void *out);
 

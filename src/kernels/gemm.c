@@ -12,9 +12,10 @@
 
 enum { MOST_COLUMN_SUMS = 3, WIDEST_SLAB = 64, SLAB_GAP = 8 };
 
-extern const char skeleton_tile[], skeleton_stage_registers[], skeleton_stage_async[], skeleton_multiply_items[],
-    skeleton_multiply_fragments[], skeleton_multiply_warp_group[], skeleton_reduce_rows[], skeleton_store_items[],
-    skeleton_store_slabs[], skeleton_product[], skeleton_product_on_cores[];
+extern const char skeleton_elements[], skeleton_fragments[], skeleton_tile[], skeleton_stage_registers[],
+    skeleton_stage_async[], skeleton_multiply_items[], skeleton_multiply_fragments[], skeleton_multiply_warp_group[],
+    skeleton_reduce_rows[], skeleton_store_items[], skeleton_store_slabs[], skeleton_product[],
+    skeleton_product_on_cores[];
 
 static const char *const stagings[] = {
     [STAGING_NONE] = "", [STAGING_REGISTERS] = skeleton_stage_registers, [STAGING_ASYNC] = skeleton_stage_async};
@@ -133,7 +134,8 @@ static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     write_local_memory(&product, write_epilogue(&product));
     if (instruction->scope == SCOPE_WARP_GROUP && !target->emulates)
         write_warp_group_text(&product);
-    text_printf(source, "%s%s", skeleton_tile, stagings[instruction->staging]);
+    text_printf(source, "%s%s%s%s", skeleton_elements, skeleton_tile, stagings[instruction->staging],
+                instruction->scope == SCOPE_SUB_GROUP ? skeleton_fragments : "");
     for (int i = 0; i < COUNT_OF(pieces[0]); i++)
         text_puts(source, pieces[instruction->scope][i]);
     return groups;

@@ -163,7 +163,7 @@ Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung
     Text body = {.arena = arena}, source = {.arena = arena};
     const Task *first = tasks.at[0];
     add_parameters(&program, &kernel, tasks);
-    int64_t groups = first->kind->write_program && rung != RUNG_PLAIN
+    int64_t groups = first->kind->write_program && (rung != RUNG_PLAIN || first->kind == &task_attention)
                          ? first->kind->write_program(&program, first, &body)
                          : write_tasks(&program, tasks, &body);
     kernel.uses_f64 = program.uses_f64;

@@ -1,3 +1,4 @@
+#include "graph/attention.h"
 #include "nn/check.h"
 #include "tenon/nn.h"
 
@@ -37,12 +38,21 @@ tn_array *tn_attention(tn_array *query, tn_array *key, tn_array *value, int64_t 
         !nn_fits("attention", query, "key", key, TN_DIMS(batch, keys, tn_dim(query, 2))) ||
         !nn_fits("attention", query, "value", value, TN_DIMS(batch, keys, tn_dim(value, 2))))
         return NULL;
-    tn_array *queries = split_heads(query, heads);
-    tn_array *scores = tn_matmul(queries, tn_transpose(split_heads(key, heads), 2, 3));
-    scores = tn_mul_scalar(scores, 1 / sqrt((double)tn_dim(queries, 3)));
+    Attention a = {split_heads(query, heads), split_heads(key, heads), split_heads(value, heads), .causal = causal};
+    a.scale = 1 / sqrt((double)tn_dim(a.query, 3));
+    tn_array *scores = tn_mul_scalar(tn_matmul(a.query, tn_transpose(a.key, 2, 3)), a.scale);
     if (causal)
         scores = masked(scores, causal_mask(query, key));
     tn_array *shares = mask ? softmax_or_zeros(masked(scores, mask)) : tn_softmax(scores, -1);
-    tn_array *mixed = tn_transpose(tn_matmul(shares, split_heads(value, heads)), 1, 2);
+    tn_array *mixed = tn_matmul(shares, a.value);
+    if (mask && mixed) {
+        tn_array *hidden = tn_scalar_like(scores, -INFINITY);
+        a.bias = tn_broadcast(nn_is_real(mask) ? tn_cast(mask, tn_type(shares))
+                                               : tn_where(mask, tn_scalar_like(hidden, 0), hidden),
+                              tn_shape(shares));
+    }
+    bool has_one_type =
+        tn_type(query) == tn_type(mixed) && tn_type(key) == tn_type(mixed) && tn_type(value) == tn_type(mixed);
+    mixed = tn_transpose(has_one_type && mixed ? node_attention(&a, shares, mixed) : mixed, 1, 2);
     return tn_reshape(mixed, TN_DIMS(batch, tn_dim(query, 1), tn_dim(value, 2)));
 }

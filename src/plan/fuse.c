@@ -189,6 +189,11 @@ static void place_node(Walk *walk, Node *node) {
     const TaskKind *kind = kind_of(node);
     begin_walk(walk, NULL);
     walk_inputs(walk, node, true);
+    for (int i = 0; i < plan->tasks.count && kind->also_computes; i++)
+        if (plan->tasks.at[i]->kind == kind && kind->also_computes(plan->tasks.at[i]->anchor, node)) {
+            add_member(plan, plan->tasks.at[i], node, STAGE_AFTER, walk->inputs);
+            return;
+        }
     if (!plan->target.fuses || !kind->streams || !join_some_task(walk, node, walk->inputs))
         add_member(plan, task_create(plan, &task_map, domain_of(node)), node,
                    kind == &task_reduce ? STAGE_REDUCTION : STAGE_WIDE, walk->inputs);

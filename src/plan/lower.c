@@ -1,5 +1,7 @@
 #include "plan/lower.h"
 
+#include "plan/attention.h"
+
 /* More slices or parts than this are a sequence: they are used in place, so that its steps share their kernels. */
 enum { FEW_PARTS = 4, MOST_INLINED_PARTS = 32, NARROW_ELEMENTS = 1 << 16 };
 
@@ -196,6 +198,8 @@ static Placed lower_node(Plan *plan, Placed *placed, const Node *node) {
     if (op_is_elementwise(node->op))
         return lower_elementwise(placed, node);
     Placed x = placed[node->inputs[0]->place];
+    if (node->op == OP_COMPOSITE)
+        return attention_is_fused(plan, node) ? lower_attention(plan, node, placed) : x;
     if (node->op == OP_RESHAPE)
         return lower_reshape(node, x);
     if (node->op == OP_PERMUTE) {
@@ -223,6 +227,21 @@ static void note_width(Plan *plan, const Placed *placed) {
         LIST_PUSH(&plan->arena, plan->narrow, node);
 }
 
+/* A composite needs its primitives, or the inputs of its own kernel. */
+static bool *find_needed(Plan *plan, NodeList order, NodeList ends) {
+    bool *needed = ARENA_NEW(&plan->arena, bool, order.count);
+    for (int i = 0; i < ends.count; i++)
+        needed[ends.at[i]->place] = true;
+    for (int place = order.count - 1; place >= 0; place--) {
+        const Node *node = order.at[place];
+        bool is_fused = needed[place] && node->op == OP_COMPOSITE && attention_is_fused(plan, node);
+        for (int i = 0; i < node->input_count && needed[place]; i++)
+            needed[node->inputs[i]->place] |= is_fused ? i != COMPOSITE_PLAIN && i != COMPOSITE_SHARES
+                                                       : node->op != OP_COMPOSITE || i == COMPOSITE_PLAIN;
+    }
+    return needed;
+}
+
 void plan_lower(Plan *plan, const Assignment *assignments, int count) {
     NodeList ends = {0};
     for (int i = 0; i < count; i++)
@@ -232,10 +251,13 @@ void plan_lower(Plan *plan, const Assignment *assignments, int count) {
         }
     NodeList order = graph_order(&plan->arena, ends.at, ends.count, NULL, NULL);
     Placed *placed = ARENA_NEW(&plan->arena, Placed, order.count);
+    const bool *needed = find_needed(plan, order, ends);
     for (int place = 0; place < order.count; place++)
-        if (order.at[place]->op == OP_SLICE)
+        if (needed[place] && order.at[place]->op == OP_SLICE)
             placed[order.at[place]->inputs[0]->place].slices++;
     for (int place = 0; place < order.count; place++) {
+        if (!needed[place])
+            continue;
         int slices = placed[place].slices;
         placed[place] = lower_node(plan, placed, order.at[place]);
         placed[place].slices = slices;

@@ -20,6 +20,8 @@ typedef struct TaskKind {
     bool has_barriers;
     /* Whether a reduction over the task's domain can join it; NULL for never. */
     bool (*takes_reduction)(const Plan *plan, const Task *task, const Node *node);
+    /* Whether a node of this kind is a by-product of an anchor; NULL for never. */
+    bool (*also_computes)(const Node *anchor, const Node *node);
     /* These two may be NULL, for its size and for none. */
     void (*describe)(Text *text, const Plan *plan, const Task *task);
     double (*operations)(const Task *task);
@@ -29,7 +31,7 @@ typedef struct TaskKind {
     int64_t (*write_program)(Program *program, const Task *task, Text *source);
 } TaskKind;
 
-extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform;
+extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention;
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);

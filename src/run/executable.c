@@ -210,10 +210,56 @@ static tn_status hold_for_host(Executable *executable, const Assignment *assignm
     return TN_OK;
 }
 
+typedef struct Verdict {
+    Runtime *runtime;
+    const Plan *plan;
+    Error *trouble;
+} Verdict;
+
+static tn_status judge_attention(Arena *arena, void *argument) {
+    const Verdict *v = argument;
+    UnitList units = {0};
+    for (int i = 0; i < v->plan->launches.count; i++)
+        if (v->plan->launches.at[i].tasks.at[0]->kind == &task_attention)
+            LIST_PUSH(arena, units, ((Unit){.tasks = v->plan->launches.at[i].tasks}));
+    tn_status status = ladder_judge(v->runtime, arena, v->plan, units, v->trouble);
+    for (int i = 0; i < units.count && !status && v->runtime->target.fuses_attention; i++)
+        if (units.at[i].compiled->verdict == VERDICT_BAD) {
+            v->runtime->target.fuses_attention = false;
+            v->runtime->fallbacks++;
+            runtime_notice(v->runtime, "attention runs as separate products, with more memory, as \"%s\" can't: %s",
+                           describe_tasks(arena, v->plan, units.at[i].tasks), units.at[i].compiled->cause);
+        }
+    return status;
+}
+
+static tn_status check_attention(void *argument, Error *trouble) {
+    Verdict *v = argument;
+    v->trouble = trouble;
+    return v->runtime->device ? arena_call(judge_attention, v, trouble) : TN_OK;
+}
+
+/* The rung below a composite's kernel is its primitives, which take a plan of their own. Strict mode has no rungs. */
+static tn_status plan_with_composites(Runtime *runtime, const Assignment *assignments, int count,
+                                      tn_precision precision, Plan **plan) {
+    tn_status status = plan_create(assignments, count, &runtime->target, precision, plan, runtime->error);
+    bool attends = false;
+    for (int i = 0; !status && i < (*plan)->tasks.count; i++)
+        attends |= (*plan)->tasks.at[i]->kind == &task_attention;
+    if (!attends || runtime->strict)
+        return status;
+    status = with_recovery(runtime, check_attention, &(Verdict){runtime, *plan, NULL});
+    if (!status && runtime->target.fuses_attention)
+        return TN_OK;
+    plan_free(*plan);
+    *plan = NULL;
+    return status ? status : plan_create(assignments, count, &runtime->target, precision, plan, runtime->error);
+}
+
 static tn_status plan_for_device(Executable *executable, const Assignment *assignments, int count,
                                  tn_precision precision) {
     Runtime *runtime = executable->runtime;
-    tn_status status = plan_create(assignments, count, &runtime->target, precision, &executable->plan, runtime->error);
+    tn_status status = plan_with_composites(runtime, assignments, count, precision, &executable->plan);
     if (status)
         return status;
     for (int i = 0; i < executable->plan->stored.count; i++)

@@ -140,6 +140,12 @@ static int64_t sample_position(const Task *task, const Node *node, int64_t i) {
     if (i < 2)
         return i ? 0 : node->size - 1;
     int64_t position = (int64_t)(hash_mix(0, (uint64_t)i) % (uint64_t)node->size);
+    /* The host finds a whole row of attention at once. */
+    if (task->kind == &task_attention) {
+        int64_t length = attention_row_length(node);
+        return (int64_t)(hash_mix(1, (uint64_t)(i / min64(length, 8))) % (uint64_t)(node->size / length)) * length +
+               position % length;
+    }
     if (task->kind != &task_gemm || node->size != task->size)
         return position;
     int64_t columns = task->anchor->shape.at[3], cell = i * 1597 % MOST_SAMPLES;
@@ -180,6 +186,9 @@ tn_status trial_check(Trial *trial, Error *trouble) {
     for (int i = 0; i < unit->tasks.count && !status; i++) {
         const Task *task = trial->task = unit->tasks.at[i];
         trial->estimator = (Estimator){.lookup = patterned_input, .user = trial};
+        if (unit->kernel.instruction && uses_matrix_units(unit->kernel.instruction))
+            trial->estimator.share_error =
+                rounding_error(unit->kernel.instruction->operands == OPERANDS_BF16 ? TN_BF16 : TN_F16);
         if (unit->kernel.instruction && unit->kernel.instruction->sums_in_f16)
             trial->estimator.f16_terms = gemm_of(trial->plan, task->anchor)->schedule.tile_k;
         int written = 0;

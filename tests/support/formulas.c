@@ -37,7 +37,7 @@ static tn_array *input_within(Formula *f, tn_dims shape, double low, double high
     return f->inputs[f->input_count++] = random_array(f, f->type, shape, low, high);
 }
 
-static tn_array *input(Formula *f, tn_dims shape) {
+tn_array *formula_input(Formula *f, tn_dims shape) {
     return input_within(f, shape, -1, 1);
 }
 
@@ -82,7 +82,7 @@ static tn_array *integers(Formula *f) {
         tn_add, tn_sub, tn_mul, tn_div,   tn_rem,        tn_maximum,    tn_minimum,
         tn_and, tn_or,  tn_xor, tn_equal, tn_less_equal, tn_integer_pow};
     tn_dims shape = random_shape(f, 2);
-    tn_array *x = input(f, shape), *sum = tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 7), shape);
+    tn_array *x = formula_input(f, shape), *sum = tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 7), shape);
     tn_dtype type = types[between(f, 0, 3)];
     tn_array *a = tn_cast(random_array(f, TN_F32, shape, -20, 20), type), *b = random_array(f, type, shape, -3, 4);
     for (int i = 0; i < COUNT_OF(functions); i++)
@@ -107,7 +107,7 @@ static tn_array *moved(Formula *f, tn_array *x) {
 }
 
 static tn_array *movement(Formula *f) {
-    tn_array *x = input(f, random_shape(f, 3));
+    tn_array *x = formula_input(f, random_shape(f, 3));
     for (int i = 0; i < 4; i++)
         x = moved(f, x);
     return x;
@@ -117,7 +117,7 @@ static tn_array *indexing(Formula *f) {
     tn_dims shape = random_shape(f, 3), picks = shape;
     int axis = (int)between(f, 0, 2);
     picks.at[axis] = length(f);
-    tn_array *x = input(f, shape), *indices = random_array(f, TN_I64, picks, 0, (double)shape.at[axis] - 0.01);
+    tn_array *x = formula_input(f, shape), *indices = random_array(f, TN_I64, picks, 0, (double)shape.at[axis] - 0.01);
     tn_array *back = tn_scatter_add(tn_square(tn_gather_along(x, indices, axis)), indices, axis, shape.at[axis]);
     return tn_gather(tn_add(x, back), random_array(f, TN_I32, TN_DIMS(2, 3), 0, (double)shape.at[1] - 0.01), 1);
 }
@@ -131,7 +131,7 @@ static tn_dims random_axes(Formula *f, int rank) {
 }
 
 static tn_array *reductions(Formula *f) {
-    tn_array *x = tn_transpose(input(f, random_shape(f, 4)), (int)between(f, 0, 3), -1);
+    tn_array *x = tn_transpose(formula_input(f, random_shape(f, 4)), (int)between(f, 0, 3), -1);
     tn_dims axes = random_axes(f, 4);
     tn_array *y = tn_add(tn_mean(x, axes, true), tn_mul(tn_max(x, axes, true), tn_min(x, axes, true)));
     y = tn_add(y, tn_prod(tn_add_scalar(tn_mul_scalar(x, 0.03125), 1), axes, true));
@@ -140,14 +140,15 @@ static tn_array *reductions(Formula *f) {
 
 static tn_array *long_reductions(Formula *f) {
     int64_t scale = f->scale, columns = length(f);
-    tn_array *x = input(f, TN_DIMS(between(f, 40, 50) * scale * scale * scale, columns));
+    tn_array *x = formula_input(f, TN_DIMS(between(f, 40, 50) * scale * scale * scale, columns));
     tn_array *y = tn_add(tn_mean(tn_square(x), TN_DIMS(0), false), tn_mean(x, TN_NO_DIMS, false));
     return tn_mul(y, tn_cast(tn_argmax(x, TN_NO_DIMS, false), f->type));
 }
 
 static tn_array *pooling(Formula *f) {
     int64_t size = between(f, 2, 3), stride = between(f, 1, 3), padding = between(f, 0, 1);
-    tn_array *x = tn_permute(input(f, TN_DIMS(2, length(f) + 2, length(f) + 2, length(f))), TN_DIMS(0, 3, 1, 2));
+    tn_array *x =
+        tn_permute(formula_input(f, TN_DIMS(2, length(f) + 2, length(f) + 2, length(f))), TN_DIMS(0, 3, 1, 2));
     for (int axis = 2; axis < 4; axis++)
         x = tn_unfold(tn_pad(x, axis, padding, padding, -2), axis, size, stride, 1);
     return tn_add(tn_max(x, TN_DIMS(4, 5), false), tn_mean(x, TN_DIMS(4, 5), false));
@@ -157,14 +158,14 @@ static tn_array *matrix(Formula *f, tn_dims batch, int64_t rows, int64_t columns
     bool turned = between(f, 0, 1);
     dims_append(&batch, turned ? columns : rows);
     dims_append(&batch, turned ? rows : columns);
-    return tn_transpose(input(f, batch), -1, turned ? -2 : -1);
+    return tn_transpose(formula_input(f, batch), -1, turned ? -2 : -1);
 }
 
 static tn_array *matmul(Formula *f) {
     tn_dims batch = between(f, 0, 2) ? TN_NO_DIMS : TN_DIMS(2, 3);
     int64_t rows = 3 * length(f), depth = length(f) * between(f, 1, 3 * (int64_t)f->scale), columns = 2 * length(f);
     tn_array *a = matrix(f, batch, rows, depth), *b = matrix(f, thinned(f, batch), depth, columns);
-    return tn_add(tn_matmul(a, b), input(f, TN_DIMS(columns)));
+    return tn_add(tn_matmul(a, b), formula_input(f, TN_DIMS(columns)));
 }
 
 static tn_array *convolve(Formula *f, int64_t groups, int64_t in_planes, int64_t out_planes, bool transposed) {
@@ -181,7 +182,7 @@ static tn_array *convolve(Formula *f, int64_t groups, int64_t in_planes, int64_t
         dims_append(&options.padding, between(f, 0, 1));
         dims_append(&options.padding_after, between(f, 0, transposed ? 1 : 2));
     }
-    tn_array *x = input(f, image), *w = input(f, filter);
+    tn_array *x = formula_input(f, image), *w = formula_input(f, filter);
     return (transposed ? tn_conv_transpose : tn_conv)(x, w, &options);
 }
 
@@ -194,9 +195,10 @@ static tn_array *convolution(Formula *f) {
 static tn_array *square(Formula *f) {
     int64_t size = f->random % 2 ? 3 : 5, in_planes = length(f), out_planes = length(f);
     tn_conv_options options = {.padding = TN_DIMS(between(f, 0, size), between(f, 0, 2))};
-    tn_array *x = input(f, TN_DIMS(2, in_planes, size + between(f, 0, f->scale), size + between(f, 0, 2 * f->scale)));
-    tn_array *y = tn_conv(x, input(f, TN_DIMS(out_planes, in_planes, size, size)), &options);
-    return tn_square(tn_add(y, input(f, TN_DIMS(out_planes, 1, 1))));
+    tn_array *x =
+        formula_input(f, TN_DIMS(2, in_planes, size + between(f, 0, f->scale), size + between(f, 0, 2 * f->scale)));
+    tn_array *y = tn_conv(x, formula_input(f, TN_DIMS(out_planes, in_planes, size, size)), &options);
+    return tn_square(tn_add(y, formula_input(f, TN_DIMS(out_planes, 1, 1))));
 }
 
 static tn_array *depthwise(Formula *f) {
@@ -207,17 +209,18 @@ static tn_array *depthwise(Formula *f) {
 static tn_array *block(Formula *f) {
     int64_t planes = length(f) + 1, side = 2 + 2 * (int64_t)f->scale;
     tn_conv_options same = {.padding = TN_DIMS(1)};
-    tn_array *x = input(f, TN_DIMS(3, 2, side, side + 1)), *y = tn_conv(x, input(f, TN_DIMS(planes, 2, 3, 3)), &same);
+    tn_array *x = formula_input(f, TN_DIMS(3, 2, side, side + 1)),
+             *y = tn_conv(x, formula_input(f, TN_DIMS(planes, 2, 3, 3)), &same);
     Statistics batch = batch_statistics(y, NULL);
     tn_array *z = tn_cast(tn_tanh(tn_batch_norm(y, batch.mean, batch.variance, NULL, NULL, 1)), f->type);
-    return tn_add(z, tn_conv(z, input(f, TN_DIMS(planes, planes, 3, 3)), &same));
+    return tn_add(z, tn_conv(z, formula_input(f, TN_DIMS(planes, planes, 3, 3)), &same));
 }
 
 static tn_array *sequence(Formula *f) {
     enum { STEPS = 6 };
     int axis = (int)between(f, 0, 1);
     int64_t batch = length(f), width = length(f);
-    tn_array *x = input(f, axis ? TN_DIMS(batch, STEPS, width) : TN_DIMS(STEPS, batch, width));
+    tn_array *x = formula_input(f, axis ? TN_DIMS(batch, STEPS, width) : TN_DIMS(STEPS, batch, width));
     tn_array *w = input_within(f, TN_DIMS(width, width), -0.25, 0.25), *states[STEPS];
     for (int t = 0; t < STEPS; t++) {
         tn_array *step = tn_slice(x, axis, t, t + 1, 1);
@@ -229,7 +232,7 @@ static tn_array *sequence(Formula *f) {
 /* Random graphs, in which values have several users. */
 static tn_array *tangle(Formula *f) {
     tn_dims shape = TN_DIMS(2, length(f), length(f));
-    tn_array *values[16] = {input(f, shape), tn_broadcast(input(f, thinned(f, shape)), shape)};
+    tn_array *values[16] = {formula_input(f, shape), tn_broadcast(formula_input(f, thinned(f, shape)), shape)};
     for (int i = 2; i < COUNT_OF(values); i++) {
         tn_array *a = values[i - 1], *b = values[between(f, 0, i - 1)];
         int axis = (int)between(f, 0, 2);

@@ -26,6 +26,8 @@ typedef struct FormulaKind {
 extern const FormulaKind formula_kinds[];
 extern const int formula_kind_count;
 
+/* A new random input between -1 and 1, by which the loss is differentiated. */
+tn_array *formula_input(Formula *f, tn_dims shape);
 /* Fills in the inputs, the value and the loss. Equal settings give equal formulas on any context. */
 void formula_build(Formula *formula, const FormulaKind *kind);
 

@@ -8,6 +8,12 @@ FUNCTION uint shuffle_xor(uint x, uint mask) {
     return x;
 }
 
+#define FAST_EXP2 exp2_flushed
+FUNCTION float exp2_flushed(float x) {
+    __asm__("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #if CONVERTS_PAIRS
 FUNCTION uint pack_bf16(float low, float high) {
     uint pair;

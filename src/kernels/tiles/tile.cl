@@ -10,26 +10,15 @@
 #define PARTS_N (TILE_N / PART_N)
 #define BLOCKS_M (PART_M / STEP_M)
 #define BLOCKS_N (PART_N / STEP_N)
-typedef REAL Real;
+#define BLOCKS(is_b) ((is_b) ? BLOCKS_N : BLOCKS_M)
+/* A simulator is slow, so an emulation leaves out what lies outside a small matrix. */
+#define IS_NEEDED(row, column) ((row) < ROWS && (column) < COLUMNS)
 
 /* Matrix units cut tf32 short, so half of its last place is added first: when the operand is stored, or else here. */
 #define HALF_PLACE 0x1000u
 #define PREROUNDED(is_b) ((is_b) ? B_PREROUNDED : A_PREROUNDED)
 #define ROUNDS(is_b) (IS_TF32 & !PREROUNDED(is_b))
 #define ROUNDED(bits) (as_float(bits) != as_float(bits) ? 0x7fc00000u : (bits) + HALF_PLACE)
-
-FUNCTION Real widen(Element x) {
-#if IS_BF16
-    return as_float((uint)x << 16);
-#elif IS_F16
-    float magnitude = (x & 0x7c00) == 0x7c00 ? as_float((uint)x << 13 | 0x7f800000u)
-                      : x & 0x7c00           ? as_float(((uint)(x & 0x7fff) << 13) + 0x38000000u)
-                                             : (x & 0x3ff) * 0x1p-24f;
-    return as_float((as_uint(magnitude) & 0x7fffffffu) | (uint)(x & 0x8000) << 16);
-#else
-    return x;
-#endif
-}
 
 /* A work-group's share. Neighbours take the same rows and the same part of K, and so share reads in the cache. */
 typedef struct Tile {
@@ -69,29 +58,6 @@ FUNCTION int has_column(int n) {
 }
 
 #if STAGE_BYTES
-FUNCTION uint4 load_run(global const Element *source, int bytes) {
-    if (bytes == 16)
-        return *(global const uint4 *)source;
-    if (bytes == 8)
-        return (uint4)(*(global const uint2 *)source, 0, 0);
-    return (uint4)(bytes == 4 ? *(global const uint *)source : *(global const ushort *)source, 0, 0, 0);
-}
-
-FUNCTION void store_run(local uchar *target, int bytes, uint4 run) {
-    if (bytes == 16)
-        *(local uint4 *)target = run;
-    else if (bytes == 8)
-        *(local uint2 *)target = run.lo;
-    else if (bytes == 4)
-        *(local uint *)target = run.x;
-    else
-        *(local ushort *)target = run.x;
-}
-
-FUNCTION uint word_of(uint4 run, int i) {
-    return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w;
-}
-
 FUNCTION uint4 rounded_run(uint4 run) {
     return (uint4)(ROUNDED(run.x), ROUNDED(run.y), ROUNDED(run.z), ROUNDED(run.w));
 }

@@ -195,6 +195,7 @@ Item *translate(Trace *trace, Node *node) {
     switch (node->op) {
     case OP_STOP_GRADIENT:
     case OP_CHECK_INDEX:
+    case OP_COMPOSITE:
     case OP_RESHAPE: return trace->traced[node->inputs[0]->place].item;
     case OP_CONST: return draft_expand(draft, uniform_value(trace, node), extent);
     case OP_IOTA: return iota(trace, node);

@@ -1,0 +1,26 @@
+/* When attention gets kernels of its own, and their sizes. Each work-group owns some rows, which are queries, or for
+ * the keys' gradient keys, and streams all rows of the other kind past them. */
+#ifndef TENON_PLAN_ATTENTION_H
+#define TENON_PLAN_ATTENTION_H
+
+#include "graph/attention.h"
+#include "plan/lower.h"
+
+enum { MOST_HEAD_SIZE = 256, ROW_GAP_BYTES = 16 };
+
+typedef struct AttentionSchedule {
+    const Instruction *instruction; /* NULL if nothing fits */
+    int part, parts;                /* own rows of one sub-group or core, and how many of those make a work-group */
+    int tile, chunk;                /* streamed rows that are staged at once, and that are multiplied at once */
+} AttentionSchedule;
+
+/* For a node of either kind, whose head size and type count. */
+AttentionSchedule attention_schedule(const Plan *plan, const Node *node, AttentionPart part);
+/* The local memory of one stage: two tiles of rows, and two numbers for each row. */
+int64_t attention_stage_bytes(const AttentionSchedule *schedule, int64_t head_size);
+
+bool attention_is_fused(const Plan *plan, const Node *composite);
+/* `placed` is by each node's place. */
+Placed lower_attention(Plan *plan, const Node *composite, const Placed *placed);
+
+#endif
