@@ -120,6 +120,9 @@ Node *node_permute(Node *x, tn_dims order) {
             last_long_axis = order.at[axis];
         }
     }
+    /* Broadcasting last shows the planner which elements repeat. */
+    if (x->op == OP_BROADCAST && x->graph->simplifies)
+        return node_broadcast(node_permute(x->inputs[0], order), shape);
     return moves_data ? rearranged(OP_PERMUTE, x, shape, &attr) : node_reshape(x, shape);
 }
 

@@ -45,6 +45,7 @@ struct Emitter {
     Algebra algebra;
     Text code;
     int lanes, depth, names;
+    int phase;       /* of the task, whose pass is being written */
     int scattered;   /* vectors that had to be put together lane by lane */
     bool prefetches; /* loads and stores, for a CPU that can't follow so many streams by itself */
     Index lane;
@@ -81,7 +82,7 @@ const char *literal(Emitter *e, tn_dtype type, Scalar value);
 Operand emit_value(Emitter *e, const Node *node, Index position, const char *mask);
 /* Declares that a node's value at a position is at hand. */
 void provide_value(Emitter *e, const Node *node, Index position, Operand value);
-/* Computes, then stores, the task's written members: those of the wide stage, or all the others. */
+/* Computes, then stores, the task's written members: those of the present phase's wide stage, or all the others. */
 void emit_members(Emitter *e, bool wide, Index position);
 
 /* operators.c */
@@ -102,13 +103,13 @@ typedef struct Total {
 } Total;
 typedef LIST(Total) TotalList;
 void add_totals(Arena *arena, TotalList *totals, const Node *node);
-TotalList task_totals(Arena *arena, const Task *task);
+TotalList task_totals(Arena *arena, const Task *task, int phase);
 Operand total_combine(Emitter *e, const Total *total, Operand a, Operand b);
 /* Takes in the element at a position. */
 void total_accumulate(Emitter *e, const Total *total, Index position, const char *mask);
 /* A reduction's value from the finished totals of run number `run`. */
 Operand total_result(Emitter *e, TotalList totals, const Node *node, Index run);
-/* Declares that all the task's reductions are at hand. */
+/* Declares that the present phase's reductions are at hand. */
 void provide_totals(Emitter *e, TotalList totals, Index position, Index run);
 
 /* views.c */

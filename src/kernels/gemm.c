@@ -89,7 +89,7 @@ static void write_local_memory(const Product *product, int out_lanes) {
     int items = product->program->group_size, lanes = uses_matrix_units(instruction) ? target->card->lanes : 1;
     int64_t stages = s->stages * schedule_stage_bytes(product->problem, s);
     int64_t shares = s->tile_m / s->part_m * (instruction->lanes / lanes);
-    int64_t sums = task_totals(product->program->arena, product->task).count;
+    int64_t sums = task_totals(product->program->arena, product->task, 0).count;
     int64_t totals = sums ? (1 + sums * shares) * s->tile_n * (int64_t)tn_dtype_size(product->task->anchor->type) : 0;
     int64_t room = max64(stages, min64(target->local_bytes, (int64_t)target->card->unit_local_kib << 9));
     int64_t slab_m = instruction->m * lanes / instruction->lanes, slab_bytes = 0;

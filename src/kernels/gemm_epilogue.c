@@ -5,7 +5,7 @@
 
 /* The skeleton keeps each total in `sums`, and their pivots after them. */
 static TotalList name_totals(Emitter *e) {
-    TotalList totals = task_totals(e->arena, e->task);
+    TotalList totals = task_totals(e->arena, e->task, 0);
     for (int i = 0; i < totals.count; i++) {
         totals.at[i].value = (Operand){FORMAT(e, "sums[%d]", i), e->lanes};
         totals.at[i].pivot = (Operand){FORMAT(e, "sums[%d]", totals.count + i), e->lanes};

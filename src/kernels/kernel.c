@@ -21,6 +21,8 @@ const char *describe_tasks(Arena *arena, const Plan *plan, TaskList tasks) {
         text_printf(&text, " %" PRId64, task->size);
     if (task_reductions(task))
         text_printf(&text, ", %d sums", task_reductions(task));
+    if (task_phases(task) > 1)
+        text_printf(&text, ", %d phases", task_phases(task));
     if (tasks.count > 1)
         text_printf(&text, ", and %d smaller", tasks.count - 1);
     return text_string(&text);
@@ -102,9 +104,14 @@ typedef struct Body {
     int64_t groups;
 } Body;
 
+/* Element by element, a row's later phases would each reduce the row again. */
+static bool is_by_element(const Program *program, const Task *task) {
+    return program->rung == RUNG_PLAIN && task_phases(task) == 1;
+}
+
 static Body write_body(Program *program, const Task *task, int lanes) {
     Emitter *e = emitter_create(program, task, lanes);
-    return (Body){e, program->rung == RUNG_PLAIN ? write_plain(e) : task->kind->write_body(e)};
+    return (Body){e, is_by_element(program, task) ? write_plain(e) : task->kind->write_body(e)};
 }
 
 /* The widest vectors, unless so much is done lane by lane that narrower ones are nearly as brief. */
@@ -150,7 +157,7 @@ static int64_t write_tasks(Program *program, TaskList tasks, Text *source) {
     if (program->shuffles && target->emulates)
         text_printf(source, "    local uint exchange[%d];\n", program->group_size);
     /* PoCL 7.1 miscompiles branches on get_group_id where a group is one work-item. */
-    if (program->rung != RUNG_PLAIN)
+    if (!is_by_element(program, tasks.at[0]))
         text_printf(source, "    int group = get_%s_id(0), item = get_local_id(0);\n",
                     program->group_size == 1 ? "global" : "group");
     text_printf(source, "%s\n}\n", text_string(&code));

@@ -1,11 +1,16 @@
 /* Reductions of [outer, length, inner]. A column is one vector of the result; a team of work-items takes turns at its
  * rows, and then adds up through local memory and, within a sub-group, by shuffles. Vectors run along `inner`, or if
- * that is 1, along the rows. */
+ * that is 1, along the rows.
+ *
+ * Softmax, the norms and their gradients need a row's reductions for each of its elements. They are further phases of
+ * the same task: the team passes over its row again, which by then is in the cache. */
 #include "base/integer.h"
 #include "graph/scalar.h"
 #include "kernels/skeletons.h"
 
 #include <inttypes.h>
+
+enum { LONG_SHARE = 16 };
 
 typedef struct Reduction {
     Emitter *e;
@@ -22,6 +27,11 @@ static int choose_team(const Reduction *r) {
     int64_t team = r->inner == 1 ? 32 : group_size / min64(power_of_two_above(r->inner / r->column_lanes), 32);
     while (team && ceil_div(r->columns * team, group_size) < wanted && 4 * team <= rows)
         team *= 2;
+    /* Fewer long rows are in flight at once, so that they stay in the cache between phases. */
+    while (task_phases(r->e->task) > 1 && team && LONG_SHARE * team < rows)
+        team *= 2;
+    if (r->e->program->rung == RUNG_PLAIN)
+        return 1;
     while (team > 1 && 2 * team > rows)
         team /= 2;
     return (int)clamp64(team, 1, group_size);
@@ -120,7 +130,25 @@ static void by_shuffles(Reduction *r, int members) {
     emit_close(e);
 }
 
-static void gather_totals(Reduction *r) {
+/* Hands the first member's totals to the whole team. */
+static void tell_team(Reduction *r) {
+    Emitter *e = r->e;
+    e->program->scratch_bytes = max64(e->program->scratch_bytes, round_up(8 * (int64_t)r->teams * r->totals.count, 64));
+    for (int pass = 0; pass < 2; pass++) {
+        emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
+        for (int i = 0; i < r->totals.count; i++) {
+            const Total *total = &r->totals.at[i];
+            const char *shared = FORMAT(e, "*(local %s *)((local long *)scratch + %d + item / %d)",
+                                        value_type(e, total->node->type, 1), i * r->teams, r->team);
+            emit_line(e, "%s%s = %s;", pass ? "" : "if (turn == 0) ", pass ? total->value.text : shared,
+                      pass ? shared : total->value.text);
+        }
+    }
+    emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
+}
+
+/* Afterwards the team's first member has the totals; or with `for_all`, each has. */
+static void gather_totals(Reduction *r, bool for_all) {
     const Program *program = r->e->program;
     const Target *target = &program->plan->target;
     bool shuffles = target->shuffles && program->rung == RUNG_TUNED && program->group_size >= target->card->lanes;
@@ -136,13 +164,15 @@ static void gather_totals(Reduction *r) {
             emit_line(r->e, "barrier(CLK_LOCAL_MEM_FENCE);");
         through_local_memory(r, r->totals.at + first, (int)min64(together, r->totals.count - first), left);
     }
-    if (left > 1)
+    if (left > 1 && r->totals.count)
         by_shuffles(r, left);
+    if (for_all && r->team > left && r->totals.count)
+        tell_team(r);
 }
 
 static void declare_totals(Reduction *r) {
     Emitter *e = r->e;
-    r->totals = task_totals(e->arena, e->task);
+    r->totals = task_totals(e->arena, e->task, e->phase);
     for (Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++) {
         tn_dtype type = total->node->type;
         total->value = (Operand){fresh_name(e, "total"), e->lanes};
@@ -182,17 +212,19 @@ static int64_t write_reduce(Emitter *e) {
     emit_line(e, "int turn = item %c %d;", r.inner == 1 ? '%' : '/', r.inner == 1 ? r.team : r.teams);
     emit_line(e, "%s column = (%s)group * %d + item %c %d;", type, type, r.teams, r.inner == 1 ? '/' : '%',
               r.inner == 1 ? r.team : r.teams);
-    declare_totals(&r);
     Index result = index_variable(&e->algebra, "column", r.columns, 0);
     result = r.column_lanes > 1 ? lanes_of(e, result) : result;
-    emit_open(e, "if (column < %" PRId64 ")", r.columns);
     Around column = split_around(e, result, r.runs, r.inner);
-    find_pivots(&r, column);
-    write_rows(&r, column);
-    emit_close(e);
-    gather_totals(&r);
+    for (int phases = task_phases(e->task); e->phase < phases; e->phase++) {
+        declare_totals(&r);
+        emit_open(e, "if (column < %" PRId64 ")", r.columns);
+        find_pivots(&r, column);
+        write_rows(&r, column);
+        emit_close(e);
+        gather_totals(&r, e->phase + 1 < phases);
+        provide_totals(e, r.totals, result, column.at);
+    }
     emit_open(e, "if (column < %" PRId64 " && turn == 0)", r.columns);
-    provide_totals(e, r.totals, result, column.at);
     emit_members(e, false, result);
     emit_close(e);
     return ceil_div(r.columns, r.teams);

@@ -20,10 +20,10 @@ void add_totals(Arena *arena, TotalList *totals, const Node *node) {
             LIST_PUSH(arena, *totals, ((Total){.node = node, .power = power}));
 }
 
-TotalList task_totals(Arena *arena, const Task *task) {
+TotalList task_totals(Arena *arena, const Task *task, int phase) {
     TotalList totals = {0};
     for (int i = 0; i < task->members.count; i++)
-        if (task->members.at[i].stage == STAGE_REDUCTION)
+        if (task->members.at[i].stage == STAGE_REDUCTION && task->members.at[i].phase == phase)
             add_totals(arena, &totals, task->members.at[i].node);
     return totals;
 }
@@ -61,7 +61,7 @@ Operand total_result(Emitter *e, TotalList totals, const Node *node, Index run) 
 void provide_totals(Emitter *e, TotalList totals, Index position, Index run) {
     for (int i = 0; i < e->task->members.count; i++) {
         const Node *node = e->task->members.at[i].node;
-        if (e->task->members.at[i].stage == STAGE_REDUCTION)
+        if (e->task->members.at[i].stage == STAGE_REDUCTION && e->task->members.at[i].phase == e->phase)
             provide_value(e, node, position, total_result(e, totals, node, run));
     }
 }

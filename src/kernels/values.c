@@ -37,10 +37,18 @@ static Operand lane_by_lane(Emitter *e, const Node *node, Index position, const 
 }
 
 static Operand emit_iota(Emitter *e, const Node *node, Index position, const char *mask) {
-    if (lanes_at(e, position) > 1)
+    int lanes = lanes_at(e, position);
+    if (lanes > 1 && !index_is_contiguous(&e->algebra, position, &position))
         return lane_by_lane(e, node, position, mask);
     tn_dtype counted = counter_type(node->size)[0] == 'l' ? TN_I64 : TN_I32;
-    return emit_cast(e, (Operand){bind(e, value_type(e, counted, 1), index_text(e, position)), 1}, counted, node->type);
+    const char *type = value_type(e, counted, lanes);
+    Text text = {.arena = e->arena};
+    text_printf(&text, "(%s)(%s)", value_type(e, counted, 1), index_text(e, position));
+    if (lanes > 1)
+        text_printf(&text, " + (%s)(0", type);
+    for (int lane = 1; lane < lanes; lane++)
+        text_printf(&text, ", %d%s", lane, lane == lanes - 1 ? ")" : "");
+    return emit_cast(e, (Operand){bind(e, type, text_string(&text)), lanes}, counted, node->type);
 }
 
 /* Arithmetic on 16-bit numbers stays in f32 within a kernel, but a comparison must see what memory would hold. */
@@ -267,7 +275,7 @@ void emit_members(Emitter *e, bool wide, Index position) {
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < e->task->members.count; i++) {
             const Member *member = &e->task->members.at[i];
-            if (!member->written || (member->stage == STAGE_WIDE) != wide)
+            if (!member->written || (member->stage == STAGE_WIDE) != wide || (wide && member->phase != e->phase))
                 continue;
             Operand value = emit_value(e, member->node, position, NULL);
             if (pass)

@@ -5,9 +5,11 @@
 
 enum { MOST_MEMBERS = 32, SIBLING_REACH = 8, RECOMPUTED_OPERATIONS = 6 };
 
+typedef enum Access { ACCESS_ANYWHERE, ACCESS_IN_STEP, ACCESS_BY_ROW, ACCESSES } Access;
+
 typedef struct Walk {
     Plan *plan;
-    int *seen; /* by node id, twice: for in step and not */
+    int *seen; /* by node id and access */
     int stamp;
     const Task *task;    /* whose members are looked through, or NULL */
     NodeList recomputed; /* materialised nodes that are looked through too */
@@ -19,24 +21,38 @@ static void add_input(Plan *plan, InputList *inputs, Input input) {
     for (int i = 0; i < inputs->count; i++)
         if (inputs->at[i].node == input.node) {
             inputs->at[i].in_step &= input.in_step;
+            inputs->at[i].by_row &= input.by_row;
             return;
         }
     LIST_PUSH(&plan->arena, *inputs, input);
 }
 
-static void walk_inputs(Walk *walk, const Node *node, bool in_step) {
-    in_step &= op_is_elementwise(node->op) || node->op == OP_RESHAPE ||
-               (op_is_reduction(node->op) && !is_short_reduction(node));
+static bool repeats_along_rows(const Node *node) {
+    const tn_dims *shape = &node->inputs[0]->shape;
+    int axis = 0;
+    while (axis < shape->count && shape->at[axis] == node->shape.at[axis])
+        axis++;
+    return node->op == OP_BROADCAST && dims_product(shape, axis, shape->count) == 1;
+}
+
+static Access access_through(const Node *node, Access access) {
+    if (op_is_elementwise(node->op) || node->op == OP_RESHAPE || kind_of(node) == &task_reduce)
+        return access;
+    return access != ACCESS_ANYWHERE && node->input_count && repeats_along_rows(node) ? ACCESS_BY_ROW : ACCESS_ANYWHERE;
+}
+
+static void walk_inputs(Walk *walk, const Node *node, Access access) {
+    access = access_through(node, access);
     for (int i = 0; i < node->input_count; i++) {
         Node *input = node->inputs[i];
         const Value *value = value_of(walk->plan, input);
-        if (walk->seen[2 * input->id + in_step] == walk->stamp)
+        if (walk->seen[ACCESSES * input->id + access] == walk->stamp)
             continue;
-        walk->seen[2 * input->id + in_step] = walk->stamp;
+        walk->seen[ACCESSES * input->id + access] = walk->stamp;
         if (!value->materialised || list_has(walk->recomputed, input))
-            walk_inputs(walk, input, in_step);
+            walk_inputs(walk, input, access);
         else if (!walk->task || value->task != walk->task)
-            add_input(walk->plan, &walk->inputs, (Input){input, in_step});
+            add_input(walk->plan, &walk->inputs, (Input){input, access == ACCESS_IN_STEP, access == ACCESS_BY_ROW});
     }
 }
 
@@ -96,11 +112,26 @@ static bool make_room(Plan *plan, Task *task, InputList inputs) {
     return true;
 }
 
-static Stage stage_of(const Task *task, const Node *node) {
+static const Member *member_of(const Task *task, const Node *node) {
     int i = 0;
     while (task->members.at[i].node != node)
         i++;
-    return task->members.at[i].stage;
+    return &task->members.at[i];
+}
+
+/* Whether each of a task's reductions is of one whole row, which its team can pass over again. */
+static bool reduces_rows(const Task *task) {
+    const Node *anchor = task->anchor;
+    return task->kind == &task_reduce && !op_finds_position(anchor->op) && !anchor->attr.chunk &&
+           anchor->inputs[0]->shape.at[2] == 1;
+}
+
+static int phase_in(const Plan *plan, const Task *task, InputList inputs) {
+    int phase = 0;
+    for (int i = 0; i < inputs.count; i++)
+        if (value_of(plan, inputs.at[i].node)->task == task)
+            phase = (int)max64(phase, member_of(task, inputs.at[i].node)->phase + inputs.at[i].by_row);
+    return phase;
 }
 
 static int64_t domain_of(const Node *node) {
@@ -113,9 +144,10 @@ static int joining_stage(const Plan *plan, const Task *task, const Node *node, I
     for (int i = 0; i < inputs.count; i++) {
         if (value_of(plan, inputs.at[i].node)->task != task)
             continue;
-        if (!inputs.at[i].in_step)
+        bool is_wide = member_of(task, inputs.at[i].node)->stage == STAGE_WIDE;
+        if (!inputs.at[i].in_step && !(inputs.at[i].by_row && !is_wide && reduces_rows(task)))
             return -1;
-        *(stage_of(task, inputs.at[i].node) == STAGE_WIDE ? &reads_wide : &reads_reduced) = true;
+        *(is_wide || inputs.at[i].by_row ? &reads_wide : &reads_reduced) = true;
     }
     int arguments = task->members.count + task->inputs.count + inputs.count;
     if (!task->kind->has_epilogue || task->members.count >= MOST_MEMBERS || arguments >= plan->target.max_arguments / 2)
@@ -134,7 +166,8 @@ static void add_member(Plan *plan, Task *task, Node *node, Stage stage, InputLis
         task->kind = kind_of(node);
         task->anchor = node;
     }
-    LIST_PUSH(&plan->arena, task->members, ((Member){node, stage, false}));
+    Member member = {.node = node, .stage = stage, .phase = phase_in(plan, task, inputs)};
+    LIST_PUSH(&plan->arena, task->members, member);
     value_of(plan, node)->task = task;
     TaskList writers = {0};
     for (int i = 0; i < inputs.count; i++)
@@ -172,7 +205,8 @@ static bool join_some_task(Walk *walk, Node *node, InputList inputs) {
     Plan *plan = walk->plan;
     Task *producer = NULL;
     for (int i = 0; i < inputs.count; i++) {
-        Task *task = inputs.at[i].in_step ? value_of(plan, inputs.at[i].node)->task : NULL;
+        Task *task = value_of(plan, inputs.at[i].node)->task;
+        task = task && (inputs.at[i].in_step || (inputs.at[i].by_row && reduces_rows(task))) ? task : NULL;
         producer = task && (!producer || task->position > producer->position) ? task : producer;
     }
     if (try_joining(plan, producer, node, inputs) ||
@@ -188,7 +222,7 @@ static void place_node(Walk *walk, Node *node) {
     Plan *plan = walk->plan;
     const TaskKind *kind = kind_of(node);
     begin_walk(walk, NULL);
-    walk_inputs(walk, node, true);
+    walk_inputs(walk, node, ACCESS_IN_STEP);
     for (int i = 0; i < plan->tasks.count && kind->also_computes; i++)
         if (plan->tasks.at[i]->kind == kind && kind->also_computes(plan->tasks.at[i]->anchor, node)) {
             add_member(plan, plan->tasks.at[i], node, STAGE_AFTER, walk->inputs);
@@ -228,7 +262,7 @@ static void settle_inputs(Walk *walk, Task *task) {
         return;
     begin_walk(walk, task);
     for (int i = 0; i < task->members.count; i++)
-        walk_inputs(walk, task->members.at[i].node, true);
+        walk_inputs(walk, task->members.at[i].node, ACCESS_IN_STEP);
     task->inputs = walk->inputs;
 }
 
@@ -242,7 +276,7 @@ static void mark_written(Plan *plan, Node *node) {
 
 void plan_fuse(Plan *plan, NodeList materialised) {
     Walk walk = {.plan = plan,
-                 .seen = ARENA_NEW(&plan->arena, int, 2 * plan->graph.created),
+                 .seen = ARENA_NEW(&plan->arena, int, ACCESSES * plan->graph.created),
                  .pooled_by = ARENA_NEW(&plan->arena, Task *, plan->graph.created)};
     for (int i = 0; i < materialised.count; i++)
         if (materialised.at[i]->op != OP_STORED && !is_in_place(materialised.at[i]))

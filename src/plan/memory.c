@@ -77,8 +77,8 @@ static Node *add_copy_task(Plan *plan, Node *source) {
     Task *task = task_create(plan, &task_map, copy->size);
     grow_values(plan);
     *value_of(plan, copy) = (Value){.materialised = true, .stored_type = copy->type, .task = task};
-    LIST_PUSH(&plan->arena, task->members, ((Member){copy, STAGE_WIDE, true}));
-    LIST_PUSH(&plan->arena, task->inputs, ((Input){source, true}));
+    LIST_PUSH(&plan->arena, task->members, ((Member){.node = copy, .written = true}));
+    LIST_PUSH(&plan->arena, task->inputs, ((Input){.node = source, .in_step = true}));
     task_needs(plan, task, locate(plan, source)->task);
     return copy;
 }
@@ -105,11 +105,20 @@ static bool is_whole_scratch(const Plan *plan, const Node *node) {
     return buffer && !buffer->storage && !buffer->has_parts && !list_has(plan->packs, node);
 }
 
-/* A map may write its last result over an input that nothing else reads. */
+/* Whether a task's last member is computed in a pass that reads each input only where it writes. */
+static bool ends_as_map(const Task *task) {
+    const Member *last = &task->members.at[task->members.count - 1];
+    bool is_map = task->kind->streams && last->stage == STAGE_WIDE && last->phase == task_phases(task) - 1;
+    for (int i = 0; i < task->members.count; i++)
+        is_map &= task->members.at[i].stage == STAGE_WIDE || task->members.at[i].phase < last->phase;
+    return is_map;
+}
+
+/* Such a task may write its last result over an input that nothing else reads. */
 static void overwrite_input(Plan *plan, const Task *task) {
     const Node *result = task->members.at[task->members.count - 1].node;
     Value *value = value_of(plan, result);
-    for (int i = 0; i < task->inputs.count && task->kind == &task_map && is_whole_scratch(plan, result); i++) {
+    for (int i = 0; i < task->inputs.count && ends_as_map(task) && is_whole_scratch(plan, result); i++) {
         const Input *input = &task->inputs.at[i];
         const Value *old = value_of(plan, input->node);
         if (input->in_step && is_whole_scratch(plan, input->node) && old->buffer->readers == 1 &&

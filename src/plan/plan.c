@@ -44,6 +44,13 @@ int task_reductions(const Task *task) {
     return count;
 }
 
+int task_phases(const Task *task) {
+    int last = 0;
+    for (int i = 0; i < task->members.count; i++)
+        last = (int)max64(last, task->members.at[i].phase);
+    return last + 1;
+}
+
 bool task_reads(const Task *task, const Node *node) {
     for (int i = 0; i < task->inputs.count; i++)
         if (task->inputs.at[i].node == node)

@@ -48,12 +48,14 @@ typedef enum Stage { STAGE_WIDE, STAGE_REDUCTION, STAGE_AFTER } Stage;
 typedef struct Member {
     Node *node;
     Stage stage;
+    int phase;    /* a task over rows passes over each row again for members that need its reductions */
     bool written; /* to memory, as something outside the task needs it */
 } Member;
 
 typedef struct Input {
     Node *node;
     bool in_step; /* read only at the position being computed */
+    bool by_row;  /* read only at the number of that position's row */
 } Input;
 
 typedef LIST(Task *) TaskList;
@@ -137,6 +139,7 @@ static inline Node *under_views(Node *node) {
 }
 
 int task_reductions(const Task *task);
+int task_phases(const Task *task);
 bool task_reads(const Task *task, const Node *node);
 /* Floating-point operations in its contraction. */
 static inline double task_operations(const Task *task) {

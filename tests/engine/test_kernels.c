@@ -43,7 +43,7 @@ static const Setting settings[] = {
     UNITS("dpas16_bf16", "bmg", "dpas16", BF16, 4e-2),
     UNITS("dpas16_tf32", "bmg", "dpas16", TF32, 5e-3),
     UNITS("packed_fp16", "mali", "hfma", FP16, 1e-2),
-    {"shuffles", "gfx803", "fma", TN_PRECISION_FP32, TN_F32, "reductions long", 1, 2e-5, NULL, NULL},
+    {"shuffles", "gfx803", "fma", TN_PRECISION_FP32, TN_F32, "reductions long rows", 1, 2e-5, NULL, NULL},
     {"winograd", NULL, NULL, TN_PRECISION_FP32, TN_F32, "square", 2, 2e-5, "TENON_WINOGRAD", "1"},
     {"winograd_gpu", "fma", "fma", TN_PRECISION_FP32, TN_F32, "square", 2, 2e-5, "TENON_WINOGRAD", "1"},
 };

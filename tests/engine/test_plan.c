@@ -237,10 +237,38 @@ static void moments_join_a_product(void **state) {
     }
 }
 
+static void a_norm_and_a_softmax_are_one_task_each(void **state) {
+    tn_array *x = ZEROS(8, 512, 768),
+             *values[] = {tn_layer_norm(x, -1, ZEROS(768), ZEROS(768), 1e-5), tn_softmax(x, -1)};
+    for (int i = 0; i < COUNT_OF(values) * COUNT_OF(targets); i++) {
+        Plan *plan = plan_of(&targets[i % 2], &values[i / 2], 1);
+        assert_int_equal(plan->tasks.count, 1);
+        assert_int_equal(task_phases(plan->tasks.at[0]), 3);
+        plan_free(plan);
+    }
+}
+
+static size_t attention_scratch(void **state, int64_t length) {
+    tn_array *x = ZEROS(1, length, 128), *gradient;
+    tn_gradients(tn_sum(tn_square(tn_attention(x, x, x, 2, NULL, true)), TN_NO_DIMS, false), &x, 1, &gradient);
+    Plan *plan = plan_of(&targets[0], &gradient, 1);
+    size_t bytes = 0;
+    for (int i = 0; i < plan->slots.count; i++)
+        bytes += plan->slots.at[i].bytes;
+    plan_free(plan);
+    return bytes;
+}
+
+static void attention_takes_memory_in_step_with_the_length(void **state) {
+    assert_int_equal(attention_scratch(state, 8192), 8 * attention_scratch(state, 1024));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bias_and_relu_join_a_convolution),
                                        cmocka_unit_test(column_sums_join_a_product),
                                        cmocka_unit_test(moments_join_a_product),
+                                       cmocka_unit_test(a_norm_and_a_softmax_are_one_task_each),
+                                       cmocka_unit_test(attention_takes_memory_in_step_with_the_length),
                                        cmocka_unit_test(schedules_keep_to_the_local_memory),
                                        cmocka_unit_test(every_line_of_the_shipped_table_is_used),
                                        cmocka_unit_test(winograd_is_for_many_planes),

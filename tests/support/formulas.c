@@ -145,6 +145,14 @@ static tn_array *long_reductions(Formula *f) {
     return tn_mul(y, tn_cast(tn_argmax(x, TN_NO_DIMS, false), f->type));
 }
 
+/* Rows too long to inline, and one long enough for a team of several sub-groups. */
+static tn_array *rows(Formula *f) {
+    int64_t width = (33 + length(f)) * (between(f, 0, 1) ? 1 : 8 * f->scale);
+    tn_array *x = formula_input(f, TN_DIMS(2, between(f, 1, 9), width));
+    x = tn_layer_norm(x, -1, formula_input(f, TN_DIMS(width)), formula_input(f, TN_DIMS(width)), 1e-5);
+    return tn_add(tn_softmax(tn_mul_scalar(x, 3), -1), tn_log_softmax(x, -1));
+}
+
 static tn_array *pooling(Formula *f) {
     int64_t size = between(f, 2, 3), stride = between(f, 1, 3), padding = between(f, 0, 1);
     tn_array *x =
@@ -247,21 +255,11 @@ static tn_array *tangle(Formula *f) {
     return values[COUNT_OF(values) - 1];
 }
 
-const FormulaKind formula_kinds[] = {{"unary", unary},
-                                     {"binary", binary},
-                                     {"integers", integers},
-                                     {"movement", movement},
-                                     {"indexing", indexing},
-                                     {"reductions", reductions},
-                                     {"long", long_reductions},
-                                     {"pooling", pooling},
-                                     {"depthwise", depthwise},
-                                     {"sequence", sequence},
-                                     {"tangle", tangle},
-                                     {"matmul", matmul},
-                                     {"convolution", convolution},
-                                     {"block", block},
-                                     {"square", square}};
+const FormulaKind formula_kinds[] = {
+    {"unary", unary},       {"binary", binary},           {"integers", integers},    {"movement", movement},
+    {"indexing", indexing}, {"reductions", reductions},   {"long", long_reductions}, {"rows", rows},
+    {"pooling", pooling},   {"depthwise", depthwise},     {"sequence", sequence},    {"tangle", tangle},
+    {"matmul", matmul},     {"convolution", convolution}, {"block", block},          {"square", square}};
 const int formula_kind_count = COUNT_OF(formula_kinds);
 
 void formula_build(Formula *formula, const FormulaKind *kind) {
