@@ -77,6 +77,7 @@ typedef enum Op {
     OP_CONTRACT,
     OP_COMPOSITE, /* its first input, with the means to compute that in another way: see graph/attention.h */
     OP_ATTENTION, /* planned graphs only */
+    OP_CORRELATE, /* planned graphs only: out[n, y, x, c] sums a[n, y + i, x + j, c] * b[n, i, j, c] over i and j */
     OP_TRANSFORM, /* planned graphs only: one of Winograd's transforms, as graph/winograd.h describes */
     OP_GEMM       /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
 } Op;

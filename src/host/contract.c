@@ -142,3 +142,23 @@ void host_gemm(Arena *scratch, const Node *node, const void *const *inputs, void
                                      min64(node->attr.chunk, depth - k));
     narrow(node, c, out);
 }
+
+void host_correlation_term(const Node *node, int64_t position, int64_t term, int64_t *sources) {
+    const int64_t *shape = node->shape.at, *x = node->inputs[0]->shape.at, *filter = node->inputs[1]->shape.at;
+    int64_t pixel = position / shape[3], example = pixel / shape[2] / shape[1], channel = position % shape[3];
+    int64_t row = pixel / shape[2] % shape[1] + term / filter[2], column = pixel % shape[2] + term % filter[2];
+    sources[0] = ((example * x[1] + row) * x[2] + column) * shape[3] + channel;
+    sources[1] = (example * filter[1] * filter[2] + term) * shape[3] + channel;
+}
+
+void host_correlate(const Node *node, const void *const *inputs, void *out) {
+    for (int64_t position = 0; position < node->size; position++) {
+        Scalar sum = {.real = 0};
+        for (int64_t term = 0, at[2]; term < dims_product(&node->inputs[1]->shape, 1, 3); term++) {
+            host_correlation_term(node, position, term, at);
+            sum.real += scalar_at(inputs[0], node->inputs[0]->type, at[0]).real *
+                        scalar_at(inputs[1], node->inputs[1]->type, at[1]).real;
+        }
+        scalars_store(out, node->type, position, &sum, 1);
+    }
+}

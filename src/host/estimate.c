@@ -152,6 +152,17 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
     return total.magnitude < 1 << 14 ? total.estimate : settle(total, OP_SUM, node->type);
 }
 
+static Estimate estimate_correlation(Estimator *estimator, const Node *node, int64_t position) {
+    Total total = {0};
+    for (int64_t term = 0, at[2]; term < dims_product(&node->inputs[1]->shape, 1, 3); term++) {
+        host_correlation_term(node, position, term, at);
+        double product = host_estimate(estimator, node->inputs[0], at[0]).value.real *
+                         host_estimate(estimator, node->inputs[1], at[1]).value.real;
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = product}, 0});
+    }
+    return settle(total, OP_SUM, node->type);
+}
+
 static Estimate estimate_transform(Estimator *estimator, const Node *node, int64_t position) {
     Matrix m = transform_matrix(node);
     TileCell cell = transform_cell(node, position);
@@ -234,6 +245,7 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
     case OP_CONCAT: return estimate_concat(estimator, node, position);
     case OP_ATTENTION: return estimate_attention(estimator, node, position);
+    case OP_CORRELATE: return estimate_correlation(estimator, node, position);
     case OP_TRANSFORM: return estimate_transform(estimator, node, position);
     case OP_GEMM: return estimate_product(estimator, node, position);
     default: return estimate_indexing(estimator, node, position);

@@ -175,4 +175,5 @@ const TaskKind task_gemm = {.name = "gemm",
                             .takes_reduction = takes_column_sum,
                             .describe = describe_gemm,
                             .operations = gemm_operations,
+                            .has_elements = true,
                             .write_program = write_gemm};

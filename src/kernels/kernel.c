@@ -106,7 +106,7 @@ typedef struct Body {
 
 /* Element by element, a row's later phases would each reduce the row again. */
 static bool is_by_element(const Program *program, const Task *task) {
-    return program->rung == RUNG_PLAIN && task_phases(task) == 1;
+    return program->rung == RUNG_PLAIN && task->kind->has_elements && task_phases(task) == 1;
 }
 
 static Body write_body(Program *program, const Task *task, int lanes) {
@@ -170,7 +170,7 @@ Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung
     Text body = {.arena = arena}, source = {.arena = arena};
     const Task *first = tasks.at[0];
     add_parameters(&program, &kernel, tasks);
-    int64_t groups = first->kind->write_program && (rung != RUNG_PLAIN || first->kind == &task_attention)
+    int64_t groups = first->kind->write_program && !is_by_element(&program, first)
                          ? first->kind->write_program(&program, first, &body)
                          : write_tasks(&program, tasks, &body);
     kernel.uses_f64 = program.uses_f64;

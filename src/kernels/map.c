@@ -65,4 +65,5 @@ const TaskKind task_map = {.name = "map",
                            .streams = true,
                            .has_epilogue = true,
                            .takes_reduction = takes_any_reduction,
+                           .has_elements = true,
                            .write_body = write_map};

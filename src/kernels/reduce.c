@@ -254,4 +254,5 @@ const TaskKind task_reduce = {.name = "reduce",
                               .has_barriers = true,
                               .takes_reduction = takes_like_reduction,
                               .describe = describe_reduction,
+                              .has_elements = true,
                               .write_body = write_reduce};

@@ -1,7 +1,8 @@
 #include "base/integer.h"
 #include "plan/task_kind.h"
 
-static const TaskKind *const task_kinds[] = {&task_reduce, &task_scatter, &task_gemm, &task_transform, &task_attention};
+static const TaskKind *const task_kinds[] = {&task_reduce,    &task_scatter,   &task_gemm,
+                                             &task_transform, &task_attention, &task_correlation};
 
 const TaskKind *kind_of(const Node *node) {
     for (int i = 0; i < COUNT_OF(task_kinds); i++)

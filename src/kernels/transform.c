@@ -181,4 +181,5 @@ const TaskKind task_transform = {.name = "winograd",
                                  .reads_memory = true,
                                  .has_epilogue = true,
                                  .describe = describe_transform,
+                                 .has_elements = true,
                                  .write_body = write_transform};

@@ -2,7 +2,7 @@
 
 #include "base/integer.h"
 
-enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 8 };
+enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 24, STREAMED_BLOCKS = 8 };
 
 static tn_dtype operand_type(const Plan *plan, tn_dtype type) {
     Operands operands = operands_of(plan->precision, type);
@@ -27,7 +27,7 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     int own = twice * blocks * head / instruction->k * instruction->a.elements / 2;
     int sums = (part == ATTENTION_KEY_GRADIENT ? 2 : 1) * s->part * head / lanes,
         scores = twice * s->part * s->chunk / lanes;
-    int streamed = (int)max64(s->chunk, head) / instruction->n * instruction->b.elements / 2;
+    int streamed = (int)min64(max64(s->chunk, head) / instruction->n, STREAMED_BLOCKS) * instruction->b.elements / 2;
     int states = 2 * blocks * instruction->d.elements / instruction->d.run;
     int registers = instruction->registers ? instruction->registers : target->card->registers;
     /* Matrices are loaded four words at a time. */
@@ -35,7 +35,7 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     int64_t slabs = instruction->result_is_operand ? 0 : 2 * (int64_t)s->parts * s->part * s->chunk;
     return head % step == 0 && s->chunk % step == 0 && s->parts * lanes <= target->group_size &&
            2 * attention_stage_bytes(s, head) + slabs <= min64(target->local_bytes, 48 << 10) &&
-           own + sums + scores + streamed + states + target->card->spare_registers + SPARE_REGISTERS <= registers;
+           own + sums + scores + streamed + states + SPARE_REGISTERS <= registers;
 }
 
 AttentionSchedule attention_schedule(const Plan *plan, const Node *node, AttentionPart part) {

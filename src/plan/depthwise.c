@@ -1,5 +1,6 @@
 /* Convolutions with one plane in each group are bound by memory, not arithmetic. As products and short sums, with
- * vectors across the groups, they fuse with their neighbours. */
+ * vectors across the groups, they fuse with their neighbours. Large filters of stride 1 are bound by arithmetic,
+ * and get a kernel of their own. */
 #include "plan/contraction.h"
 
 enum { MOST_SEPARATE_TAPS = 25 };
@@ -56,7 +57,50 @@ static Node *input_gradient(const Contraction *c, const Phases *phases) {
     return node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, phases->sweeps), w), 2, 0);
 }
 
+/* [batch, S, S, G] */
+static Node *planes_in_memory(const Contraction *c, Role role, const Sweep *sweeps) {
+    Node *x = in_memory(placed_in_order(c->by_role[role], channels_last(2)));
+    x = sweeps ? pad_for_sweeps(x, sweeps, 2) : x;
+    return node_reshape(x, dims_remove(x->shape, 4));
+}
+
+static Node *correlate(const Contraction *c, Node *x, Node *filters) {
+    tn_dims shape = x->shape;
+    for (int axis = 1; axis <= 2; axis++)
+        shape.at[axis] -= filters->shape.at[axis] - 1;
+    return graph_node(x->graph, OP_CORRELATE, c->type == TN_F64 ? TN_F64 : TN_F32, shape, (Node *[]){x, filters}, 2,
+                      NULL);
+}
+
+/* Every pass is a correlation of planes. For the weights, each example's output gradient is its filter. */
+static Placed lower_large(const Contraction *c) {
+    tn_dims taps = TN_DIMS(c->forward[0].size, c->forward[1].size, c->groups);
+    if (c->role == ROLE_W) {
+        Node *parts = correlate(c, planes_in_memory(c, ROLE_X, c->forward), planes_in_memory(c, ROLE_Y, NULL));
+        Node *sum = lower_rows(c->plan, OP_SUM, node_reshape(parts, TN_DIMS(1, c->batch, parts->size / c->batch)),
+                               parts->type, NULL);
+        return (Placed){.node = node_reshape(node_cast(sum, c->type), dims_insert(dims_insert(taps, 0, 1), 0, 1)),
+                        .order = TN_DIMS(1, 2, 3, 4, 0)};
+    }
+    Node *w = in_memory(node_reshape(placed_in_order(c->by_role[ROLE_W], TN_DIMS(1, 2, 3, 4, 0)), taps));
+    note_pack(c, w);
+    Sweep sweeps[2] = {c->forward[0], c->forward[1]};
+    for (int axis = 0; axis < 2 && c->role == ROLE_X; axis++) {
+        w = node_slice(w, axis, sweeps[axis].size - 1, -1, sweeps[axis].size);
+        sweeps[axis].padding = sweeps[axis].size - 1 - sweeps[axis].padding;
+        sweeps[axis].outputs = c->in_lengths[axis];
+    }
+    Node *x = planes_in_memory(c, c->role == ROLE_X ? ROLE_Y : ROLE_X, sweeps);
+    Node *y = node_cast(correlate(c, x, node_broadcast(w, dims_insert(taps, 0, c->batch))), c->type);
+    return (Placed){.node = node_reshape(y, dims_insert(y->shape, 4, 1)), .order = channels_last(2)};
+}
+
 Placed lower_depthwise(const Contraction *c) {
+    bool is_large = c->spatial == 2 && c->taps > SHORT_REDUCTION;
+    for (int axis = 0; axis < c->spatial; axis++)
+        is_large &= c->forward[axis].stride == 1 && c->forward[axis].dilation == 1;
+    if (is_large)
+        return lower_large(c);
     if (c->role != ROLE_Y)
         return c->role == ROLE_W ? weight_gradient(c) : lower_by_phases(c, input_gradient);
     Placed result = {.order = channels_last(c->spatial)};

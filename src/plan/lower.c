@@ -128,6 +128,14 @@ static Placed lower_sequence_slice(const Node *node, Placed x) {
 
 static Placed lower_view(const Node *node, Placed x) {
     const Attributes *attr = &node->attr;
+    /* An axis of length 1 has no place in memory yet. Padded, it takes its own, unless the data lies in another order.
+     */
+    bool grows = node->op == OP_PAD && node->inputs[0]->shape.at[attr->axis] == 1;
+    Node *unmoved = grows ? placed_in_order(&x, identity_order(x.order.count)) : NULL;
+    if (grows && under_reshapes(unmoved) == under_reshapes(x.node)) {
+        x.node = unmoved;
+        x.order = identity_order(x.order.count);
+    }
     int axis = position_of(x.order, attr->axis);
     int64_t length = node->shape.at[attr->axis];
     if (node->op == OP_SLICE && attr->step == 1 && x.slices > FEW_PARTS && x.distinct)

@@ -18,6 +18,7 @@ typedef struct TaskKind {
     bool reads_memory; /* its anchor's inputs must be views of what lies in memory */
     bool has_epilogue; /* elementwise users of its anchor can join it */
     bool has_barriers;
+    bool has_elements; /* values.c can compute one element of its anchor, which is all that the plain rung needs */
     /* Whether a reduction over the task's domain can join it; NULL for never. */
     bool (*takes_reduction)(const Plan *plan, const Task *task, const Node *node);
     /* Whether a node of this kind is a by-product of an anchor; NULL for never. */
@@ -31,7 +32,7 @@ typedef struct TaskKind {
     int64_t (*write_program)(Program *program, const Task *task, Text *source);
 } TaskKind;
 
-extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention;
+extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention, task_correlation;
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);

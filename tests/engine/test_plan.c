@@ -263,10 +263,31 @@ static void attention_takes_memory_in_step_with_the_length(void **state) {
     assert_int_equal(attention_scratch(state, 8192), 8 * attention_scratch(state, 1024));
 }
 
+static const char *kernel_of(Arena *arena, const Plan *plan, const TaskKind *kind) {
+    for (int i = 0; i < plan->launches.count; i++)
+        if (plan->launches.at[i].tasks.at[0]->kind == kind)
+            return kernel_generate(arena, plan, plan->launches.at[i].tasks, RUNG_TUNED).source;
+    return "";
+}
+
+static void large_filters_and_embeddings_get_their_own_kernels(void **state) {
+    tn_array *table = ZEROS(1000, 64), *values[2];
+    tn_array *rows = tn_gather(table, tn_zeros(*state, TN_I32, TN_DIMS(4, 50)), 0);
+    tn_gradients(tn_sum(tn_square(rows), TN_NO_DIMS, false), &table, 1, &values[0]);
+    values[1] = tn_conv(ZEROS(2, 16, 14, 14), ZEROS(16, 1, 7, 7), &(tn_conv_options){.groups = 16});
+    Plan *plan = plan_of(&targets[1], values, 2);
+    Arena arena = {0};
+    assert_contains(kernel_of(&arena, plan, &task_scatter), "marks[word]");
+    assert_contains(kernel_of(&arena, plan, &task_correlation), "depthwise 2x8x8x16 by 7x7");
+    arena_free(&arena);
+    plan_free(plan);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bias_and_relu_join_a_convolution),
                                        cmocka_unit_test(column_sums_join_a_product),
                                        cmocka_unit_test(moments_join_a_product),
+                                       cmocka_unit_test(large_filters_and_embeddings_get_their_own_kernels),
                                        cmocka_unit_test(a_norm_and_a_softmax_are_one_task_each),
                                        cmocka_unit_test(attention_takes_memory_in_step_with_the_length),
                                        cmocka_unit_test(schedules_keep_to_the_local_memory),

@@ -213,6 +213,21 @@ static tn_array *depthwise(Formula *f) {
     return convolve(f, length(f) + 1, 1, 1, false);
 }
 
+/* Depthwise filters large enough for their own kernel. */
+static tn_array *large_filters(Formula *f) {
+    int64_t planes = length(f) + 1, size = between(f, 6, 7);
+    tn_conv_options options = {.groups = planes, .padding = TN_DIMS(between(f, 0, 7), 3)};
+    tn_array *x = formula_input(f, TN_DIMS(2, planes, size + between(f, 0, 2), between(f, 1, 3 * (int64_t)f->scale)));
+    return tn_tanh(tn_conv(x, formula_input(f, TN_DIMS(planes, 1, size, 7)), &options));
+}
+
+/* Rows wide enough to be scattered by a work-group, at repeated indices. */
+static tn_array *embedding(Formula *f) {
+    int64_t words = 4 * length(f);
+    tn_array *table = formula_input(f, TN_DIMS(words, 32 + length(f)));
+    return tn_gather(table, random_array(f, TN_I32, TN_DIMS(3, 4 * length(f)), 0, (double)words - 0.01), 0);
+}
+
 /* Statistics, activations and a residual, which fuse into the products around them. */
 static tn_array *block(Formula *f) {
     int64_t planes = length(f) + 1, side = 2 + 2 * (int64_t)f->scale;
@@ -255,11 +270,24 @@ static tn_array *tangle(Formula *f) {
     return values[COUNT_OF(values) - 1];
 }
 
-const FormulaKind formula_kinds[] = {
-    {"unary", unary},       {"binary", binary},           {"integers", integers},    {"movement", movement},
-    {"indexing", indexing}, {"reductions", reductions},   {"long", long_reductions}, {"rows", rows},
-    {"pooling", pooling},   {"depthwise", depthwise},     {"sequence", sequence},    {"tangle", tangle},
-    {"matmul", matmul},     {"convolution", convolution}, {"block", block},          {"square", square}};
+const FormulaKind formula_kinds[] = {{"unary", unary},
+                                     {"binary", binary},
+                                     {"integers", integers},
+                                     {"movement", movement},
+                                     {"indexing", indexing},
+                                     {"reductions", reductions},
+                                     {"long", long_reductions},
+                                     {"rows", rows},
+                                     {"pooling", pooling},
+                                     {"depthwise", depthwise},
+                                     {"large_filters", large_filters},
+                                     {"embedding", embedding},
+                                     {"sequence", sequence},
+                                     {"tangle", tangle},
+                                     {"matmul", matmul},
+                                     {"convolution", convolution},
+                                     {"block", block},
+                                     {"square", square}};
 const int formula_kind_count = COUNT_OF(formula_kinds);
 
 void formula_build(Formula *formula, const FormulaKind *kind) {

@@ -20,18 +20,23 @@
 #define ROUNDS(is_b) (IS_TF32 & !PREROUNDED(is_b))
 #define ROUNDED(bits) (as_float(bits) != as_float(bits) ? 0x7fc00000u : (bits) + HALF_PLACE)
 
-/* A work-group's share. Neighbours take the same rows and the same part of K, and so share reads in the cache. */
+/* A work-group's share. Neighbours take the same rows and the same part of K, and so share reads in the cache. Where B
+ * is too wide to stay there, they go down a band of rows first, and the band reads B once. */
+#define TILES_M CEIL_DIV(ROWS, TILE_M)
+#define TILES_N CEIL_DIV(COLUMNS, TILE_N)
+#define BAND (TILES_N > 24 ? SMALLER(TILES_M, 16) : 1)
 typedef struct Tile {
     int matrix, g, number, m, n, k, k_end;
 } Tile;
 
 FUNCTION Tile find_tile(uint group) {
     Tile tile;
-    tile.n = group % CEIL_DIV(COLUMNS, TILE_N) * TILE_N;
-    group /= CEIL_DIV(COLUMNS, TILE_N);
-    tile.number = group % CEIL_DIV(ROWS, TILE_M);
+    uint place = group % (TILES_M * TILES_N), band = place / (BAND * TILES_N), within = place % (BAND * TILES_N);
+    uint height = ((TILES_M % BAND != 0) & (band == TILES_M / BAND)) ? TILES_M % BAND : BAND;
+    tile.n = within / height * TILE_N;
+    tile.number = band * BAND + within % height;
     tile.m = tile.number * TILE_M;
-    tile.matrix = ((CHUNK >= DEPTH) & (GROUPS == 1)) ? 0 : group / CEIL_DIV(ROWS, TILE_M);
+    tile.matrix = ((CHUNK >= DEPTH) & (GROUPS == 1)) ? 0 : group / (TILES_M * TILES_N);
     tile.g = (uint)tile.matrix % GROUPS;
     tile.k = CHUNK >= DEPTH ? 0 : (uint)tile.matrix / GROUPS * CHUNK;
     tile.k_end = SMALLER(tile.k + CHUNK, DEPTH);
