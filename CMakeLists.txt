@@ -112,9 +112,11 @@ if(TENON_EXAMPLES AND NOT TENON_CORE_ONLY)
   endforeach()
 endif()
 
-# The cost model alone, for bench/fit_costs.py.
-add_library(cost_model MODULE EXCLUDE_FROM_ALL bench/cost_model.c)
-target_link_libraries(cost_model PRIVATE tenon_internal)
+# The cost model alone, for bench/fit_costs.py. The source distribution leaves out bench/.
+if(EXISTS ${PROJECT_SOURCE_DIR}/bench)
+  add_library(cost_model MODULE EXCLUDE_FROM_ALL bench/cost_model.c)
+  target_link_libraries(cost_model PRIVATE tenon_internal)
+endif()
 
 include(cmake/mpi.cmake)
 include(cmake/install.cmake)

@@ -65,6 +65,8 @@ void write_preamble(const Program *program, const char *description, Text *sourc
     text_printf(source, "/* %s %s */\n", rung_name(program->rung), description);
     if (program->uses_f64)
         text_puts(source, "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n");
+    if (program->instruction && program->instruction->sums_in_f16 && !target->emulates)
+        text_puts(source, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n");
     if (!program->instruction && !program->uses_dialect && !program->uses_pairs && !program->uses_own_math &&
         !program->prefetches)
         return;

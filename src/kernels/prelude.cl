@@ -1,4 +1,4 @@
-/* OpenCL C 1.1 has no static functions. */
+/* Static functions came with the third version of OpenCL C. */
 #if __OPENCL_C_VERSION__ >= 120
 #define FUNCTION static INLINING
 #else

@@ -1,4 +1,4 @@
-/* NVIDIA: inline PTX. */
+/* NVIDIA: PTX assembly. */
 #define SUB_GROUP_ATTRIBUTE
 #define SYNC_SUB_GROUP() __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory")
 #define ADDRESS(pointer) ((uint)(size_t)(pointer))

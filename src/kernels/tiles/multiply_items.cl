@@ -27,7 +27,6 @@ FUNCTION float4 as_halves_hold(float4 x) {
 }
 #define INSTRUCTION(a, b, d) d = as_halves_hold(a * b + d)
 #else
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half4 Four;
 #define LOAD_FOUR(pointer, i) ((local const Four *)(pointer))[i]
 #endif

@@ -58,7 +58,7 @@ typedef STAGED Staged;
 
 FUNCTION Staged staged_element(int is_b, uint4 run, int i) {
 #if ELEMENT_BYTES == 8
-    return as_double(i ? run.hi : run.lo);
+    return JOIN(as_, STAGED)(i ? run.hi : run.lo);
 #elif ELEMENT_BYTES == 4
     return as_float(word_of(run, i) - PREROUNDED(is_b) * HALF_PLACE);
 #else
