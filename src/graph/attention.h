@@ -45,7 +45,7 @@ typedef struct Attention {
 Node *node_attention(const Attention *attention, Node *shares, Node *plain);
 /* Whether a gradient passes from a composite to this input, and what does. */
 bool composite_passes_gradient(const Node *composite, int input);
-Node *composite_gradient(Node *composite, Node *slope, int input);
+Node *composite_gradient(Node *node, Node *slope, int input);
 
 static inline bool is_attention_gradient(const Node *node) {
     return node->attr.role != ATTENTION_OUTPUT && node->attr.role != ATTENTION_LOG_SUM;
