@@ -71,7 +71,8 @@ def share_on_matrix_units(results: dict[Kernel, Compiled]) -> float:
 
 def estimate(results: dict[Kernel, Compiled], name: str, precision: str) -> list[str]:
     """Loads for each matrix instruction, and the share of peak. Products count by their operations."""
-    card, kernels = describe(name), [kernel for kernel in results if results[kernel].has_matrix_instructions]
+    card = describe(name)
+    kernels = [k for k in results if results[k].has_matrix_instructions and k.description.startswith("gemm")]
     if not kernels or not card.multiply_adds:
         return [""] * 3
     rate = card.multiply_adds / (2 if precision == "tf32" else 1)

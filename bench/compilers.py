@@ -32,7 +32,7 @@ class Kernel:
 
     @property
     def is_product(self) -> bool:
-        return self.description.startswith("gemm")
+        return self.description.startswith(("gemm", "attention"))
 
 
 @dataclass(frozen=True)

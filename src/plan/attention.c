@@ -27,8 +27,13 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     int own = twice * blocks * head / instruction->k * instruction->a.elements / 2;
     int sums = (part == ATTENTION_KEY_GRADIENT ? 2 : 1) * s->part * head / lanes,
         scores = twice * s->part * s->chunk / lanes;
-    int streamed = (int)min64(max64(s->chunk, head) / instruction->n, STREAMED_BLOCKS) * instruction->b.elements / 2;
-    int states = 2 * blocks * instruction->d.elements / instruction->d.run;
+    /* Fragments that lanes hold twice take so many loads that the compiler moves a whole chunk's ahead. */
+    bool held_twice = instruction->b.elements * lanes > instruction->n * instruction->k;
+    int fragments = held_twice ? s->chunk / instruction->n * head / instruction->k
+                               : (int)min64(max64(s->chunk, head) / instruction->n, STREAMED_BLOCKS);
+    int streamed = fragments * instruction->b.elements / 2;
+    /* For each of a lane's rows: two numbers, and forward also what rescaling its sums takes. */
+    int states = (part == ATTENTION_OUTPUT ? 5 : 2) * blocks * instruction->d.elements / instruction->d.run;
     int registers = instruction->registers ? instruction->registers : target->card->registers;
     /* Matrices are loaded four words at a time. */
     int step = instruction->b.load == LOAD_MATRICES ? 8 / instruction->b.elements * instruction->n : 16;

@@ -21,8 +21,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_fit_survives(script, tmp_path, fault):
+def faulty_driver(tmp_path):
     if not (LAYER.exists() and POCL.exists()):
         pytest.skip("needs opencl-c-headers and pocl-opencl-icd")
     places = {
@@ -31,8 +30,30 @@ def test_fit_survives(script, tmp_path, fault):
         "XDG_CACHE_HOME": tmp_path,
         "FAULT_LOG": tmp_path / "log",
     }
-    settings = {name: str(path) for name, path in places.items()} | FAULTS[fault]
+    return {name: str(path) for name, path in places.items()}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fit_survives(script, tmp_path, fault):
+    settings = faulty_driver(tmp_path) | FAULTS[fault]
     loss, steps_down = script(TRAINING, TENON_DEVICE="cpu", FAULT=fault, **settings).split()
     assert fault in (tmp_path / "log").read_text()
     assert int(steps_down) > 0
     assert float(loss) == pytest.approx(float(script(TRAINING).split()[0]), rel=0.01)
+
+
+ATTENDING = """
+    import numpy as np, tenon
+    x = tenon.array(np.random.default_rng(0).standard_normal((1, 20, 16), np.float32))
+    y = tenon.functional.attention(x, x, x, heads=2, causal=True)
+    slope = tenon.gradient((y * y).sum(), x)
+    print(*slope.numpy().ravel(), x.context.count("fallbacks"))
+"""
+
+
+def test_attention_steps_down_to_its_primitives(script, tmp_path):
+    settings = faulty_driver(tmp_path) | {"FAULT": "last_group_dropped", "FAULT_MATCH": " attention "}
+    *slope, fallbacks = map(float, script(ATTENDING, TENON_DEVICE="cpu", **settings).split())
+    assert "last_group_dropped" in (tmp_path / "log").read_text()
+    assert fallbacks == 1  # the whole composite, not a rung for each kernel
+    assert slope == pytest.approx([float(word) for word in script(ATTENDING).split()[:-1]], abs=1e-4)

@@ -9,7 +9,7 @@ from compilers import CLANG, Kernel, compile_kernel, compile_kernels, plan, run,
 from main_loop import main_loop
 
 CONVOLUTIONS = ("64c3z-bn-relu-256c3zs2-bn-relu-gap-10n:64", "--input", "3x32x32")
-# Its 197 tokens are an odd number, so attention's operands are read in the shortest runs.
+# Its 197 tokens are an odd number, so where attention isn't fused its operands are read in the shortest runs.
 TRANSFORMER = ("vit_b_16:8",)
 
 
