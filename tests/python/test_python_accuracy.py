@@ -152,3 +152,10 @@ def test_a_real_floor_division_by_zero():
     np.testing.assert_array_equal(
         (tenon.array([1.0, -1, 0, 7]) // [0.0, 0, 0, -2]).numpy(), [np.inf, -np.inf, np.nan, -4]
     )
+
+
+def test_a_wide_product_covers_its_bands_of_tiles(open_as):
+    context = open_as("fma", "fp32")
+    a, b = normal(2500, 8), normal(8, 7001, seed=1)
+    product = tenon.array(a, context=context) @ tenon.array(b, context=context)
+    assert np.abs(product.numpy() - a @ b).max() < 1e-4

@@ -106,7 +106,7 @@ def test_resuming(shell, tmp_path):
 
 
 def test_bench_and_summary(shell):
-    printed = shell(examples("cli.md", "bench and tune"))
+    printed = shell(examples("cli.md", "bench, tune and kernels"))
     assert printed.count("ms_per_step") == 4
     assert "conv1.weight" in printed
 
