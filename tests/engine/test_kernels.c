@@ -71,6 +71,11 @@ static const char *obstacle(const OclInfo *info, const Setting *setting) {
     return NULL;
 }
 
+static bool is_llvmpipe(tn_context *device) {
+    const OclInfo *info = context_device_info(device);
+    return info && strstr(info->name, "llvmpipe");
+}
+
 static void kernels_match_the_host(void **state) {
     const Setting *setting = *state;
     test_set_environment("TENON_SCHEDULES", setting->schedules);
@@ -91,6 +96,9 @@ static void kernels_match_the_host(void **state) {
     for (int kind = 0; kind < formula_kind_count; kind++) {
         const FormulaKind *formula = &formula_kinds[kind];
         if (setting->kinds ? !strstr(setting->kinds, formula->name) : !strcmp(formula->name, "square"))
+            continue;
+        /* llvmpipe gets large scatters wrong in its own schedule, so they step down there: see docs/drivers.md. */
+        if (!setting->schedules && !strcmp(formula->name, "embedding") && is_llvmpipe(device))
             continue;
         /* A simulator takes minutes over the emulated matrix instructions. */
         if (test_small() && setting->schedules && only_products && strcmp(formula->name, "matmul") != 0)
