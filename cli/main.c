@@ -91,6 +91,9 @@ static int dispatch(Cli *cli, int count, char **words) {
 }
 
 int main(int argc, char **argv) {
+    /* Ranks share a terminal, where messages written letter by letter would run into each other. */
+    static char line[BUFSIZ];
+    setvbuf(stderr, line, _IOLBF, sizeof line);
     Cli cli = {.command = "tenon"};
     int status = dispatch(&cli, argc, argv);
     if (cli.context)

@@ -55,6 +55,7 @@ int text_width(const char *text) {
 static void wipe_progress(Cli *cli) {
     if (cli->progress_width > 0)
         fprintf(stderr, "\r%*s\r", cli->progress_width, "");
+    fflush(stderr);
     cli->progress_width = 0;
 }
 
@@ -69,15 +70,18 @@ void cli_progress(Cli *cli, const char *format, ...) {
     int width = text_width(line);
     fflush(stdout);
     fprintf(stderr, "\r%s%*s", line, cli->progress_width > width ? cli->progress_width - width : 0, "");
+    fflush(stderr);
     if (width > cli->progress_width)
         cli->progress_width = width;
 }
 
-static void write_message(Cli *cli, const char *message) {
+static void write_message(Cli *cli, const char *source, const char *message) {
     wipe_progress(cli);
     fflush(stdout);
+    fputs(source, stderr);
     write_escaped(stderr, message, true);
     fputc('\n', stderr);
+    fflush(stderr); /* Windows doesn't flush at the end of a line */
 }
 
 void cli_note(Cli *cli, const char *format, ...) {
@@ -87,7 +91,7 @@ void cli_note(Cli *cli, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     if (!cli->silent)
-        write_message(cli, message);
+        write_message(cli, "", message);
 }
 
 void cli_print(Cli *cli, const char *format, ...) {
@@ -133,13 +137,12 @@ static int report_failure(Cli *cli, int status, const char *cause) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddStringToObject(object, "error", cause);
     cli_emit(cli, object);
-    wipe_progress(cli);
-    fflush(stdout);
+    char source[MESSAGE_BYTES];
     if (tn_group_size(cli->group) > 1)
-        fprintf(stderr, "%s, rank %d: ", cli->command, tn_group_rank(cli->group));
+        snprintf(source, sizeof source, "%s, rank %d: ", cli->command, tn_group_rank(cli->group));
     else
-        fprintf(stderr, "%s: ", cli->command);
-    write_message(cli, cause);
+        snprintf(source, sizeof source, "%s: ", cli->command);
+    write_message(cli, source, cause);
     if (status == EXIT_USAGE)
         fprintf(stderr, "See `%s --help`.\n", cli->command);
     return cli->status = status;
