@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pty
+import socket
 import subprocess
 import sys
 
@@ -292,3 +293,14 @@ def test_lack_of_memory_ends_in_advice(data):
     cause = failure(*wide, device=DEVICE, env={**os.environ, "POCL_MEMORY_LIMIT": "1"})
     assert "the device lacks memory: this work needs" in cause
     assert "No batch size fits" in cause
+
+
+def test_a_message_is_written_whole(tmp_path):
+    """Ranks share a terminal. This kind of socket keeps each write apart."""
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours, theirs:
+        subprocess.run(command_line("summary", tmp_path / "absent.onnx"), stderr=theirs, timeout=60, check=False)
+        message = ours.recv(1 << 16).decode()
+    assert message.startswith("tenon summary: ")
+    assert "absent.onnx" in message
+    assert message.endswith("\n")
