@@ -7,6 +7,7 @@
 #include <math.h>
 
 #define MAX_TEXT_BYTES (1 << 24) /* the rest of a longer file is left out */
+#define REPORTS 20
 
 typedef struct Recipe {
     /* Maps characters, [batch, time], to the logits of the next ones, [batch, time, alphabet]. */
@@ -60,7 +61,7 @@ static inline void train(const Recipe *recipe, tn_params *params, Corpus corpus)
     tn_array *last_loss = tn_step_output(step, loss);
     tn_minimize(adamw, step, loss);
     for (int i = 1; i <= recipe->steps && tn_step_run(step) == TN_OK; i++)
-        if (i % 100 == 0)
+        if (i % (1 + (recipe->steps - 1) / REPORTS) == 0)
             (void)fprintf(stderr, "step %d: %.3f bits per character\n", i, tn_item(last_loss) / log(2));
     tn_optimizer_free(adamw);
 }

@@ -124,6 +124,24 @@ TN_API tn_array *tn_gru(tn_array *x, const tn_recurrent_weights *weights, tn_rec
 TN_API tn_array *tn_attention(tn_array *query, tn_array *key, tn_array *value, int64_t heads, tn_array *mask,
                               bool causal);
 
+/* Zero is the default of each field but `heads`: start from `{.size = sizeof(tn_attention_options)}`. */
+typedef struct tn_attention_options {
+    size_t size;
+    int64_t heads;
+    int64_t key_heads; /* `heads`; with fewer, a group of query heads shares each head of the keys and values */
+    tn_array *mask;    /* as in tn_attention */
+    bool causal;
+    int64_t window;    /* a query sees only the keys that are fewer than this many positions away */
+    int64_t past;      /* the keys that come before the first query's own, for `causal` and `window` */
+    double scale;      /* of the scores: 1 / sqrt(head size) */
+    double dropout;    /* of the softmax, as by tn_dropout, */
+    tn_params *params; /* with these */
+} tn_attention_options;
+
+/* tn_attention with more options. */
+TN_API tn_array *tn_attention_with(tn_array *query, tn_array *key, tn_array *value,
+                                   const tn_attention_options *options);
+
 /* ---- Layers with their own parameters: NAME.weight and NAME.bias, unless said otherwise ---- */
 
 /* Maps the last axis to `outputs` numbers. */

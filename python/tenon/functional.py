@@ -7,6 +7,7 @@ from typing import Any
 from . import _library as c
 from .arrays import Array, ArrayLike, as_array, context_among, formula, keep
 from .ops import unary
+from .params import Params
 
 relu = unary("relu")
 relu6 = unary("relu6")
@@ -177,9 +178,35 @@ def attention(
     heads: int = 1,
     mask: ArrayLike | None = None,
     causal: bool = False,
+    *,
+    key_heads: int | None = None,
+    window: int | None = None,
+    past: int = 0,
+    scale: float | None = None,
+    dropout: float = 0.0,
+    params: Params | None = None,
 ) -> Array:
-    """On [batch, time, width]. `mask` is bool (true may attend), or is added to the scores."""
-    return formula("tn_attention", query, key, value, heads, mask, causal)
+    """On [batch, time, width]. `mask` is bool (true may attend), or is added to the scores.
+
+    With fewer `key_heads`, a group of query heads shares each. A query sees only keys fewer than `window` positions
+    away; `past` keys come before the first query's own. `dropout` draws from `params`, in training mode.
+    """
+    if 0 in (key_heads, window, scale):
+        raise ValueError("attention: key_heads, window and scale can't be 0; None gives the default")
+    context = context_among([query, key, value, mask, params])
+    options = c.struct(
+        "tn_attention_options",
+        heads=heads,
+        key_heads=key_heads,
+        mask=None if mask is None else as_array(mask, context),
+        causal=causal,
+        window=window,
+        past=past,
+        scale=scale,
+        dropout=dropout,
+        params=params,
+    )
+    return formula("tn_attention_with", *(as_array(x, context) for x in (query, key, value)), options)
 
 
 def recur(name: str, arguments: list[Any], hidden: ArrayLike | None, cell: ArrayLike | None) -> list[Array]:

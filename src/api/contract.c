@@ -1,4 +1,5 @@
 #include "api/internal.h"
+#include "graph/attention.h"
 
 #include <inttypes.h>
 
@@ -52,7 +53,7 @@ tn_array *tn_matmul(tn_array *a, tn_array *b) {
     tn_dtype type = common_type(a->type, b->type);
     a = stack_of_matrices(a, type, left, batch);
     b = stack_of_matrices(b, type, right, batch);
-    return node_reshape(batched_product(a, b), result);
+    return node_reshape(recognise_attention(batched_product(a, b), a, b), result);
 }
 
 typedef struct Convolution {

@@ -1,20 +1,5 @@
 #include "graph/attention.h"
 
-#include "graph/build.h"
-
-static Node *composite(Node *const *inputs, int count, const Attributes *attr) {
-    for (int i = 0; i < count; i++)
-        if (!inputs[i])
-            return NULL;
-    return graph_node(inputs[0]->graph, OP_COMPOSITE, inputs[0]->type, inputs[0]->shape, inputs, count, attr);
-}
-
-Node *node_attention(const Attention *a, Node *shares, Node *plain) {
-    Node *inputs[] = {plain, a->query, a->key, a->value, shares, a->bias};
-    Attributes attr = {.role = ATTENTION_OUTPUT, .causal = a->causal, .value = {.real = a->scale}};
-    return shares && shares->size ? composite(inputs, COMPOSITE_SHARES + 1 + (a->bias != NULL), &attr) : plain;
-}
-
 static Node *turned(Node *x) {
     return node_move_axis(x, 2, 3);
 }
@@ -31,32 +16,47 @@ static Node *product(Node *a, Node *b) {
     return node_reshape(node_move_axis(y, 0, 1), TN_DIMS(shape[0], shape[1], shape[2], columns));
 }
 
+static Node *after_dropout(const Node *output, Node *x) {
+    Node *factor = output->inputs[COMPOSITE_FACTOR];
+    return node_is_const(factor, 1) ? x : node_mul(x, node_cast(factor, output->type));
+}
+
 static Node *score_gradient(Node *output, Node *slope) {
     Node *shares = output->inputs[COMPOSITE_SHARES];
     Node *delta = node_reduce(OP_SUM, node_mul(output, slope), 1u << 3, output->type);
-    return node_mul(shares, node_binary(OP_SUB, product(slope, output->inputs[COMPOSITE_VALUE]),
+    return node_mul(shares, node_binary(OP_SUB, after_dropout(output, product(slope, output->inputs[COMPOSITE_VALUE])),
                                         node_broadcast(delta, shares->shape)));
 }
 
-/* A gradient's own gradient is that of its primitives. */
-bool composite_passes_gradient(const Node *node, int input) {
-    return is_attention_gradient(node) ? input == COMPOSITE_PLAIN
-                                       : input != COMPOSITE_PLAIN && input != COMPOSITE_SHARES;
+static Node *plain_gradient(Node *output, Node *slope, int input) {
+    Node *const *in = output->inputs;
+    if (input == COMPOSITE_VALUE)
+        return product(turned(after_dropout(output, in[COMPOSITE_SHARES])), turned(slope));
+    Node *scores = score_gradient(output, slope);
+    if (!node_is_const(in[COMPOSITE_GATE], 1))
+        scores = node_where(in[COMPOSITE_GATE], scores, node_like(scores, 0));
+    Node *unscaled = input == COMPOSITE_KEY ? product(turned(scores), turned(in[COMPOSITE_QUERY]))
+                                            : product(scores, turned(in[COMPOSITE_KEY]));
+    return node_mul(unscaled, node_like(unscaled, output->attr.value.real));
+}
+
+/* What lies between its two products was made between them. Its constants have become attributes. */
+bool composite_hides(const Node *composite, const Node *value) {
+    double number;
+    return node_find_constant(value, &number) ||
+           (value->input_count && value->id >= composite->inputs[COMPOSITE_PRODUCT]->id && value->id < composite->id);
 }
 
 Node *composite_gradient(Node *node, Node *slope, int input) {
     if (input == COMPOSITE_PLAIN)
         return slope;
-    if (input > COMPOSITE_SHARES)
-        return score_gradient(node, slope);
-    Node *const *in = node->inputs;
-    Node *plain = input == COMPOSITE_VALUE ? product(turned(in[COMPOSITE_SHARES]), turned(slope))
-                  : input == COMPOSITE_KEY ? product(turned(score_gradient(node, slope)), turned(in[COMPOSITE_QUERY]))
-                                           : product(score_gradient(node, slope), turned(in[COMPOSITE_KEY]));
-    plain = input == COMPOSITE_VALUE ? plain : node_mul(plain, node_like(plain, node->attr.value.real));
-    Node *inputs[] = {plain, in[COMPOSITE_QUERY], in[COMPOSITE_KEY], in[COMPOSITE_VALUE], in[COMPOSITE_SHARES], node,
-                      slope, attention_bias(node)};
+    if (input == COMPOSITE_BIAS)
+        return node_cast(score_gradient(node, slope), node->inputs[input]->type);
+    Node *inputs[COMPOSITE_OUTPUT + 1] = {plain_gradient(node, slope, input), [COMPOSITE_SLOPE] = slope, node};
+    for (int i = COMPOSITE_PRODUCT; i <= COMPOSITE_VALUE; i++)
+        inputs[i] = node->inputs[i];
     Attributes attr = node->attr;
     attr.role = ATTENTION_QUERY_GRADIENT + input - COMPOSITE_QUERY;
-    return composite(inputs, COMPOSITE_SLOPE + 1 + (attention_bias(node) != NULL), &attr);
+    return graph_node(node->graph, OP_COMPOSITE, node->type, node->inputs[input]->shape, inputs, COMPOSITE_OUTPUT + 1,
+                      &attr);
 }

@@ -18,6 +18,19 @@ bool node_is_const(const Node *node, double value) {
     return node && node->op == OP_CONST && scalar_real(node->attr.value, node->type) == value;
 }
 
+static const Node *under_repeats(const Node *node) {
+    while (node->op == OP_BROADCAST || node->op == OP_RESHAPE)
+        node = node->inputs[0];
+    return node;
+}
+
+bool node_find_constant(const Node *node, double *value) {
+    const Node *outer = under_repeats(node), *inner = outer->op == OP_CAST ? under_repeats(outer->inputs[0]) : outer;
+    if (inner->op == OP_CONST)
+        *value = scalar_real(scalar_cast(inner->attr.value, inner->type, node->type), node->type);
+    return inner->op == OP_CONST;
+}
+
 static bool foldable(const Node *node) {
     return node->op == OP_CONST && node->graph->simplifies;
 }

@@ -9,6 +9,8 @@ Node *node_const(Graph *graph, tn_dtype type, tn_dims shape, Scalar value);
 Node *node_like(Node *like, double value);
 Node *node_iota(Graph *graph, tn_dtype type, int64_t count);
 bool node_is_const(const Node *node, double value);
+/* Whether a node is one constant, though it may have been repeated or cast. */
+bool node_find_constant(const Node *node, double *value);
 
 Node *node_unary(Op op, Node *x);
 Node *node_cast(Node *x, tn_dtype type);

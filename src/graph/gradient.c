@@ -51,11 +51,9 @@ static Node *unary_gradient(Node *y, Node *g) {
 
 /* Whether a node is one constant that keeps its value in every storage type. */
 static bool is_short_constant(const Node *node) {
-    while (node->op == OP_BROADCAST || node->op == OP_RESHAPE)
-        node = node->inputs[0];
-    float value = (float)node->attr.value.real;
-    return node->op == OP_CONST && bf16_to_float(float_to_bf16(value)) == node->attr.value.real &&
-           f16_to_float(float_to_f16(value)) == value;
+    double value;
+    return node_find_constant(node, &value) && bf16_to_float(float_to_bf16((float)value)) == value &&
+           f16_to_float(float_to_f16((float)value)) == value;
 }
 
 static Node *extremum_gradient(Node *y, Node *g, int input) {
@@ -235,6 +233,14 @@ static bool *find_dependents(Arena *arena, NodeList order, Node *const *values, 
     return depends;
 }
 
+/* The inputs that a composite's gradient passes to, a bit for each: its primitives, or what they are made from. */
+static unsigned composite_route(const Node *node, const bool *depends, Node *const *values, int count) {
+    bool is_plain = is_attention_gradient(node) || depends[node->inputs[COMPOSITE_FACTOR]->place];
+    for (int i = 0; i < count && !is_plain; i++)
+        is_plain = composite_hides(node, values[i]);
+    return is_plain ? 1u << COMPOSITE_PLAIN : ~0u << COMPOSITE_BIAS;
+}
+
 static bool differentiate(Arena *arena, Node *scalar, Node *const *values, int count, Node **gradients) {
     NodeList order = graph_order(arena, &scalar, 1, blocks_gradient, NULL);
     bool *depends = find_dependents(arena, order, values, count);
@@ -251,9 +257,10 @@ static bool differentiate(Arena *arena, Node *scalar, Node *const *values, int c
         if (!totals[place])
             return false;
         int64_t offset = 0;
+        unsigned route = y->op == OP_COMPOSITE ? composite_route(y, depends, values, count) : 0;
         for (int i = 0; i < y->input_count && !blocks_gradient(y, NULL); i++) {
             Node *x = y->inputs[i];
-            if (depends[x->place] && (y->op != OP_COMPOSITE || composite_passes_gradient(y, i))) {
+            if (depends[x->place] && (!route || route >> i & 1)) {
                 Node *term = input_gradient(y, totals[place], i, offset);
                 if (!term)
                     return false;

@@ -188,8 +188,8 @@ static void visit_once(Arena *arena, NodeList *order, Node *node) {
     LIST_PUSH(arena, *order, node);
 }
 
-NodeList graph_order(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
-                     void *user) {
+static NodeList walk(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
+                     void *user, bool only_values) {
     NodeList order = {0};
     if (!count)
         return order;
@@ -199,7 +199,7 @@ NodeList graph_order(Arena *arena, Node *const *roots, int count, bool (*stops)(
     for (int next = 0; next < order.count; next++) {
         Node *node = order.at[next];
         if (!stops || !stops(node, user))
-            for (int i = 0; i < node->input_count; i++)
+            for (int i = 0; i < (only_values ? value_inputs(node) : node->input_count); i++)
                 visit_once(arena, &order, node->inputs[i]);
     }
     if (order.count > 1)
@@ -207,6 +207,16 @@ NodeList graph_order(Arena *arena, Node *const *roots, int count, bool (*stops)(
     for (int i = 0; i < order.count; i++)
         order.at[i]->place = i;
     return order;
+}
+
+NodeList graph_order(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
+                     void *user) {
+    return walk(arena, roots, count, stops, user, false);
+}
+
+NodeList graph_value_order(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
+                           void *user) {
+    return walk(arena, roots, count, stops, user, true);
 }
 
 const char *op_name(Op op) {

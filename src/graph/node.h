@@ -101,14 +101,14 @@ typedef struct Attributes {
     int32_t axis;
     uint32_t axes; /* a bit for each */
     int32_t role;
-    int32_t gemm;      /* an OP_GEMM's number in its plan */
-    int32_t transform; /* an OP_TRANSFORM's matrix */
-    int32_t in_place;  /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
-    int16_t causal;
-    int16_t is_operand; /* a copy for products, which may be rounded for them */
+    int32_t gemm;       /* an OP_GEMM's number in its plan */
+    int32_t transform;  /* an OP_TRANSFORM's matrix */
+    int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
+    int32_t is_operand; /* a copy for products, which may be rounded for them */
     int8_t order[TN_MAX_RANK + 2];
     int64_t start, step, dilation, length, chunk;
-    int64_t identity; /* keeps apart stored arrays, and copies that must not be shared */
+    int64_t behind, ahead; /* how far from its own position a query sees */
+    int64_t identity;      /* keeps apart stored arrays, and copies that must not be shared */
     Scalar value;
     Geometry geometry;
 } Attributes;
@@ -170,6 +170,14 @@ typedef struct Assignment {
  * the inputs of nodes for which `stops`, which may be NULL, is true. The arena has an escape. */
 NodeList graph_order(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
                      void *user);
+/* The same, with only what the roots' values are computed from. */
+NodeList graph_value_order(Arena *arena, Node *const *roots, int count, bool (*stops)(const Node *node, void *user),
+                           void *user);
+
+/* How many of its first inputs a node's value is computed from. */
+static inline int value_inputs(const Node *node) {
+    return node->op == OP_COMPOSITE ? 1 : node->input_count;
+}
 
 const char *op_name(Op op);
 

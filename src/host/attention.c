@@ -32,11 +32,21 @@ static double dot(const double *a, const double *b, int count) {
     return sum;
 }
 
-/* In base 2; minus infinity for a hidden key. */
+static double read_cell(const Head *h, int input, int64_t query, int64_t key) {
+    return read_number(h, input, (h->number * h->queries + query) * h->keys + key);
+}
+
+static bool is_in_band(const Head *h, int64_t query, int64_t key) {
+    return key >= query - h->node->attr.behind && key <= query + h->node->attr.ahead;
+}
+
+/* Minus infinity for a hidden key. It is rounded as on a device, since a large bias leaves little of the product. */
 static double score(const Head *h, int64_t query, int64_t key, const double *a, const double *b) {
-    int64_t position = (h->number * h->queries + query) * h->keys + key;
-    double bias = attention_bias(h->node) ? read_number(h, h->node->input_count - 1, position) : 0;
-    return bias == -INFINITY ? bias : (dot(a, b, h->size) * h->node->attr.value.real + bias) * LOG2_E;
+    double scaled = dot(a, b, h->size) * h->node->attr.value.real;
+    if (!is_biased(h->node->inputs))
+        return scaled;
+    double bias = read_cell(h, INPUT_BIAS, query, key);
+    return bias == -INFINITY || !read_cell(h, INPUT_GATE, query, key) ? bias : (float)(scaled + bias);
 }
 
 static void add_terms(AttentionRow *row, double kept, double factor, const double *terms, int count) {
@@ -49,20 +59,24 @@ static void add_terms(AttentionRow *row, double kept, double factor, const doubl
 static void output_row(const Head *h, int64_t query, AttentionRow *row) {
     double own[LONGEST_ROW], other[LONGEST_ROW], largest = -INFINITY, sum = 0;
     read_row(h, INPUT_QUERY, query, own);
-    for (int64_t key = 0; key < h->keys && !(h->node->attr.causal && key > query); key++) {
+    for (int64_t key = 0; key < h->keys; key++) {
+        if (!is_in_band(h, query, key))
+            continue;
         read_row(h, INPUT_KEY, key, other);
         double s = score(h, query, key, own, other), next = fmax(largest, s);
         if (s == -INFINITY)
             continue;
-        double kept = exp2(largest - next), share = exp2(s - next);
+        double kept = exp(largest - next), share = exp(s - next);
         read_row(h, INPUT_VALUE, key, other);
-        add_terms(row, kept, share, other, h->size);
+        add_terms(row, kept, share * read_cell(h, INPUT_FACTOR, query, key), other, h->size);
         sum = kept * sum + share;
         largest = next;
     }
     add_terms(row, sum == 0 ? 0 : 1 / sum, 0, (const double[LONGEST_ROW]){0}, h->size);
-    if (h->node->attr.role == ATTENTION_LOG_SUM)
-        row->values[0] = sum == 0 ? INFINITY : largest + log2(sum);
+    if (h->node->attr.role != ATTENTION_LOG_SUM)
+        return;
+    row->values[0] = sum == 0 ? INFINITY : (is_biased(h->node->inputs) ? 0 : largest * LOG2_E) + log2(sum);
+    row->values[1] = sum == 0 ? 0 : largest;
 }
 
 static void gradient_row(const Head *h, int64_t own, AttentionPart part, AttentionRow *row) {
@@ -74,23 +88,26 @@ static void gradient_row(const Head *h, int64_t own, AttentionPart part, Attenti
     for (int64_t other = 0; other < (owns_query ? h->keys : h->queries); other++) {
         int64_t query = owns_query ? own : other, key = owns_query ? other : own,
                 place = h->number * h->queries + query;
-        if (h->node->attr.causal && key > query)
+        if (!is_in_band(h, query, key))
             continue;
         read_row(h, first, other, rows[first]);
         read_row(h, second, other, rows[second]);
+        int64_t numbers = h->node->inputs[INPUT_LOG_SUM]->shape.at[3];
+        double largest = numbers > 1 ? read_number(h, INPUT_LOG_SUM, place * numbers + 1) : 0;
+        double power = (score(h, query, key, rows[INPUT_QUERY], rows[INPUT_KEY]) - largest) * LOG2_E -
+                       read_number(h, INPUT_LOG_SUM, place * numbers);
         /* No share is above 1, even where a trial has made the logarithms up. */
-        double power = score(h, query, key, rows[INPUT_QUERY], rows[INPUT_KEY]) - read_number(h, INPUT_LOG_SUM, place);
-        double share = exp2(power > 0 ? 0 : power);
-        double slope = dot(rows[INPUT_SLOPE], rows[INPUT_VALUE], h->size) - read_number(h, INPUT_DELTA, place);
+        double share = exp2(power > 0 ? 0 : power), factor = read_cell(h, INPUT_FACTOR, query, key);
+        double slope = dot(rows[INPUT_SLOPE], rows[INPUT_VALUE], h->size) * factor - read_number(h, INPUT_DELTA, place);
         if (part == ATTENTION_VALUE_GRADIENT)
-            add_terms(row, 1, share, rows[second], h->size);
-        else
+            add_terms(row, 1, share * factor, rows[second], h->size);
+        else if (read_cell(h, INPUT_GATE, query, key))
             add_terms(row, 1, share * slope * h->node->attr.value.real, rows[first], h->size);
     }
 }
 
 int attention_row_length(const Node *node) {
-    return node->attr.role == ATTENTION_LOG_SUM ? 1 : (int)node->inputs[INPUT_QUERY]->shape.at[3];
+    return (int)node->shape.at[node->shape.count - 1];
 }
 
 void attention_row(const Node *node, int64_t number, RowReader read, void *user, AttentionRow *row) {
@@ -116,8 +133,9 @@ typedef struct Arrays {
 
 static void read_array(void *user, int input, int64_t position, int count, double *values) {
     const Arrays *arrays = user;
+    tn_dtype type = arrays->node->inputs[input]->type;
     for (int i = 0; i < count; i++)
-        values[i] = scalar_at(arrays->inputs[input], arrays->node->inputs[input]->type, position + i).real;
+        values[i] = scalar_real(scalar_at(arrays->inputs[input], type, position + i), type);
 }
 
 void host_attention(const Node *node, const void *const *inputs, void *out) {

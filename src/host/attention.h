@@ -14,7 +14,7 @@ typedef struct AttentionRow {
     double squares[LONGEST_ROW]; /* of the terms that make up each value, summed */
 } AttentionRow;
 
-/* The elements of a row: a head's, or for the logarithm one. */
+/* The elements of a row: a head's, or the logarithm's one or two. */
 int attention_row_length(const Node *node);
 void attention_row(const Node *node, int64_t number, RowReader read, void *user, AttentionRow *row);
 

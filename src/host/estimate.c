@@ -181,7 +181,7 @@ static Estimate estimate_transform(Estimator *estimator, const Node *node, int64
 static void read_estimated(void *user, int input, int64_t position, int count, double *values) {
     Estimator *estimator = user;
     const Node *node = estimator->attended.node->inputs[input];
-    *values = host_estimate(estimator, node, position).value.real;
+    *values = scalar_real(host_estimate(estimator, node, position).value, node->type);
     Scalar value;
     for (; count > 1 && !estimator->lookup(node, position, &value, estimator->user); node = node->inputs[0])
         position = host_view_source(node, position);

@@ -60,7 +60,7 @@ static void compute_elementwise(const Slot *slots, const Node *node, int64_t siz
     Scalar in[3][BLOCK] = {{{0}}};
     for (int64_t first = 0; first < size; first += BLOCK) {
         int count = (int)min64(BLOCK, size - first);
-        for (int i = 0; i < node->input_count; i++)
+        for (int i = 0; i < value_inputs(node); i++)
             load_block(&slots[node->inputs[i]->place], node->inputs[i]->type, first, in[i], count);
         compute_block(node, in, first, count);
         scalars_store(out, node->type, first, in[0], count);
@@ -69,7 +69,7 @@ static void compute_elementwise(const Slot *slots, const Node *node, int64_t siz
 
 static void compute_whole(Arena *scratch, const Slot *slots, const Node *node, void *out) {
     const void **inputs = ARENA_NEW(scratch, const void *, node->input_count);
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < value_inputs(node); i++)
         inputs[i] = slots[node->inputs[i]->place].data;
     if (op_is_view(node->op))
         host_view(node, inputs[0], out);
@@ -142,7 +142,7 @@ static void count_uses(Evaluation *e) {
     for (int place = 0; place < e->order.count; place++) {
         const Node *node = e->order.at[place];
         e->slots[place].data = e->lookup(node, e->user);
-        for (int i = 0; i < node->input_count && !e->slots[place].data; i++) {
+        for (int i = 0; i < value_inputs(node) && !e->slots[place].data; i++) {
             Slot *input = &e->slots[node->inputs[i]->place];
             input->uses++;
             input->needed_whole |= !op_is_elementwise(node->op);
@@ -161,7 +161,7 @@ static void evaluate(Evaluation *e) {
         if (e->slots[place].data)
             continue;
         compute(e, node);
-        for (int i = 0; i < node->input_count; i++)
+        for (int i = 0; i < value_inputs(node); i++)
             use_up(&e->slots[node->inputs[i]->place]);
     }
     for (int i = 0; i < e->count; i++) {
@@ -177,7 +177,7 @@ static void evaluate(Evaluation *e) {
 
 static tn_status evaluate_or_clean_up(Arena *arena, void *evaluation) {
     Evaluation *e = evaluation;
-    e->order = graph_order(arena, e->outputs, e->count, is_known, e);
+    e->order = graph_value_order(arena, e->outputs, e->count, is_known, e);
     e->slots = ARENA_NEW(arena, Slot, e->order.count);
     jmp_buf escape;
     e->scratch.escape = &escape;

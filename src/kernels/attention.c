@@ -1,6 +1,6 @@
-/* Fused attention. One skeleton for GPUs and one for CPUs each serve the output and both gradients; this file tells
- * them which inputs they own and which they stream, and where results go. tiles/attention_rows.cl lists the functions.
- */
+/* Fused attention. There is a skeleton for matrix units, for other GPUs and for CPUs. Each serves the output and both
+ * gradients; this file tells it which inputs it owns and which it streams, and where results go.
+ * tiles/attention_rows.cl lists the functions. */
 #include "plan/attention.h"
 #include "base/integer.h"
 #include "kernels/skeletons.h"
@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 extern const char skeleton_elements[], skeleton_fragments[], skeleton_attention_rows[], skeleton_attention[],
-    skeleton_attention_on_cores[];
+    skeleton_attention_items[], skeleton_attention_on_cores[];
 
 typedef struct Writer {
     Program *program;
@@ -50,18 +50,15 @@ static bool write_locators(const Writer *w) {
     return whole;
 }
 
-static void write_bias(const Writer *w) {
+static void write_formula(const Writer *w, const char *name, int input) {
     Emitter *e = emitter_create(w->program, w->task, 1);
-    const Node *bias = attention_bias(w->task->anchor);
-    const char *value = "0.0f";
-    if (bias) {
-        const int64_t *shape = bias->shape.at;
-        Around cell = {variable(e, "head", shape[0] * shape[1]), variable(e, "query", shape[2]),
-                       variable(e, "key", shape[3])};
-        value = emit_value(e, bias, join_around(e, cell, shape[2], shape[3]), NULL).text;
-    }
-    text_printf(w->source, "FUNCTION float bias_of(PARAMETERS, int head, int query, int key) {\n%s    return %s;\n}\n",
-                text_string(&e->code), value);
+    const Node *node = w->task->anchor->inputs[input];
+    const int64_t *shape = node->shape.at;
+    Around cell = {variable(e, "head", shape[0] * shape[1]), variable(e, "query", shape[2]),
+                   variable(e, "key", shape[3])};
+    const char *value = emit_value(e, node, join_around(e, cell, shape[2], shape[3]), NULL).text;
+    text_printf(w->source, "FUNCTION %s %s(PARAMETERS, int head, int query, int key) {\n%s    return %s;\n}\n",
+                type_is_real(node->type) ? "float" : "int", name, text_string(&e->code), value);
 }
 
 static void write_stores(const Writer *w, int lanes) {
@@ -82,9 +79,12 @@ static void write_stores(const Writer *w, int lanes) {
     e = emitter_create(w->program, w->task, 1);
     position =
         index_combine(&e->algebra, variable(e, "head", batch * w->heads), w->own_rows, variable(e, "row", w->own_rows));
+    position = index_combine(&e->algebra, position, 1 + is_biased(node->inputs),
+                             variable(e, "which", 1 + is_biased(node->inputs)));
     provide_value(e, w->task->members.at[w->task->members.count - 1].node, position, (Operand){"result", 1});
     emit_members(e, false, position);
-    text_printf(w->source, "FUNCTION void store_log_sum(PARAMETERS, int head, int row, float result) {\n%s}\n",
+    text_printf(w->source,
+                "FUNCTION void store_log_sum(PARAMETERS, int which, int head, int row, float result) {\n%s}\n",
                 text_string(&e->code));
 }
 
@@ -93,27 +93,33 @@ static void write_sizes(const Writer *w) {
     const AttentionSchedule *s = &w->schedule;
     const Plan *plan = w->program->plan;
     tn_dtype type = value_of(plan, under_views(node->inputs[INPUT_QUERY]))->stored_type;
-    const Definition sizes[] = {{"HEADS", query->shape.at[0] * w->heads},
-                                {"HEAD", w->head_size},
-                                {"QUERIES", query->shape.at[2]},
-                                {"KEYS", node->inputs[INPUT_KEY]->shape.at[2]},
-                                {"CAUSAL", node->attr.causal},
-                                {"HAS_BIAS", attention_bias(node) != NULL},
-                                {"BACKWARD", is_attention_gradient(node)},
-                                {"OWNS_KEYS", node->attr.role == ATTENTION_KEY_GRADIENT},
-                                {"PART_M", s->part},
-                                {"OWN_TILE", (int64_t)s->part * s->parts},
-                                {"TILE", s->tile},
-                                {"CHUNK", s->chunk},
-                                {"ITEMS", w->program->group_size},
-                                {"PITCH", 2 * w->head_size + ROW_GAP_BYTES},
-                                {"STAGE_BYTES", plan->target.is_cpu ? 0 : attention_stage_bytes(s, w->head_size)},
-                                {"COPIES_AHEAD", s->instruction->staging == STAGING_ASYNC},
-                                {"RESULT_IS_OPERAND", s->instruction->result_is_operand},
-                                {"VECTOR_LANES", plan->target.vector_width},
-                                {"ELEMENT_BYTES", (int64_t)tn_dtype_size(type)},
-                                {"IS_BF16", type == TN_BF16},
-                                {"IS_F16", type == TN_F16}};
+    bool owns_keys = node->attr.role == ATTENTION_KEY_GRADIENT;
+    const Definition sizes[] = {
+        {"HEADS", query->shape.at[0] * w->heads},
+        {"HEAD", w->head_size},
+        {"QUERIES", query->shape.at[2]},
+        {"KEYS", node->inputs[INPUT_KEY]->shape.at[2]},
+        {"BEFORE", owns_keys ? node->attr.ahead : node->attr.behind},
+        {"AFTER", owns_keys ? node->attr.behind : node->attr.ahead},
+        {"HAS_BIAS", is_biased(node->inputs)},
+        {"HAS_GATE", !node_is_const(node->inputs[INPUT_GATE], 1)},
+        {"HAS_FACTOR", !node_is_const(node->inputs[INPUT_FACTOR], 1)},
+        {"BACKWARD", is_attention_gradient(node)},
+        {"OWNS_KEYS", owns_keys},
+        {"SPAN", s->span},
+        {"PART_M", s->part},
+        {"OWN_TILE", (int64_t)s->part * s->parts},
+        {"TILE", s->tile},
+        {"CHUNK", s->chunk},
+        {"ITEMS", w->program->group_size},
+        {"PITCH", 2 * w->head_size + ROW_GAP_BYTES},
+        {"STAGE_BYTES", uses_matrix_units(s->instruction) ? attention_stage_bytes(s, w->head_size) : 0},
+        {"COPIES_AHEAD", s->instruction->staging == STAGING_ASYNC},
+        {"RESULT_IS_OPERAND", s->instruction->result_is_operand},
+        {"VECTOR_LANES", plan->target.vector_width},
+        {"ELEMENT_BYTES", (int64_t)tn_dtype_size(type)},
+        {"IS_BF16", type == TN_BF16},
+        {"IS_F16", type == TN_F16}};
     write_definitions(w->source, sizes, COUNT_OF(sizes));
     text_printf(
         w->source,
@@ -129,18 +135,24 @@ static int64_t write_attention(Program *program, const Task *task, Text *source)
     Writer w = {program, task,  attention_schedule(program->plan, node, (AttentionPart)node->attr.role), source, own[1],
                 own[3],  own[2]};
     const Instruction *instruction = w.schedule.instruction;
-    bool on_units = uses_matrix_units(instruction);
-    program->group_size = w.schedule.parts * instruction->lanes;
+    bool on_units = uses_matrix_units(instruction), on_cores = instruction->scope == SCOPE_CORE;
+    program->group_size = w.schedule.items;
     program->uses_pairs |= on_units;
+    program->uses_dialect |= program->plan->target.shuffles;
     write_instruction(program, instruction, source);
     write_sizes(&w);
     if (program->rung != RUNG_TUNED || !write_locators(&w))
         return 0;
-    write_bias(&w);
-    write_stores(&w, on_units ? instruction->d.run : 8);
+    write_formula(&w, "bias_of", INPUT_BIAS);
+    write_formula(&w, "gate_of", INPUT_GATE);
+    write_formula(&w, "factor_of", INPUT_FACTOR);
+    write_stores(&w, on_units ? instruction->d.run : on_cores ? 8 : 1);
     text_printf(source, "%s%s%s%s", skeleton_elements, skeleton_attention_rows, on_units ? skeleton_fragments : "",
-                on_units ? skeleton_attention : skeleton_attention_on_cores);
-    return own[0] * own[1] * ceil_div(own[2], (int64_t)w.schedule.part * w.schedule.parts);
+                on_units   ? skeleton_attention
+                : on_cores ? skeleton_attention_on_cores
+                           : skeleton_attention_items);
+    return own[0] * own[1] * ceil_div(own[2], (int64_t)w.schedule.part * w.schedule.parts) *
+           ceil_div(own[3], w.schedule.span);
 }
 
 static bool is_attention(const Node *node) {
@@ -149,7 +161,7 @@ static bool is_attention(const Node *node) {
 
 static bool also_computes(const Node *anchor, const Node *node) {
     bool same = anchor->attr.role == ATTENTION_OUTPUT && node->attr.role == ATTENTION_LOG_SUM &&
-                anchor->input_count == node->input_count && anchor->attr.causal == node->attr.causal &&
+                anchor->attr.behind == node->attr.behind && anchor->attr.ahead == node->attr.ahead &&
                 anchor->attr.value.real == node->attr.value.real;
     for (int i = 0; i < node->input_count && same; i++)
         same = anchor->inputs[i] == node->inputs[i];
@@ -159,25 +171,32 @@ static bool also_computes(const Node *anchor, const Node *node) {
 static void describe_attention(Text *text, const Plan *plan, const Task *task) {
     static const char *const parts[] = {"forward", "query gradient", "key and value gradient"};
     const Node *node = task->anchor;
-    const int64_t *shape = node->inputs[INPUT_QUERY]->shape.at;
+    const int64_t *shape = node->inputs[INPUT_QUERY]->shape.at, keys = node->inputs[INPUT_KEY]->shape.at[2];
     AttentionSchedule s = attention_schedule(plan, node, (AttentionPart)node->attr.role);
     text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 "%s %s, %s %dx%d by %dx%d", shape[0] * shape[1],
-                shape[2], node->inputs[INPUT_KEY]->shape.at[2], shape[3], node->attr.causal ? " causal" : "",
+                shape[2], keys, shape[3],
+                node->attr.behind < shape[2] ? " windowed"
+                : node->attr.ahead < keys    ? " causal"
+                                             : "",
                 parts[node->attr.role], s.instruction->name, s.part * s.parts, s.tile, s.part, s.chunk);
+    if (s.span < shape[3])
+        text_printf(text, " in spans of %d", s.span);
 }
 
 /* Two products for the output, three and four for the gradients, over the keys that each query sees. */
 static double attention_operations(const Task *task) {
-    const Node *node = task->anchor, *query = node->inputs[INPUT_QUERY];
-    double keys = (double)node->inputs[INPUT_KEY]->shape.at[2], queries = (double)query->shape.at[2];
-    double diagonal = keys < queries ? keys : queries;
-    double seen = node->attr.causal ? diagonal - diagonal * (diagonal - 1) / 2 / queries : keys;
-    return 2.0 * (2 + node->attr.role) * (double)query->size * seen;
+    const Node *node = task->anchor;
+    const int64_t *shape = node->inputs[INPUT_QUERY]->shape.at, keys = node->inputs[INPUT_KEY]->shape.at[2];
+    int64_t seen = 0;
+    for (int64_t query = 0; query < shape[2]; query++)
+        seen += max64(min64(query + node->attr.ahead + 1, keys) - max64(query - node->attr.behind, 0), 0);
+    return 2.0 * (2 + node->attr.role) * (double)(shape[0] * shape[1] * shape[3]) * (double)seen;
 }
 
 const TaskKind task_attention = {.name = "attention",
                                  .is_anchor = is_attention,
                                  .reads_memory = true,
+                                 .formulas = INPUT_QUERY,
                                  .has_barriers = true,
                                  .also_computes = also_computes,
                                  .describe = describe_attention,

@@ -1,9 +1,29 @@
-#include "graph/attention.h"
+/* Attention is built from primitives here, and tn_matmul recognises it. */
+#include "nn/attention.h"
+#include "base/integer.h"
 #include "nn/check.h"
 #include "tenon/nn.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+
+enum { MOST_POSITIONS = 1 << 29 };
+
+tn_array *nn_softmax_or_zeros(tn_array *scores) {
+    tn_array *largest = tn_max(tn_stop_gradient(scores), TN_DIMS(-1), true), *zero = tn_scalar_like(scores, 0);
+    tn_array *blind = tn_equal(largest, tn_scalar_like(scores, -INFINITY));
+    return tn_where(blind, zero, tn_softmax(tn_where(blind, zero, scores), -1));
+}
+
+tn_array *nn_share_heads(tn_array *x, int64_t heads) {
+    int64_t batch = tn_dim(x, 0), own = tn_dim(x, 1), time = tn_dim(x, 2), size = tn_dim(x, 3);
+    if (own == heads)
+        return x;
+    x = tn_broadcast(tn_reshape(x, TN_DIMS(batch, own, 1, time, size)),
+                     TN_DIMS(batch, own, heads / max64(own, 1), time, size));
+    return tn_reshape(x, TN_DIMS(batch, heads, time, size));
+}
 
 /* [batch, time, width] to [batch, heads, time, width / heads] */
 static tn_array *split_heads(tn_array *x, int64_t heads) {
@@ -18,41 +38,66 @@ static tn_array *masked(tn_array *scores, tn_array *mask) {
     return nn_is_real(mask) ? tn_add(scores, mask) : tn_where(mask, scores, tn_scalar_like(scores, -INFINITY));
 }
 
-static tn_array *causal_mask(tn_array *query, tn_array *key) {
-    tn_context *context = tn_context_of(query);
-    return tn_less_equal(tn_arange(context, TN_I32, tn_dim(key, 1)),
-                         nn_align(tn_arange(context, TN_I32, tn_dim(query, 1)), 0, 2));
+static tn_array *within_reach(tn_array *scores, const tn_attention_options *options) {
+    tn_context *context = tn_context_of(scores);
+    tn_array *keys = tn_arange(context, TN_I32, tn_dim(scores, 3));
+    tn_array *queries = nn_align(tn_arange(context, TN_I32, tn_dim(scores, 2)), 0, 2);
+    queries = options->past ? tn_add_scalar(queries, (double)options->past) : queries;
+    if (options->causal)
+        scores = masked(scores, tn_less_equal(keys, queries));
+    else if (options->window)
+        scores = masked(scores, tn_less(keys, tn_add_scalar(queries, (double)options->window)));
+    return options->window ? masked(scores, tn_less(queries, tn_add_scalar(keys, (double)options->window))) : scores;
 }
 
-/* A query that may attend to nothing gets zeros, where a plain softmax would give NaN. */
-static tn_array *softmax_or_zeros(tn_array *scores) {
-    tn_array *largest = tn_max(tn_stop_gradient(scores), TN_DIMS(-1), true), *zero = tn_scalar_like(scores, 0);
-    tn_array *blind = tn_equal(largest, tn_scalar_like(scores, -INFINITY));
-    return tn_where(blind, zero, tn_softmax(tn_where(blind, zero, scores), -1));
+static bool arguments_fit(tn_array *query, tn_array *key, tn_array *value, const tn_attention_options *options) {
+    const char *name = "attention", *fault = NULL;
+    if (!nn_given(name, query, "key", key) || !nn_given(name, query, "value", value) ||
+        !nn_has_rank(name, query, 3, 3, "[batch, time, width]") || !split_heads(query, options->heads))
+        return false;
+    if (options->key_heads < 1 || options->heads % options->key_heads)
+        fault = "the key heads must divide the heads";
+    else if (min64(options->window, options->past) < 0 || max64(options->window, options->past) > MOST_POSITIONS)
+        fault = "the window and the past must be from 0 to 2^29";
+    else if (!isfinite(options->scale))
+        fault = "the scale must be finite";
+    else if (options->dropout != 0 && !options->params)
+        fault = "dropout needs params, for its random numbers";
+    if (fault) {
+        nn_fail(tn_context_of(query), "%s: %s", name, fault);
+        return false;
+    }
+    int64_t batch = tn_dim(query, 0), keys = tn_dim(key, 1),
+            width = tn_dim(query, 2) / options->heads * options->key_heads;
+    return nn_fits(name, query, "key", key, TN_DIMS(batch, keys, width)) &&
+           nn_fits(name, query, "value", value, TN_DIMS(batch, keys, tn_dim(value, 2)));
+}
+
+static tn_array *attend(tn_array *query, tn_array *key, tn_array *value, const tn_attention_options *options) {
+    if (!arguments_fit(query, key, value, options))
+        return NULL;
+    query = split_heads(query, options->heads);
+    key = nn_share_heads(split_heads(key, options->key_heads), options->heads);
+    value = nn_share_heads(split_heads(value, options->key_heads), options->heads);
+    double scale = options->scale != 0 ? options->scale : 1 / sqrt((double)tn_dim(query, 3));
+    tn_array *scores = within_reach(tn_mul_scalar(tn_matmul(query, tn_transpose(key, 2, 3)), scale), options);
+    scores = options->mask ? masked(scores, options->mask) : scores;
+    tn_array *shares = options->mask || options->window ? nn_softmax_or_zeros(scores) : tn_softmax(scores, -1);
+    shares = options->dropout != 0 && shares ? tn_dropout(options->params, shares, options->dropout) : shares;
+    tn_array *mixed = tn_transpose(tn_matmul(shares, value), 1, 2);
+    return tn_reshape(mixed, TN_DIMS(tn_dim(mixed, 0), tn_dim(mixed, 1), options->heads * tn_dim(mixed, 3)));
 }
 
 tn_array *tn_attention(tn_array *query, tn_array *key, tn_array *value, int64_t heads, tn_array *mask, bool causal) {
-    int64_t batch = tn_dim(query, 0), keys = tn_dim(key, 1);
-    if (!nn_given("attention", query, "key", key) || !nn_given("attention", query, "value", value) ||
-        !nn_has_rank("attention", query, 3, 3, "[batch, time, width]") ||
-        !nn_fits("attention", query, "key", key, TN_DIMS(batch, keys, tn_dim(query, 2))) ||
-        !nn_fits("attention", query, "value", value, TN_DIMS(batch, keys, tn_dim(value, 2))))
-        return NULL;
-    Attention a = {split_heads(query, heads), split_heads(key, heads), split_heads(value, heads), .causal = causal};
-    a.scale = 1 / sqrt((double)tn_dim(a.query, 3));
-    tn_array *scores = tn_mul_scalar(tn_matmul(a.query, tn_transpose(a.key, 2, 3)), a.scale);
-    if (causal)
-        scores = masked(scores, causal_mask(query, key));
-    tn_array *shares = mask ? softmax_or_zeros(masked(scores, mask)) : tn_softmax(scores, -1);
-    tn_array *mixed = tn_matmul(shares, a.value);
-    if (mask && mixed) {
-        tn_array *hidden = tn_scalar_like(scores, -INFINITY);
-        a.bias = tn_broadcast(nn_is_real(mask) ? tn_cast(mask, tn_type(shares))
-                                               : tn_where(mask, tn_scalar_like(hidden, 0), hidden),
-                              tn_shape(shares));
-    }
-    bool has_one_type =
-        tn_type(query) == tn_type(mixed) && tn_type(key) == tn_type(mixed) && tn_type(value) == tn_type(mixed);
-    mixed = tn_transpose(has_one_type && mixed ? node_attention(&a, shares, mixed) : mixed, 1, 2);
-    return tn_reshape(mixed, TN_DIMS(batch, tn_dim(query, 1), tn_dim(value, 2)));
+    return attend(query, key, value,
+                  &(tn_attention_options){.heads = heads, .key_heads = heads, .mask = mask, .causal = causal});
+}
+
+tn_array *tn_attention_with(tn_array *query, tn_array *key, tn_array *value, const tn_attention_options *given) {
+    tn_attention_options options = {0};
+    if (!given || given->size < sizeof given->size || given->size > sizeof options)
+        return nn_fail(tn_context_of(query), "attention: set the `size` of tn_attention_options to its sizeof");
+    memcpy(&options, given, given->size);
+    options.key_heads = options.key_heads ? options.key_heads : options.heads;
+    return attend(query, key, value, &options);
 }

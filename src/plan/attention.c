@@ -3,6 +3,10 @@
 #include "base/integer.h"
 
 enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 24, STREAMED_BLOCKS = 8 };
+/* With fewer rows, tiles are mostly empty. With more keys than this many heads' sizes, scores outweigh all else. */
+enum { FEWEST_ROWS = 16, LONG_IN_HEADS = 8 };
+/* As tiles/attention_items.cl has them. */
+enum { SIDE = 16, ITEM_ROWS = 4, ITEM_REGISTERS = 80, ITEM_SPAN = 128, ITEM_LOCAL_BYTES = 26 << 10 };
 
 static tn_dtype operand_type(const Plan *plan, tn_dtype type) {
     Operands operands = operands_of(plan->precision, type);
@@ -25,12 +29,12 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     const Instruction *instruction = s->instruction;
     int lanes = instruction->lanes, twice = part == ATTENTION_OUTPUT ? 1 : 2, blocks = s->part / instruction->m;
     int own = twice * blocks * head / instruction->k * instruction->a.elements / 2;
-    int sums = (part == ATTENTION_KEY_GRADIENT ? 2 : 1) * s->part * head / lanes,
+    int sums = (part == ATTENTION_KEY_GRADIENT ? 2 : 1) * s->part * s->span / lanes,
         scores = twice * s->part * s->chunk / lanes;
     /* Fragments that lanes hold twice take so many loads that the compiler moves a whole chunk's ahead. */
     bool held_twice = instruction->b.elements * lanes > instruction->n * instruction->k;
     int fragments = held_twice ? s->chunk / instruction->n * head / instruction->k
-                               : (int)min64(max64(s->chunk, head) / instruction->n, STREAMED_BLOCKS);
+                               : (int)min64(max64(s->chunk, s->span) / instruction->n, STREAMED_BLOCKS);
     int streamed = fragments * instruction->b.elements / 2;
     /* For each of a lane's rows: two numbers, and forward also what rescaling its sums takes. */
     int states = (part == ATTENTION_OUTPUT ? 5 : 2) * blocks * instruction->d.elements / instruction->d.run;
@@ -38,31 +42,55 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     /* Matrices are loaded four words at a time. */
     int step = instruction->b.load == LOAD_MATRICES ? 8 / instruction->b.elements * instruction->n : 16;
     int64_t slabs = instruction->result_is_operand ? 0 : 2 * (int64_t)s->parts * s->part * s->chunk;
-    return head % step == 0 && s->chunk % step == 0 && s->parts * lanes <= target->group_size &&
+    return s->span % step == 0 && s->chunk % step == 0 && s->items <= target->group_size &&
            2 * attention_stage_bytes(s, head) + slabs <= min64(target->local_bytes, 48 << 10) &&
            own + sums + scores + streamed + states + SPARE_REGISTERS <= registers;
 }
 
-AttentionSchedule attention_schedule(const Plan *plan, const Node *node, AttentionPart part) {
-    const Target *target = &plan->target;
-    const Node *query = node->inputs[node->op == OP_COMPOSITE ? COMPOSITE_QUERY : INPUT_QUERY];
-    int64_t head = query->shape.at[3];
-    if (query->type == TN_F64 || head % RUN || head > MOST_HEAD_SIZE)
-        return (AttentionSchedule){0};
-    if (target->is_cpu)
-        return (AttentionSchedule){target_instruction(target, OPERANDS_PLAIN), 2 * target->vector_width, 1, 64, 64};
-    const Instruction *instruction = fragment_instruction(target, operands_of(plan->precision, query->type));
-    if (!instruction || instruction->operands == OPERANDS_TF32 || !target->shuffles)
-        return (AttentionSchedule){0};
+static AttentionSchedule on_matrix_units(const Target *target, const Instruction *instruction, int head, int span,
+                                         AttentionPart part) {
     /* Two blocks of own rows halve the loads of streamed fragments, which otherwise bound the speed. */
-    for (int blocks = 2; blocks >= 1; blocks--)
+    for (int blocks = 2, parts = GROUP_ROWS / instruction->m; blocks >= 1; blocks--)
         for (int tile = 64; tile >= 16; tile /= 2)
             for (int chunk = tile; chunk >= 16 * blocks; chunk /= 2) {
-                AttentionSchedule s = {instruction, blocks * instruction->m, GROUP_ROWS / instruction->m, tile, chunk};
-                if (fits(target, &s, (int)head, part))
+                AttentionSchedule s = {
+                    instruction, parts * instruction->lanes, blocks * instruction->m, parts, tile, chunk, span};
+                if (fits(target, &s, head, part))
                     return s;
             }
     return (AttentionSchedule){0};
+}
+
+static AttentionSchedule on_items(const Target *target, int head, AttentionPart part) {
+    if (target->group_size < SIDE * SIDE || target->local_bytes < ITEM_LOCAL_BYTES)
+        return (AttentionSchedule){0};
+    int64_t columns = (target->card->registers - ITEM_REGISTERS) / ITEM_ROWS / (part == ATTENTION_KEY_GRADIENT ? 2 : 1);
+    int64_t slices = ceil_div(head, min64(SIDE * max64(columns, 2), ITEM_SPAN));
+    return (AttentionSchedule){
+        target_instruction(target, OPERANDS_PLAIN), SIDE * SIDE, GROUP_ROWS, 1, GROUP_ROWS, GROUP_ROWS,
+        (int)ceil_div(head, slices * SIDE) * SIDE};
+}
+
+/* Spans, and schedules without matrix units, do more arithmetic than separate products do, or slower. So they are
+ * only for lengths at which memory counts. */
+AttentionSchedule attention_schedule(const Plan *plan, const Node *node, AttentionPart part) {
+    const Target *target = &plan->target;
+    const Node *query = attention_input(node, INPUT_QUERY);
+    int64_t keys = attention_input(node, INPUT_KEY)->shape.at[2];
+    if (query->type == TN_F64 || query->shape.at[3] % RUN || query->shape.at[3] > MOST_HEAD_SIZE ||
+        min64(query->shape.at[2], keys) < FEWEST_ROWS)
+        return (AttentionSchedule){0};
+    int head = (int)query->shape.at[3];
+    if (target->is_cpu)
+        return (AttentionSchedule){
+            target_instruction(target, OPERANDS_PLAIN), 1, 2 * target->vector_width, 1, 64, 64, head};
+    const Instruction *instruction = fragment_instruction(target, operands_of(plan->precision, query->type));
+    bool has_units = instruction && instruction->operands != OPERANDS_TF32 && target->shuffles;
+    bool is_long = keys > (int64_t)LONG_IN_HEADS * head || target->is_forced;
+    AttentionSchedule s = {0};
+    for (int slices = 1; has_units && !s.instruction && slices <= (is_long ? 4 : 1); slices++)
+        s = head % slices ? s : on_matrix_units(target, instruction, head, head / slices, part);
+    return s.instruction || !is_long ? s : on_items(target, head, part);
 }
 
 bool attention_is_fused(const Plan *plan, const Node *composite) {
@@ -75,13 +103,16 @@ bool attention_is_fused(const Plan *plan, const Node *composite) {
     return fuses;
 }
 
-/* Whether each head's row is one aligned run of what lies under these views, as in slices of a wider product. */
+/* Whether each head's row is one aligned run of what lies under these views, as in slices of a wider product, or
+ * in keys that a group of heads shares. */
 static bool keeps_rows(const Node *node, int64_t head) {
     for (; op_is_view(node->op) && !is_in_place(node); node = node->inputs[0]) {
         int last = node->shape.count - 1;
         int64_t stride = dims_stride(&node->shape, node->attr.axis);
         bool keeps = node->op == OP_RESHAPE;
-        if (node->op == OP_PERMUTE)
+        if (node->op == OP_BROADCAST)
+            keeps = node->inputs[0]->shape.at[last] % head == 0;
+        else if (node->op == OP_PERMUTE)
             keeps = node->attr.order[last] == last && node->shape.at[last] % head == 0;
         else if (node->op == OP_SLICE)
             keeps = node->attr.step == 1 && node->attr.start * stride % RUN == 0 &&
@@ -110,39 +141,38 @@ static Node *as_rows(Plan *plan, const Placed *placed) {
     return held_narrow(plan, has_type && keeps_rows(node, node->shape.at[3]) ? node : shared_copy(node, true));
 }
 
-static Node *fused(const Node *composite, AttentionPart part, Node **inputs, int count, Node *bias) {
+static Node *fused(const Node *composite, AttentionPart part, Node **inputs) {
     const int64_t *own = inputs[part == ATTENTION_KEY_GRADIENT ? INPUT_KEY : INPUT_QUERY]->shape.at;
-    tn_dims shape =
-        part == ATTENTION_LOG_SUM ? TN_DIMS(own[0], own[1], own[2]) : TN_DIMS(own[0], own[2], own[1], own[3]);
-    Node *all[INPUT_DELTA + 2];
-    for (int i = 0; i <= count; i++)
-        all[i] = i < count ? inputs[i] : bias;
     Attributes attr = composite->attr;
     attr.role = part;
-    return graph_node(inputs[0]->graph, OP_ATTENTION, part == ATTENTION_LOG_SUM ? TN_F32 : composite->type,
-                      part == ATTENTION_KEY_GRADIENT ? dims_insert(shape, 0, 2) : shape, all, count + (bias != NULL),
-                      &attr);
+    Graph *graph = inputs[0]->graph;
+    if (part == ATTENTION_LOG_SUM)
+        return graph_node(graph, OP_ATTENTION, TN_F32, TN_DIMS(own[0], own[1], own[2], 1 + is_biased(inputs)), inputs,
+                          INPUT_VALUE + 1, &attr);
+    tn_dims shape = TN_DIMS(own[0], own[2], own[1], own[3]);
+    return graph_node(graph, OP_ATTENTION, composite->type,
+                      part == ATTENTION_KEY_GRADIENT ? dims_insert(shape, 0, 2) : shape, inputs,
+                      (part == ATTENTION_OUTPUT ? INPUT_VALUE : INPUT_DELTA) + 1, &attr);
 }
 
 /* Equal nodes are one node, so the gradients meet the output's own kernel here, and each other's. */
 Placed lower_attention(Plan *plan, const Node *composite, const Placed *placed) {
-    Node *const *in = composite->inputs;
-    Node *inputs[INPUT_DELTA + 1], *bias = attention_bias(composite);
-    for (int i = INPUT_QUERY; i <= INPUT_VALUE; i++)
-        inputs[i] = as_rows(plan, &placed[in[COMPOSITE_QUERY + i]->place]);
-    bias = bias ? in_own_order(&placed[bias->place]) : NULL;
-    Node *result = held_narrow(plan, fused(composite, ATTENTION_OUTPUT, inputs, INPUT_VALUE + 1, bias));
+    Node *inputs[INPUT_DELTA + 1];
+    for (int i = INPUT_BIAS; i <= INPUT_VALUE; i++) {
+        const Placed *input = &placed[attention_input(composite, i)->place];
+        inputs[i] = i < INPUT_QUERY ? in_own_order(input) : as_rows(plan, input);
+    }
+    Node *result = held_narrow(plan, fused(composite, ATTENTION_OUTPUT, inputs));
     AttentionPart part = (AttentionPart)composite->attr.role;
     if (is_attention_gradient(composite)) {
-        inputs[INPUT_SLOPE] = as_rows(plan, &placed[in[COMPOSITE_SLOPE]->place]);
-        inputs[INPUT_LOG_SUM] = fused(composite, ATTENTION_LOG_SUM, inputs, INPUT_VALUE + 1, bias);
+        inputs[INPUT_SLOPE] = as_rows(plan, &placed[composite->inputs[COMPOSITE_SLOPE]->place]);
+        inputs[INPUT_LOG_SUM] = fused(composite, ATTENTION_LOG_SUM, inputs);
         const int64_t *shape = result->shape.at;
         Node *terms = node_mul(widened(result), widened(node_move_axis(inputs[INPUT_SLOPE], 1, 2)));
         Node *delta =
             lower_rows(plan, OP_SUM, node_reshape(terms, TN_DIMS(result->size / shape[3], shape[3], 1)), TN_F32, NULL);
         inputs[INPUT_DELTA] = node_move_axis(node_reshape(delta, TN_DIMS(shape[0], shape[1], shape[2])), 1, 2);
-        result = held_narrow(
-            plan, fused(composite, (AttentionPart)min64(part, ATTENTION_KEY_GRADIENT), inputs, INPUT_DELTA + 1, bias));
+        result = held_narrow(plan, fused(composite, (AttentionPart)min64(part, ATTENTION_KEY_GRADIENT), inputs));
     }
     if (part >= ATTENTION_KEY_GRADIENT)
         result =

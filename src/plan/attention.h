@@ -10,8 +10,10 @@ enum { MOST_HEAD_SIZE = 256, ROW_GAP_BYTES = 16 };
 
 typedef struct AttentionSchedule {
     const Instruction *instruction; /* NULL if nothing fits */
-    int part, parts;                /* own rows of one sub-group or core, and how many of those make a work-group */
+    int items;                      /* in a work-group */
+    int part, parts;                /* own rows that are masked together, and how many of those a work-group has */
     int tile, chunk;                /* streamed rows that are staged at once, and that are multiplied at once */
+    int span; /* columns of the result that a work-group sums; where that isn't all, others find the same scores */
 } AttentionSchedule;
 
 /* For a node of either kind, whose head size and type count. */

@@ -244,8 +244,7 @@ static bool *find_needed(Plan *plan, NodeList order, NodeList ends) {
         const Node *node = order.at[place];
         bool is_fused = needed[place] && node->op == OP_COMPOSITE && attention_is_fused(plan, node);
         for (int i = 0; i < node->input_count && needed[place]; i++)
-            needed[node->inputs[i]->place] |= is_fused ? i != COMPOSITE_PLAIN && i != COMPOSITE_SHARES
-                                                       : node->op != OP_COMPOSITE || i == COMPOSITE_PLAIN;
+            needed[node->inputs[i]->place] |= is_fused ? i >= COMPOSITE_BIAS : i < value_inputs(node);
     }
     return needed;
 }

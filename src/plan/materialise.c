@@ -11,6 +11,8 @@ typedef struct Demand {
     bool scrambled; /* read out of order */
     bool summed;    /* by an addition */
     bool pinned;    /* needed in memory */
+    bool by_formulas,
+        by_others; /* read by a task's formulas, which are there to stay out of memory; by anything else */
 } Demand;
 
 static bool passes_demand(const Node *node) {
@@ -22,9 +24,16 @@ static bool is_trim(const Node *node) {
     return node->op == OP_SLICE && node->attr.step == 1 && 4 * node->size > 3 * node->inputs[0]->size;
 }
 
+static bool is_only_formula(const Demand *demand) {
+    return demand->by_formulas && !demand->by_others;
+}
+
 static void add_demand(Demand *demands, const Node *user, int input) {
     Node *node = user->inputs[input];
     Demand *demand = &demands[node->place], own = {.users = 1, .repeats = 1, .summed = user->op == OP_ADD};
+    bool is_formula = input < kind_of(user)->formulas || (is_only_formula(&demands[user->place]) &&
+                                                          kind_of(user) == &task_map && user->size == node->size);
+    *(is_formula ? &demand->by_formulas : &demand->by_others) = true;
     if (passes_demand(user)) {
         own = demands[user->place];
         own.users = is_trim(user) ? 1 : own.users;
@@ -36,7 +45,7 @@ static void add_demand(Demand *demands, const Node *user, int input) {
         own.scrambled = true;
     } else if (user->op == OP_SCATTER) {
         own.repeats = input ? CHEAP : 1;
-    } else if (kind_of(user)->reads_memory || is_in_place(user)) {
+    } else if ((kind_of(user)->reads_memory && !is_formula) || is_in_place(user)) {
         demands[under_views(node)->place].pinned = true;
     }
     demand->users = (int)min64((int64_t)demand->users + own.users, 1000);
@@ -132,6 +141,8 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
         large_leaves += 2 * value->leaves.at[i]->size > node->size;
     if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || accumulates(node, demand))
         return true;
+    if (is_only_formula(demand) && value->operations <= MOST_OPERATIONS)
+        return false;
     if (!plan->target.is_cpu && cheaper_than_launch(node, value->operations, demand))
         return false;
     if (value->operations > MOST_OPERATIONS)
@@ -172,6 +183,10 @@ static void choose_stored_types(Plan *plan, NodeList order) {
             value_of(plan, operand)->prerounded = operand->op != OP_STORED && !is_in_place(operand);
         }
     }
+    /* Attention reads its rows' bits as they lie. */
+    for (int place = 0; place < order.count; place++)
+        for (int i = 0; i < order.at[place]->input_count && order.at[place]->op == OP_ATTENTION; i++)
+            value_of(plan, under_views(order.at[place]->inputs[i]))->prerounded = false;
     for (int place = 0; place < order.count; place++) {
         Node *node = order.at[place];
         if (node->op != OP_SLICE || !is_in_place(node))

@@ -16,6 +16,7 @@ typedef struct TaskKind {
     bool (*is_anchor)(const Node *node);
     bool streams;      /* it reads position by position: it can join its input's task, and share a launch */
     bool reads_memory; /* its anchor's inputs must be views of what lies in memory */
+    int formulas;      /* but for this many first ones, which its kernel computes element by element */
     bool has_epilogue; /* elementwise users of its anchor can join it */
     bool has_barriers;
     bool has_elements; /* values.c can compute one element of its anchor, which is all that the plain rung needs */

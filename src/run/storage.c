@@ -138,7 +138,7 @@ static const void *stored_contents(const Node *node, void *work) {
 }
 
 static tn_status find_contents(Arena *arena, HostWork *work) {
-    NodeList order = graph_order(arena, work->values, work->count, NULL, NULL);
+    NodeList order = graph_value_order(arena, work->values, work->count, NULL, NULL);
     work->contents = ARENA_NEW(arena, const void *, order.count);
     tn_status status = TN_OK;
     for (int place = 0; place < order.count && !status; place++) {

@@ -52,6 +52,27 @@ def computed(arrays):
     return [output.numpy() for output in outputs]
 
 
+def check(dtype, ours, theirs, our_inputs, their_inputs):
+    """Gradients are those of a random mixture of the outputs."""
+    mixture = normal(*theirs.shape, seed=99)
+    slopes = tenon.gradients((ours * tenon.array(mixture, dtype)).sum(), our_inputs)
+    expected = torch.autograd.grad(
+        (theirs * torch.tensor(mixture)).sum(), their_inputs, retain_graph=True, materialize_grads=True
+    )
+    assert ours.dtype == dtype
+    for index, pair in enumerate(zip(computed([ours, *slopes]), [theirs, *expected], strict=True)):
+        assert_close(*pair, TOLERANCES[dtype], f"gradient {index}" if index else "value")
+
+
+def both_sides(inputs, dtype):
+    """Each input is a shape, for random reals, or an array. Also gives the real ones alone."""
+    data = [normal(*given, seed=at) if isinstance(given, tuple) else given for at, given in enumerate(inputs)]
+    real = [values.dtype.kind == "f" for values in data]
+    ours = [tenon.array(values, dtype if is_real else None) for values, is_real in zip(data, real, strict=True)]
+    theirs = [torch.tensor(values, requires_grad=is_real) for values, is_real in zip(data, real, strict=True)]
+    return ours, theirs, *([x for x, is_real in zip(side, real, strict=True) if is_real] for side in (ours, theirs))
+
+
 def copy_weights(params, module):
     """Gives a module the values of a parameter set, whose names must be the module's."""
     state = {name: torch.tensor(array.numpy()) for name, array in params.items() if name != "random.step"}

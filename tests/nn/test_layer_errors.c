@@ -7,6 +7,8 @@
 #define REALS(...) tn_zeros(*state, TN_F32, TN_DIMS(__VA_ARGS__))
 #define INTEGERS(...) tn_zeros(*state, TN_I32, TN_DIMS(__VA_ARGS__))
 
+#define ATTEND(x, ...) tn_attention_with(x, x, x, &(tn_attention_options){sizeof(tn_attention_options), 3, __VA_ARGS__})
+
 static void test_shapes_are_named(void **state) {
     tn_array *x = REALS(2, 3), *image = REALS(2, 4, 5, 5), *four = REALS(4), *sequence = REALS(5, 2, 6);
     assert_refused(tn_dense(x, REALS(4, 5), NULL),
@@ -29,6 +31,12 @@ static void test_shapes_are_named(void **state) {
                    "lstm: for an input of shape [5, 2, 6], the input weights must have shape [8, 6], not [8, 5]");
     assert_refused(tn_attention(sequence, sequence, sequence, 4, NULL, false), "doesn't divide among 4 heads");
     assert_refused(tn_attention(sequence, sequence, sequence, 0, NULL, false), "doesn't divide among 0 heads");
+    assert_refused(ATTEND(sequence, .key_heads = 2), "the key heads must divide the heads");
+    assert_refused(ATTEND(sequence, .key_heads = 1), "the key must have shape [5, 2, 2], not [5, 2, 6]");
+    assert_refused(ATTEND(sequence, .window = -1), "the window and the past must be from 0");
+    assert_refused(ATTEND(sequence, .scale = NAN), "the scale must be finite");
+    assert_refused(ATTEND(sequence, .dropout = 0.5), "dropout needs params");
+    assert_refused(tn_attention_with(sequence, sequence, sequence, NULL), "set the `size`");
     assert_refused(tn_cross_entropy(x, INTEGERS(3), NULL), "shape [2, 3], the labels must have shape [2], not [3]");
     assert_refused(tn_cross_entropy(x, REALS(2), NULL), "must be integers, not f32");
     assert_refused(tn_squared_loss(REALS(4, 1), four, NULL), "the targets must have shape [4, 1], not [4]");

@@ -17,6 +17,11 @@
 #define FOR_SCORES(i, j, e)                                                                                            \
     EACH for (int i = 0; i < BLOCKS_M; i++) EACH for (int j = 0; j < BLOCKS(1); j++) EACH for (int e = 0; e < D_ELEMENTS; e++)
 
+#define SCORE_AT(i, j, e) rows.head, own + i * STEP_M + (int)d_row(lane, e), streamed + j * STEP_N + (int)d_column(lane, e)
+/* One multiply-add takes a score to a power of 2, unless a bias may be too large for that. */
+#define SHIFT(largest) (HAS_BIAS ? (largest) : (largest)*TO_BASE_2)
+#define POWER(score, shift) (HAS_BIAS ? ((score) - (shift)) * TO_BASE_2 : (score)*TO_BASE_2 - (shift))
+
 typedef Accumulator Scores[BLOCKS_M][BLOCKS(1)];
 typedef Accumulator Sums[BLOCKS_M][BLOCKS(2)];
 typedef uint OwnFragments[DEPTHS][BLOCKS_M * A_WORDS];
@@ -138,11 +143,11 @@ FUNCTION void online_softmax(local uint *exchange, Scores scores, RowState state
             EACH for (int j = 0; j < BLOCKS(1) * D_RUN; j++)
                 largest = fmax(largest, RESULT(scores[i][j / D_RUN], slot * D_RUN + j % D_RUN));
             largest = state[i][slot][0] = across_row(exchange, largest, 0);
-            float shift = largest == -INFINITY ? 0.0f : largest * TO_BASE_2, kept = FAST_EXP2(before * TO_BASE_2 - shift);
+            float shift = largest == -INFINITY ? 0.0f : SHIFT(largest), kept = FAST_EXP2(POWER(before, shift));
             state[i][slot][1] *= kept;
             EACH for (int j = 0; j < BLOCKS(1) * D_RUN; j++) {
                 float *score = &RESULT(scores[i][j / D_RUN], slot * D_RUN + j % D_RUN);
-                state[i][slot][1] += *score = FAST_EXP2(*score * TO_BASE_2 - shift);
+                state[i][slot][1] += *score = FAST_EXP2(POWER(*score, shift));
             }
             EACH for (int j = 0; j < BLOCKS(2) * D_RUN; j++)
                 RESULT(sums[i][j / D_RUN], slot * D_RUN + j % D_RUN) *= kept;
@@ -150,13 +155,15 @@ FUNCTION void online_softmax(local uint *exchange, Scores scores, RowState state
 }
 
 /* Turns scores into shares, and dP into dS. */
-FUNCTION void differentiate(local const float *log_sums, local const float *deltas, uint lane, RowState state, Scores scores,
-                            Scores slopes) {
+FUNCTION void differentiate(PARAMETERS, Rows rows, int own, int streamed, local const float *log_sums,
+                            local const float *deltas, uint lane, RowState state, Scores scores, Scores slopes) {
     FOR_SCORES(i, j, e) {
         uint column = j * STEP_N + d_column(lane, e);
         float power = RESULT(scores[i][j], e) * TO_BASE_2 - (OWNS_KEYS ? log_sums[column] : state[i][e / D_RUN][0]);
-        float share = RESULT(scores[i][j], e) = FAST_EXP2(power > 0.0f ? 0.0f : power);
-        RESULT(slopes[i][j], e) = share * (RESULT(slopes[i][j], e) - (OWNS_KEYS ? deltas[column] : state[i][e / D_RUN][1]));
+        float share = FAST_EXP2(power > 0.0f ? 0.0f : power), slope = dropped(ARGUMENTS, SCORE_AT(i, j, e), RESULT(slopes[i][j], e));
+        RESULT(scores[i][j], e) = dropped(ARGUMENTS, SCORE_AT(i, j, e), share);
+        RESULT(slopes[i][j], e) =
+            gated(ARGUMENTS, SCORE_AT(i, j, e), share * (slope - (OWNS_KEYS ? deltas[column] : state[i][e / D_RUN][1])));
     }
 }
 
@@ -176,18 +183,18 @@ FUNCTION void begin_rows(PARAMETERS, int head, int own, uint lane, RowState stat
     }
 }
 
-FUNCTION void store_rows(PARAMETERS, local uint *exchange, int head, int own, uint lane, RowState state, Sums sums[RESULTS]) {
+FUNCTION void store_rows(PARAMETERS, local uint *exchange, Rows rows, int own, uint lane, RowState state, Sums sums[RESULTS]) {
     EACH for (int i = 0; i < BLOCKS_M; i++)
         EACH for (int slot = 0; slot < SLOTS; slot++) {
             int e = slot * D_RUN, row = own + i * STEP_M + d_row(lane, e);
             float sum = BACKWARD ? 1.0f : across_row(exchange, state[i][slot][1], 1), share = sum == 0.0f ? 0.0f : 1.0f / sum;
             if (row >= OWN_ROWS)
                 continue;
-            if (!BACKWARD && d_column(lane, e) == 0)
-                store_log_sum(ARGUMENTS, head, row, sum == 0.0f ? INFINITY : state[i][slot][0] * TO_BASE_2 + log2(sum));
+            if (d_column(lane, e) == 0)
+                store_softmax(ARGUMENTS, rows, row, state[i][slot][0], sum);
             EACH for (int which = 0; which < RESULTS; which++)
                 EACH for (int j = 0; j < BLOCKS(2); j++)
-                    store_result(ARGUMENTS, which, head, row, (j * STEP_N + d_column(lane, e)) / D_RUN,
+                    store_result(ARGUMENTS, which, rows.head, row, (rows.column + j * STEP_N + d_column(lane, e)) / D_RUN,
 #if D_RUN == 2
                                  (float2)(RESULT(sums[which][i][j], e), RESULT(sums[which][i][j], e + 1))
 #else
@@ -220,8 +227,7 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) SUB_GROUP_ATTRIBUTE kernel vo
             stage_rows(ARGUMENTS, rows.head, first + TILE, item, memory, STAGE_BYTES - stage);
         ROLLED for (int line = 0; line < TILE; line += CHUNK) {
             int streamed = first + line;
-            if (!EMULATED && (streamed >= rows.end || own >= OWN_ROWS ||
-                              is_ahead(own + !OWNS_KEYS * (PART_M - 1), streamed + OWNS_KEYS * (CHUNK - 1))))
+            if (!EMULATED && (streamed >= rows.end || own >= OWN_ROWS || is_out_of_sight(own, streamed)))
                 continue;
             local uchar *chunk = memory + stage + line * PITCH;
             Scores scores;
@@ -229,25 +235,27 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) SUB_GROUP_ATTRIBUTE kernel vo
             if (needs_masking(own, streamed) || (EMULATED && streamed >= STREAMED_ROWS)) {
                 FOR_SCORES(i, j, e)
                     RESULT(scores[i][j], e) =
-                        streamed >= STREAMED_ROWS
-                            ? -INFINITY
-                            : masked(ARGUMENTS, rows.head, own + i * STEP_M + d_row(lane, e),
-                                     streamed + j * STEP_N + d_column(lane, e), RESULT(scores[i][j], e));
+                        streamed >= STREAMED_ROWS ? -INFINITY : masked(ARGUMENTS, SCORE_AT(i, j, e), RESULT(scores[i][j], e));
             }
 #if BACKWARD
             Scores slopes;
             multiply_rows(memory, chunk + SECOND_TILE, item, fragments[1], slopes);
-            differentiate(NUMBERS(memory + stage, 0) + line, NUMBERS(memory + stage, 1) + line, lane, state, scores, slopes);
-            add_weighted_rows(memory, chunk, item, slopes, sums[0]);
+            differentiate(ARGUMENTS, rows, own, streamed, NUMBERS(memory + stage, 0) + line, NUMBERS(memory + stage, 1) + line,
+                          lane, state, scores, slopes);
+            add_weighted_rows(memory, chunk + rows.column * 2, item, slopes, sums[0]);
 #else
             online_softmax(exchange, scores, state, sums[0]);
+            if (HAS_FACTOR) {
+                FOR_SCORES(i, j, e)
+                    RESULT(scores[i][j], e) = dropped(ARGUMENTS, SCORE_AT(i, j, e), RESULT(scores[i][j], e));
+            }
 #endif
             if (OWNS_KEYS || !BACKWARD)
-                add_weighted_rows(memory, chunk + SECOND_TILE, item, scores, sums[OWNS_KEYS]);
+                add_weighted_rows(memory, chunk + SECOND_TILE + rows.column * 2, item, scores, sums[OWNS_KEYS]);
         }
     }
 #if COPIES_AHEAD
     AWAIT_COPIES(0);
 #endif
-    store_rows(ARGUMENTS, exchange, rows.head, own, lane, state, sums);
+    store_rows(ARGUMENTS, exchange, rows, own, lane, state, sums);
 }

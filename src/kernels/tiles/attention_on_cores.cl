@@ -5,6 +5,10 @@
 typedef JOIN(float, VECTOR_LANES) Vector;
 typedef float __attribute__((may_alias)) Lane;
 #define LANE(vectors, lane) ((Lane *)(vectors))[lane]
+/* Passes each cell of a chunk through one of attention_rows.cl's functions. */
+#define APPLY(function, cells)                                                                                         \
+    ROLLED for (int line = 0; line < count; line++) for (int lane = 0; lane < PART_M; lane++)                          \
+        LANE(cells[line], lane) = function(ARGUMENTS, rows.head, rows.own + lane, first + line, LANE(cells[line], lane))
 
 /* For powers up to 0, within 2e-7. */
 FUNCTION Vector power_of_2(Vector x) {
@@ -91,8 +95,7 @@ FUNCTION void begin_rows(PARAMETERS, Rows rows, Vector own[2][HEAD][VECTORS], Ve
 FUNCTION void store_rows(PARAMETERS, Rows rows, Vector state[2][VECTORS], Vector sums[RESULTS][HEAD][VECTORS]) {
     ROLLED for (int lane = 0; lane < SMALLER(PART_M, OWN_ROWS - rows.own); lane++) {
         float sum = LANE(state[1], lane), share = sum == 0.0f ? 0.0f : 1.0f / sum;
-        if (!BACKWARD)
-            store_log_sum(ARGUMENTS, rows.head, rows.own + lane, sum == 0.0f ? INFINITY : LANE(state[0], lane) * TO_BASE_2 + log2(sum));
+        store_softmax(ARGUMENTS, rows, rows.own + lane, LANE(state[0], lane), sum);
         UNROLL for (int which = 0; which < RESULTS; which++)
             ROLLED for (int run = 0; run < HEAD / 8; run++) {
                 float values[8];
@@ -117,21 +120,25 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
         Vector scores[CHUNK][VECTORS];
         copy_chunk(ARGUMENTS, rows.head, first, count, streamed);
         multiply_panel(streamed[0][0], HEAD, 1, count, HEAD, own[0], 0, scores);
-        if (needs_masking(rows.own, first) || first + count > STREAMED_ROWS)
-            ROLLED for (int line = 0; line < count; line++)
-                for (int lane = 0; lane < PART_M; lane++)
-                    LANE(scores[line], lane) =
-                        first + line >= STREAMED_ROWS
-                            ? -INFINITY
-                            : masked(ARGUMENTS, rows.head, rows.own + lane, first + line, LANE(scores[line], lane));
+        if (needs_masking(rows.own, first))
+            APPLY(masked, scores);
+        ROLLED for (int line = STREAMED_ROWS - first; line < count; line++)
+            UNROLL for (int v = 0; v < VECTORS; v++)
+                scores[line][v] = -INFINITY;
 #if BACKWARD
         Vector slopes[CHUNK][VECTORS];
         multiply_panel(streamed[1][0], HEAD, 1, count, HEAD, own[1], 0, slopes);
+        if (HAS_FACTOR)
+            APPLY(dropped, slopes);
         differentiate(ARGUMENTS, rows.head, first, count, state, scores, slopes);
+        if (HAS_GATE)
+            APPLY(gated, slopes);
         multiply_panel(streamed[0][0], 1, HEAD, HEAD, count, slopes, kept, sums[0]);
 #else
         online_softmax(scores, count, state, kept);
 #endif
+        if (HAS_FACTOR && (OWNS_KEYS || !BACKWARD))
+            APPLY(dropped, scores);
         if (OWNS_KEYS || !BACKWARD)
             multiply_panel(streamed[1][0], 1, HEAD, HEAD, count, scores, kept, sums[OWNS_KEYS]);
     }

@@ -93,7 +93,7 @@ static Extent compare_shapes(Job job, const Node *node, const Node *twin) {
 
 static void pair_graphs(Trace *trace, Built *built, const Built *other, int output_count) {
     Job job = trace->draft.job;
-    trace->order = graph_order(job.arena, built->outputs, output_count, is_input, built);
+    trace->order = graph_value_order(job.arena, built->outputs, output_count, is_input, built);
     trace->traced = ARENA_NEW(job.arena, Traced, trace->order.count);
     for (int i = 0; i < output_count; i++)
         pair_up(trace, built->outputs[i], other->outputs[i]);
@@ -103,7 +103,7 @@ static void pair_graphs(Trace *trace, Built *built, const Built *other, int outp
         bool counts_along_axis = node->op == OP_SLICE || node->op == OP_PAD || node->op == OP_UNFOLD;
         if (counts_along_axis && extent.batched >> node->attr.axis & 1)
             depends_on_batch(job);
-        for (int i = 0; i < node->input_count && !is_input(node, built); i++)
+        for (int i = 0; i < value_inputs(node) && !is_input(node, built); i++)
             pair_up(trace, node->inputs[i], twin->inputs[i]);
     }
 }
@@ -114,7 +114,7 @@ static bool *find_varying(Trace *trace, Built *built) {
     for (int place = 0; place < trace->order.count; place++) {
         const Node *node = trace->order.at[place];
         varies[place] = is_input(node, built) || trace->traced[place].extent.batched;
-        for (int i = 0; i < node->input_count && !varies[place]; i++)
+        for (int i = 0; i < value_inputs(node) && !varies[place]; i++)
             varies[place] = varies[node->inputs[i]->place];
     }
     return varies;

@@ -1,4 +1,5 @@
 /* Attention and rotary position embeddings. */
+#include "nn/attention.h"
 #include "formats/onnx/operator.h"
 
 #include <math.h>
@@ -29,10 +30,7 @@ static tn_array *memory(Call *call, int index, int past_index, int64_t heads) {
     if (call_has_input(call, past_index))
         x = tn_concat((tn_array *[]){call_input(call, past_index), x}, 2, 2);
     call_output(call, index, x, call->inputs[index]->type);
-    tn_dims shape = tn_shape(x);
-    tn_dims grouped = TN_DIMS(shape.at[0], shape.at[1], heads / max64(shape.at[1], 1), shape.at[2], shape.at[3]);
-    shape.at[1] = heads;
-    return tn_reshape(tn_broadcast(insert_axis(call, x, 2), grouped), shape);
+    return nn_share_heads(call_check(call, x), heads);
 }
 
 static tn_array *mask_scores(Call *call, tn_array *scores) {
@@ -63,10 +61,7 @@ static tn_array *attention(Call *call) {
     tn_array *raw = tn_mul_scalar(tn_matmul(query, tn_transpose(key, 2, 3)), scale);
     tn_array *capped = cap > 0 ? tn_mul_scalar(tn_tanh(tn_mul_scalar(raw, 1 / cap)), cap) : raw;
     tn_array *masked = mask_scores(call, call_check(call, capped));
-    /* A query that may see no key gets zeros. */
-    tn_array *sees = with_number(tn_not_equal, tn_max(masked, TN_DIMS(3), true), -INFINITY);
-    tn_array *weights =
-        masked == capped ? tn_softmax(masked, 3) : where_else(sees, tn_softmax(where_else(sees, masked, 0), 3), 0);
+    tn_array *weights = masked == capped ? tn_softmax(masked, 3) : nn_softmax_or_zeros(masked);
     tn_array *stages[] = {raw, capped, masked, weights};
     call_output(call, SCORES_OUTPUT, stages[clamp64(call_int(call, "qk_matmul_output_mode", 0), 0, 3)], call->type);
     return as_first_input(call, call_check(call, tn_matmul(weights, value)));
