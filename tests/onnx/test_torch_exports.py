@@ -1,6 +1,7 @@
 """Nets exported from PyTorch, and a published text encoder, against ONNX Runtime. TENON_TEST_LONG adds the big ones."""
 
 import os
+import subprocess
 import warnings
 
 import numpy as np
@@ -13,7 +14,7 @@ pytest.importorskip("onnxruntime")
 
 from torch import nn
 
-from harness import DEVICE, assert_same, normal, reference, run
+from harness import DEVICE, TENON, assert_same, normal, reference, run
 
 LONG = bool(os.environ.get("TENON_TEST_LONG"))
 long_test = pytest.mark.skipif(not LONG, reason="set TENON_TEST_LONG for the large nets")
@@ -79,17 +80,48 @@ def settle(net, shape):
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 @pytest.mark.parametrize(("make", "shape"), NETS)
 def test_an_exported_net_matches_onnx_runtime(make, shape, dynamo, tmp_path):
+    compare(*export(make, shape, dynamo, tmp_path), tmp_path)
+
+
+class Attention(nn.Module):
+    def __init__(self, attend):
+        super().__init__()
+        self.attend, self.project = attend, nn.Linear(16, 48)
+
+    def forward(self, x):
+        seen = (x[:, :, 0] > -1)[:, None, None, :]
+        return self.attend(*self.project(x).unflatten(2, (3, 2, 8)).permute(2, 0, 3, 1, 4), seen)
+
+
+SPELLINGS = {
+    "built_in": nn.functional.scaled_dot_product_attention,
+    "filled": lambda q, k, v, seen: (q @ k.transpose(2, 3) / k.size(3) ** 0.5).masked_fill(~seen, -1e9).softmax(3) @ v,
+    "einsum": lambda q, k, v, _: torch.einsum("bhij,bhjd->bhid", torch.einsum("bhid,bhjd->bhij", q, k).softmax(3), v),
+}
+
+
+@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_exported_attention_is_fused(spelling, dynamo, tmp_path):
+    path, inputs = export(lambda: Attention(SPELLINGS[spelling]), (20, 16), dynamo, tmp_path)
+    assert "attention 4x20x20x8" in subprocess.check_output(
+        [TENON, "kernels", f"{path}:2", "--infer", "--for", "cpu"], text=True
+    )
+    assert_same(run(path, inputs, tmp_path, DEVICE), reference(path, inputs))
+
+
+def export(make, shape, dynamo, folder):
     if dynamo:
         pytest.importorskip("onnxscript")
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    inputs, path = {"x": normal(2, *shape)}, tmp_path / "net.onnx"
+    inputs, path = {"x": normal(2, *shape)}, folder / "net.onnx"
     free_batch = {} if dynamo else {"dynamic_axes": {"x": {0: "batch"}}}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         example = (torch.from_numpy(inputs["x"]),)
         torch.onnx.export(settle(make(), shape), example, path, input_names=["x"], dynamo=dynamo, **free_batch)
-    compare(path, inputs, tmp_path)
+    return path, inputs
 
 
 def compare(path, inputs, folder):
@@ -102,6 +134,7 @@ def compare(path, inputs, folder):
 @long_test
 def test_a_sentence_encoder_matches_onnx_runtime(tmp_path):
     path = pytest.importorskip("huggingface_hub").hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    tokens = np.array([[101, 2023, 2003, 1037, 3231, 6251, 102], [101, 7592, 2088, 102, 0, 0, 0]])
+    # Long enough for fused attention
+    tokens = np.array([[101, *4 * [2023, 2003, 1037, 3231, 6251], 102], [101, 7592, 2088, 102, *18 * [0]]])
     inputs = {"input_ids": tokens, "attention_mask": np.sign(tokens), "token_type_ids": 0 * tokens}
     compare(path, inputs, tmp_path)
