@@ -15,7 +15,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
 TOOLS = Path(os.environ.get("TENON_COMPILERS", CACHE / "tenon-ci/compilers"))
 CLANG = "clang-19"
-LIBCLC = Path("/usr/lib/clc/nvptx64--nvidiacl.bc")
+LIBCLC = TOOLS / "nvidia/usr/lib/clc/nvptx64--nvidiacl.bc"
 
 
 class CompileError(Exception):
@@ -145,7 +145,7 @@ class Vendor:
 VENDORS = (
     Vendor("amd", r"gfx\w+", (CLANG, TOOLS / "amd/installed"), build_amd, read_amd),
     Vendor("intel", r"tgllp|dg2|bmg", (TOOLS / "intel/installed",), build_intel, read_intel),
-    Vendor("nvidia", r"sm_\d+", (CLANG, LIBCLC, TOOLS / "nvidia/installed"), build_nvidia, read_nvidia),
+    Vendor("nvidia", r"sm_\d+", (CLANG, TOOLS / "nvidia/installed"), build_nvidia, read_nvidia),
 )
 
 

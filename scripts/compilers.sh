@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: compilers.sh [amd|intel|nvidia|pocl]...
 # Installs the GPU makers' compilers, and the newest PoCL, into $TENON_COMPILERS, for bench/compilers.py and CI. None
-# of it touches the system. Needs Debian on x86-64, micromamba, and clang-19 and libclc-19 from `packages.sh ci`.
+# of it touches the system. Needs Debian on x86-64, micromamba, and clang-19 from `packages.sh ci`.
 set -eu
 root=${TENON_COMPILERS:-${XDG_CACHE_HOME:-$HOME/.cache}/tenon-ci/compilers}
 
@@ -18,6 +18,8 @@ install_nvidia() {
     "$folder/venv/bin/pip" install --quiet --disable-pip-version-check --target "$folder" \
         --no-deps 'nvidia-cuda-nvcc-cu12==12.9.*' 'nvidia-cuda-nvcc==13.*' 'nvidia-cuda-nvdisasm==13.*'
     rm -r "$folder/venv"
+    # Only unpacked, as it conflicts with the older libclc that Mesa's driver needs.
+    (cd "$folder" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download libclc-19 && dpkg -x libclc-19_*.deb . && rm libclc-19_*.deb)
 }
 
 # Only Debian unstable's ocloc knows Arc B. It is unpacked with its own C library, by an apt with its own state.

@@ -7,7 +7,7 @@ required="build-essential cmake zlib1g-dev libcjson-dev"
 optional="pkg-config libjpeg-dev libpng-dev libcurl4-openssl-dev liblmdb-dev libopenmpi-dev"
 run="ocl-icd-libopencl1 pocl-opencl-icd dataset-fashion-mnist"
 test="libcmocka-dev libonnx-testdata opencl-c-headers python3-venv openmpi-bin locales file git"
-ci="ninja-build clang libclang-rt-dev clang-format clang-tidy clang-19 libclc-19 oclgrind mesa-opencl-icd gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev wine chromium iproute2"
+ci="ninja-build clang libclang-rt-dev clang-format clang-tidy clang-19 oclgrind mesa-opencl-icd gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev wine chromium iproute2"
 
 case "${1:-}" in
 build) wanted="$required $optional" ;;
