@@ -16,28 +16,34 @@ static Node *product(Node *a, Node *b) {
     return node_reshape(node_move_axis(y, 0, 1), TN_DIMS(shape[0], shape[1], shape[2], columns));
 }
 
+/* Works in the formulas' type, which for 16 bits is f32. */
 static Node *after_dropout(const Node *output, Node *x) {
     Node *factor = output->inputs[COMPOSITE_FACTOR];
-    return node_is_const(factor, 1) ? x : node_mul(x, node_cast(factor, output->type));
+    x = node_cast(x, factor->type);
+    return node_is_const(factor, 1) ? x : node_mul(x, factor);
 }
 
 static Node *score_gradient(Node *output, Node *slope) {
-    Node *shares = output->inputs[COMPOSITE_SHARES];
-    Node *delta = node_reduce(OP_SUM, node_mul(output, slope), 1u << 3, output->type);
-    return node_mul(shares, node_binary(OP_SUB, after_dropout(output, product(slope, output->inputs[COMPOSITE_VALUE])),
-                                        node_broadcast(delta, shares->shape)));
+    tn_dtype type = output->inputs[COMPOSITE_FACTOR]->type;
+    Node *shares = node_cast(output->inputs[COMPOSITE_SHARES], type);
+    Node *slopes = after_dropout(output, product(slope, output->inputs[COMPOSITE_VALUE]));
+    /* The two have one sum. The first is shorter, but a 16-bit output is too coarse for it. */
+    Node *terms = output->type == type ? node_mul(output, slope) : node_mul(shares, slopes);
+    return node_mul(shares, node_binary(OP_SUB, slopes,
+                                        node_broadcast(node_reduce(OP_SUM, terms, 1u << 3, type),
+                                                       output->inputs[COMPOSITE_SHARES]->shape)));
 }
 
 static Node *plain_gradient(Node *output, Node *slope, int input) {
     Node *const *in = output->inputs;
     if (input == COMPOSITE_VALUE)
-        return product(turned(after_dropout(output, in[COMPOSITE_SHARES])), turned(slope));
+        return product(turned(node_cast(after_dropout(output, in[COMPOSITE_SHARES]), output->type)), turned(slope));
     Node *scores = score_gradient(output, slope);
     if (!node_is_const(in[COMPOSITE_GATE], 1))
         scores = node_where(in[COMPOSITE_GATE], scores, node_like(scores, 0));
-    Node *unscaled = input == COMPOSITE_KEY ? product(turned(scores), turned(in[COMPOSITE_QUERY]))
-                                            : product(scores, turned(in[COMPOSITE_KEY]));
-    return node_mul(unscaled, node_like(unscaled, output->attr.value.real));
+    scores = node_cast(node_mul(scores, node_like(scores, output->attr.value.real)), output->type);
+    return input == COMPOSITE_KEY ? product(turned(scores), turned(in[COMPOSITE_QUERY]))
+                                  : product(scores, turned(in[COMPOSITE_KEY]));
 }
 
 /* What lies between its two products was made between them. Its constants have become attributes. */
@@ -51,7 +57,7 @@ Node *composite_gradient(Node *node, Node *slope, int input) {
     if (input == COMPOSITE_PLAIN)
         return slope;
     if (input == COMPOSITE_BIAS)
-        return node_cast(score_gradient(node, slope), node->inputs[input]->type);
+        return score_gradient(node, slope);
     Node *inputs[COMPOSITE_OUTPUT + 1] = {plain_gradient(node, slope, input), [COMPOSITE_SLOPE] = slope, node};
     for (int i = COMPOSITE_PRODUCT; i <= COMPOSITE_VALUE; i++)
         inputs[i] = node->inputs[i];

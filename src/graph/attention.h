@@ -69,12 +69,11 @@ static inline bool is_attention_gradient(const Node *node) {
     return node->attr.role != ATTENTION_OUTPUT && node->attr.role != ATTENTION_LOG_SUM;
 }
 
-/* Of either kind of node. */
-static inline Node *attention_input(const Node *node, int input) {
-    return node->inputs[input + (node->op == OP_COMPOSITE ? COMPOSITE_BIAS : 0)];
+/* Of either kind of node, as an OP_ATTENTION numbers them. */
+static inline Node *const *attention_inputs(const Node *node) {
+    return node->inputs + (node->op == OP_COMPOSITE ? COMPOSITE_BIAS : 0);
 }
 
-/* Given an OP_ATTENTION's inputs. */
 static inline bool is_biased(Node *const *inputs) {
     return !node_is_const(inputs[INPUT_BIAS], 0) || !node_is_const(inputs[INPUT_GATE], 1);
 }

@@ -1,6 +1,6 @@
 /* Finds attention in the primitives that a layer, an importer or a user has built, by reading back from its second
  * product. Whatever is added to the scores or multiplies the shares becomes a formula of the composite, so a match is
- * exact, but for one thing: a query that sees no key gets zeros from a fused kernel, where a bare softmax gives NaN. */
+ * exact, but for NaN: a fused kernel gives zeros for a query that sees no key, and keeps any NaN in its inputs. */
 #include "base/integer.h"
 #include "graph/attention.h"
 
@@ -93,7 +93,7 @@ static bool find_position(const Match *m, const Node *node, bool *is_key, int64_
             fabs(number) < 1 << 24)
             *offset += (int64_t)(node->op == OP_ADD ? number : -number);
         else if (node->op != OP_CAST && node->op != (length ? OP_RESHAPE : OP_BROADCAST) && !keeps_planes(node))
-            return length && node->op == OP_IOTA;
+            return node->op == OP_IOTA && node->size == length;
     }
     return false;
 }
@@ -217,7 +217,7 @@ static bool match_weights(Match *m, Node *node, int steps) {
                        : TN_DIMS(1, m->groups, m->queries, m->keys);
         if (!match_scores(m, scores, false, MOST_STEPS))
             return false;
-        m->in[COMPOSITE_SHARES] = node_cast(node_reshape(node, m->shape), m->in[COMPOSITE_PRODUCT]->type);
+        m->in[COMPOSITE_SHARES] = node_reshape(node, m->shape);
         return true;
     }
     Masking masking;

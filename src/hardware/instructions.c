@@ -28,7 +28,8 @@
 
 #define INTEL(name, kind, lanes, depth, a_layout, call) {name, kind, SCOPE_SUB_GROUP, STAGING_REGISTERS, \
     8, lanes, depth, lanes, a_layout, {"l", "e", depth, depth, LOAD_RUNS}, {"e", "l", 8, 1, LOAD_RUNS}, \
-    .spelling = "d = intel_sub_group_" call, .options = "-cl-intel-256-GRF-per-thread", .registers = 256}
+    .spelling = "d = intel_sub_group_" call, .options = "-cl-intel-256-GRF-per-thread", .registers = 256, \
+    .widens_halves = true}
 #define DPAS8_A {"e / 2", "2 * l + e % 2", 16, 2, LOAD_BLOCK}
 #define DPAS16_A {"e", "l", 8, 1, LOAD_BLOCK}
 #define DPAS16_TF32_A {"2 * e + l / 8", "l % 8", 4, 1, LOAD_BLOCK}

@@ -2,11 +2,11 @@
 
 #include "base/integer.h"
 
-enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 24, STREAMED_BLOCKS = 8 };
+enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 24, STREAMED_BLOCKS = 8, USUAL_HEAD_SIZE = 64 };
 /* With fewer rows, tiles are mostly empty. With more keys than this many heads' sizes, scores outweigh all else. */
 enum { FEWEST_ROWS = 16, LONG_IN_HEADS = 8 };
 /* As tiles/attention_items.cl has them. */
-enum { SIDE = 16, ITEM_ROWS = 4, ITEM_REGISTERS = 80, ITEM_SPAN = 128, ITEM_LOCAL_BYTES = 26 << 10 };
+enum { SIDE = 16, ITEM_ROWS = 4, ITEM_REGISTERS = 104, ITEM_SPAN = 128, ITEM_LOCAL_BYTES = 26 << 10 };
 
 static tn_dtype operand_type(const Plan *plan, tn_dtype type) {
     Operands operands = operands_of(plan->precision, type);
@@ -25,7 +25,9 @@ static const Instruction *fragment_instruction(const Target *target, Operands op
     return instruction;
 }
 
-static bool fits(const Target *target, const AttentionSchedule *s, int head, AttentionPart part) {
+/* The registers are an estimate, which tests/vendors holds against the makers' compilers. */
+static bool fits(const Target *target, const AttentionSchedule *s, const Node *node, AttentionPart part) {
+    int head = (int)attention_inputs(node)[INPUT_QUERY]->shape.at[3];
     const Instruction *instruction = s->instruction;
     int lanes = instruction->lanes, twice = part == ATTENTION_OUTPUT ? 1 : 2, blocks = s->part / instruction->m;
     int own = twice * blocks * head / instruction->k * instruction->a.elements / 2;
@@ -38,24 +40,31 @@ static bool fits(const Target *target, const AttentionSchedule *s, int head, Att
     int streamed = fragments * instruction->b.elements / 2;
     /* For each of a lane's rows: two numbers, and forward also what rescaling its sums takes. */
     int states = (part == ATTENTION_OUTPUT ? 5 : 2) * blocks * instruction->d.elements / instruction->d.run;
+    bool has_formulas = is_biased(attention_inputs(node)) || !node_is_const(attention_inputs(node)[INPUT_FACTOR], 1);
+    int spare = SPARE_REGISTERS + has_formulas * scores;
+    /* Only in the usual kernel, and with wide registers, do the halves of a chunk's turned operand find room unasked.
+     */
+    bool is_usual = head == USUAL_HEAD_SIZE && s->span == head && !has_formulas && lanes >= 16;
+    if (instruction->widens_halves && !is_usual)
+        spare = target->card->spare_registers + s->span * s->chunk / lanes;
     int registers = instruction->registers ? instruction->registers : target->card->registers;
     /* Matrices are loaded four words at a time. */
     int step = instruction->b.load == LOAD_MATRICES ? 8 / instruction->b.elements * instruction->n : 16;
     int64_t slabs = instruction->result_is_operand ? 0 : 2 * (int64_t)s->parts * s->part * s->chunk;
     return s->span % step == 0 && s->chunk % step == 0 && s->items <= target->group_size &&
            2 * attention_stage_bytes(s, head) + slabs <= min64(target->local_bytes, 48 << 10) &&
-           own + sums + scores + streamed + states + SPARE_REGISTERS <= registers;
+           own + sums + scores + streamed + states + spare <= registers;
 }
 
-static AttentionSchedule on_matrix_units(const Target *target, const Instruction *instruction, int head, int span,
-                                         AttentionPart part) {
+static AttentionSchedule on_matrix_units(const Target *target, const Instruction *instruction, const Node *node,
+                                         int span, AttentionPart part) {
     /* Two blocks of own rows halve the loads of streamed fragments, which otherwise bound the speed. */
     for (int blocks = 2, parts = GROUP_ROWS / instruction->m; blocks >= 1; blocks--)
         for (int tile = 64; tile >= 16; tile /= 2)
             for (int chunk = tile; chunk >= 16 * blocks; chunk /= 2) {
                 AttentionSchedule s = {
                     instruction, parts * instruction->lanes, blocks * instruction->m, parts, tile, chunk, span};
-                if (fits(target, &s, head, part))
+                if (fits(target, &s, node, part))
                     return s;
             }
     return (AttentionSchedule){0};
@@ -75,8 +84,8 @@ static AttentionSchedule on_items(const Target *target, int head, AttentionPart 
  * only for lengths at which memory counts. */
 AttentionSchedule attention_schedule(const Plan *plan, const Node *node, AttentionPart part) {
     const Target *target = &plan->target;
-    const Node *query = attention_input(node, INPUT_QUERY);
-    int64_t keys = attention_input(node, INPUT_KEY)->shape.at[2];
+    const Node *query = attention_inputs(node)[INPUT_QUERY];
+    int64_t keys = attention_inputs(node)[INPUT_KEY]->shape.at[2];
     if (query->type == TN_F64 || query->shape.at[3] % RUN || query->shape.at[3] > MOST_HEAD_SIZE ||
         min64(query->shape.at[2], keys) < FEWEST_ROWS)
         return (AttentionSchedule){0};
@@ -89,7 +98,7 @@ AttentionSchedule attention_schedule(const Plan *plan, const Node *node, Attenti
     bool is_long = keys > (int64_t)LONG_IN_HEADS * head || target->is_forced;
     AttentionSchedule s = {0};
     for (int slices = 1; has_units && !s.instruction && slices <= (is_long ? 4 : 1); slices++)
-        s = head % slices ? s : on_matrix_units(target, instruction, head, head / slices, part);
+        s = head % slices ? s : on_matrix_units(target, instruction, node, head / slices, part);
     return s.instruction || !is_long ? s : on_items(target, head, part);
 }
 
@@ -106,20 +115,23 @@ bool attention_is_fused(const Plan *plan, const Node *composite) {
 /* Whether each head's row is one aligned run of what lies under these views, as in slices of a wider product, or
  * in keys that a group of heads shares. */
 static bool keeps_rows(const Node *node, int64_t head) {
-    for (; op_is_view(node->op) && !is_in_place(node); node = node->inputs[0]) {
+    /* Once rows start elsewhere than at multiples of their length, any view but a reshape may cut them. */
+    for (bool in_step = true; op_is_view(node->op) && !is_in_place(node); node = node->inputs[0]) {
         int last = node->shape.count - 1;
-        int64_t stride = dims_stride(&node->shape, node->attr.axis);
-        bool keeps = node->op == OP_RESHAPE;
-        if (node->op == OP_BROADCAST)
+        int64_t stride = dims_stride(&node->shape, node->attr.axis), alignment = head;
+        bool keeps = false;
+        if (node->op == OP_BROADCAST) {
             keeps = node->inputs[0]->shape.at[last] % head == 0;
-        else if (node->op == OP_PERMUTE)
+        } else if (node->op == OP_PERMUTE) {
             keeps = node->attr.order[last] == last && node->shape.at[last] % head == 0;
-        else if (node->op == OP_SLICE)
-            keeps = node->attr.step == 1 && node->attr.start * stride % RUN == 0 &&
-                    node->shape.at[node->attr.axis] * stride % head == 0 &&
-                    node->inputs[0]->shape.at[node->attr.axis] * stride % RUN == 0;
-        if (!keeps)
+        } else if (node->op == OP_SLICE) {
+            alignment = gcd64(gcd64(node->inputs[0]->shape.at[node->attr.axis], node->attr.start) * stride, head);
+            keeps =
+                node->attr.step == 1 && alignment % RUN == 0 && node->shape.at[node->attr.axis] * stride % head == 0;
+        }
+        if (node->op != OP_RESHAPE && !(keeps && in_step))
             return false;
+        in_step &= alignment == head;
     }
     return !is_in_place(node) && node->op != OP_CONST && node->op != OP_CONCAT;
 }
@@ -159,7 +171,7 @@ static Node *fused(const Node *composite, AttentionPart part, Node **inputs) {
 Placed lower_attention(Plan *plan, const Node *composite, const Placed *placed) {
     Node *inputs[INPUT_DELTA + 1];
     for (int i = INPUT_BIAS; i <= INPUT_VALUE; i++) {
-        const Placed *input = &placed[attention_input(composite, i)->place];
+        const Placed *input = &placed[attention_inputs(composite)[i]->place];
         inputs[i] = i < INPUT_QUERY ? in_own_order(input) : as_rows(plan, input);
     }
     Node *result = held_narrow(plan, fused(composite, ATTENTION_OUTPUT, inputs));

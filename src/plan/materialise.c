@@ -11,8 +11,9 @@ typedef struct Demand {
     bool scrambled; /* read out of order */
     bool summed;    /* by an addition */
     bool pinned;    /* needed in memory */
-    bool by_formulas,
-        by_others; /* read by a task's formulas, which are there to stay out of memory; by anything else */
+    /* A task's formulas are there to keep arrays of this many elements, their last two axes', out of memory. */
+    int64_t formula_size;
+    bool by_others; /* read by anything but those */
 } Demand;
 
 static bool passes_demand(const Node *node) {
@@ -25,15 +26,20 @@ static bool is_trim(const Node *node) {
 }
 
 static bool is_only_formula(const Demand *demand) {
-    return demand->by_formulas && !demand->by_others;
+    return demand->formula_size && !demand->by_others;
 }
 
 static void add_demand(Demand *demands, const Node *user, int input) {
     Node *node = user->inputs[input];
     Demand *demand = &demands[node->place], own = {.users = 1, .repeats = 1, .summed = user->op == OP_ADD};
-    bool is_formula = input < kind_of(user)->formulas || (is_only_formula(&demands[user->place]) &&
-                                                          kind_of(user) == &task_map && user->size == node->size);
-    *(is_formula ? &demand->by_formulas : &demand->by_others) = true;
+    const Demand *above = &demands[user->place];
+    bool is_formula = input < kind_of(user)->formulas;
+    if (is_formula)
+        demand->formula_size = dims_stride(&node->shape, node->shape.count - 3);
+    else if (is_only_formula(above) && kind_of(user) == &task_map && node->size >= above->formula_size)
+        demand->formula_size = above->formula_size;
+    else
+        demand->by_others = true;
     if (passes_demand(user)) {
         own = demands[user->place];
         own.users = is_trim(user) ? 1 : own.users;

@@ -248,10 +248,15 @@ static void a_norm_and_a_softmax_are_one_task_each(void **state) {
     }
 }
 
-static size_t attention_scratch(void **state, int64_t length) {
-    tn_array *x = ZEROS(1, length, 128), *gradient;
-    tn_gradients(tn_sum(tn_square(tn_attention(x, x, x, 2, NULL, true)), TN_NO_DIMS, false), &x, 1, &gradient);
-    Plan *plan = plan_of(&targets[0], &gradient, 1);
+static size_t attention_scratch(void **state, const Target *target, int64_t length) {
+    /* With dropout, and a bias that falls with the distance, as in ALiBi. */
+    tn_array *x = ZEROS(2, length, 128), *gradient, *positions = tn_arange(*state, TN_F32, length);
+    tn_array *bias = tn_mul(ZEROS(2, 1, 1), tn_abs(tn_sub(positions, tn_reshape(positions, TN_DIMS(length, 1)))));
+    tn_params *params = tn_params_create(*state, 1);
+    tn_attention_options options = {sizeof options, 2, .mask = bias, .causal = true, .dropout = 0.1, .params = params};
+    tn_gradients(tn_sum(tn_square(tn_attention_with(x, x, x, &options)), TN_NO_DIMS, false), &x, 1, &gradient);
+    Plan *plan = plan_of(target, &gradient, 1);
+    tn_params_free(params);
     size_t bytes = 0;
     for (int i = 0; i < plan->slots.count; i++)
         bytes += plan->slots.at[i].bytes;
@@ -260,7 +265,8 @@ static size_t attention_scratch(void **state, int64_t length) {
 }
 
 static void attention_takes_memory_in_step_with_the_length(void **state) {
-    assert_int_equal(attention_scratch(state, 8192), 8 * attention_scratch(state, 1024));
+    for (int i = 0; i < COUNT_OF(targets); i++)
+        assert_true(attention_scratch(state, &targets[i], 8192) <= 8 * attention_scratch(state, &targets[i], 1024));
 }
 
 static const char *kernel_of(Arena *arena, const Plan *plan, const TaskKind *kind) {

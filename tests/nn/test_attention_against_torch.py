@@ -128,6 +128,40 @@ def gradients_by_its_parts(dtype):
         check(dtype, ours, theirs, [our_part], [their_part])
 
 
+def repeated_positions(dtype):
+    """A group's queries lie one after the other, so a query's position is not its row."""
+    (q, k, v), theirs, *reals = both_sides([(2 * 16, SIZE), (16, SIZE), (16, SIZE)], dtype)
+    positions = tenon.broadcast_to(tenon.arange(16).reshape(16, 1), (2, 16, 1)).reshape(32, 1)
+    y = fn.softmax(tenon.where(tenon.arange(16) <= positions, q @ k.swapaxes(0, 1), -math.inf)) @ v
+    check(
+        dtype, y, F.scaled_dot_product_attention(*theirs, torch.ones(16, 16).tril().repeat(2, 1) > 0, scale=1), *reals
+    )
+
+
+def rows_that_straddle_others(dtype):
+    ours, theirs, *reals = both_sides([(2, 16, 16), (3, 16, 16), (17, 24)], dtype)
+
+    def attend(q, k, v, softmax, spread):
+        k = k.swapaxes(0, 1).reshape(16, 48)[:, 8:40].reshape(16, 2, 16).swapaxes(0, 1)
+        return softmax(q @ k.swapaxes(1, 2) / 4, -1) @ spread(v[:, :16].reshape(-1)[8:264].reshape(16, 16), q.shape)
+
+    check(
+        dtype, attend(*ours, fn.softmax, tenon.broadcast_to), attend(*theirs, torch.softmax, torch.broadcast_to), *reals
+    )
+
+
+def sixteen_bits_with_a_mean(dtype):
+    """Keys and values far from 0 make the queries' gradient a difference of large numbers."""
+    data = [normal(HEADS, 12, 64, seed=at) + mean for at, mean in enumerate((0, 3, 3))]
+    q, k, v = (tenon.array(x, "bf16") for x in data)
+    theirs = [torch.tensor(x.astype("f64").numpy(), requires_grad=True) for x in (q, k, v)]
+    y = fn.softmax((q @ k.swapaxes(1, 2)).astype(dtype) / 8).astype("bf16") @ v
+    found = tenon.gradient((y.astype(dtype) * tenon.array(data[0], dtype)).sum(), q).astype("f64").numpy()
+    (F.scaled_dot_product_attention(*theirs) * torch.tensor(data[0])).sum().backward()
+    # A few roundings of 2^-9; from the rounded output, it would be 8%.
+    assert np.linalg.norm(found - theirs[0].grad.numpy()) < 0.03 * theirs[0].grad.norm()
+
+
 def other_softmaxes_stay_apart(dtype):
     ours, theirs, *reals = both_sides(3 * [(HEADS, KEYS, KEYS)], dtype)
     (q, k, v), (their_q, their_k, their_v) = ours, theirs
@@ -137,5 +171,11 @@ def other_softmaxes_stay_apart(dtype):
     check(dtype, fn.softmax((q @ k).swapaxes(0, 1), 2).reshape(q.shape) @ v, turned @ their_v, *reals)
 
 
-CASES |= {case.__name__: case for case in (with_nan_removed, gradients_by_its_parts, other_softmaxes_stay_apart)}
-AgainstPyTorch = as_test_case(CASES, ["past", "dropout", "by_hand_filled", "by_hand_stacks", "with_nan_removed"])
+ODD_ONES = with_nan_removed, repeated_positions, rows_that_straddle_others
+CASES |= {
+    case.__name__: case
+    for case in (*ODD_ONES, gradients_by_its_parts, sixteen_bits_with_a_mean, other_softmaxes_stay_apart)
+}
+AgainstPyTorch = as_test_case(
+    CASES, ["past", "dropout", "by_hand_filled", "by_hand_stacks", *(case.__name__ for case in ODD_ONES)]
+)

@@ -11,6 +11,7 @@ from main_loop import main_loop
 CONVOLUTIONS = ("64c3z-bn-relu-256c3zs2-bn-relu-gap-10n:64", "--input", "3x32x32")
 # Its 197 tokens are an odd number, so where attention isn't fused its operands are read in the shortest runs.
 TRANSFORMER = ("vit_b_16:8",)
+LONG_SEQUENCES = ("gpt2:1",)
 
 
 @pytest.fixture
@@ -104,3 +105,11 @@ def test_portable_kernels_are_opencl_c_1_1(tenon, tmp_path, portable, precision)
     kinds = {"gemm", "map", "reduce", "scatter"} | ({"winograd"} if precision == "fp32" else set())
     assert kinds <= {kernel.description.split()[0] for kernel in kernels}
     run(CLANG, "-x", "cl", "-cl-std=CL1.1", "-fsyntax-only", *{kernel.file for kernel in kernels})
+
+
+@pytest.mark.parametrize("card", CARDS, indirect=True)
+def test_long_attention_is_fused_and_fits_the_card(tenon, tmp_path, card):
+    precision = describe(card).precision
+    kernels = [k for k in products(tenon, LONG_SEQUENCES, card, precision, tmp_path) if "attention" in k.description]
+    assert [kernel.matrix_units for kernel in kernels] == 3 * [precision != "fp32"]
+    assert faults(compile_kernels(kernels, card), card) == []
