@@ -203,8 +203,32 @@ static NodeList join_slices(Arena *arena, NodeList terms) {
     return rest;
 }
 
+/* Whether a term is a weight's gradient from so few examples that they are less to hold than it is to add up. */
+static bool is_thin_product(const Node *term) {
+    return term->op == OP_CONTRACT && term->attr.role == ROLE_W && term->shape.count == 3 &&
+           term->inputs[0]->size + term->inputs[1]->size < term->size;
+}
+
+/* A weight that serves every step of a sequence gets its gradient from one product over all their examples. */
+static NodeList join_products(Arena *arena, NodeList terms) {
+    NodeList rest = {0}, operands[2] = {{0}, {0}};
+    for (int i = terms.count - 1; i >= 0; i--) {
+        if (!is_thin_product(terms.at[i]))
+            LIST_PUSH(arena, rest, terms.at[i]);
+        for (int side = 0; side < 2 && is_thin_product(terms.at[i]); side++)
+            LIST_PUSH(arena, operands[side], terms.at[i]->inputs[side]);
+    }
+    if (operands[0].count <= FEW_PARTS)
+        return terms;
+    LIST_PUSH(arena, rest,
+              node_contract(ROLE_W, node_concat(operands[0].at, operands[0].count, 0),
+                            node_concat(operands[1].at, operands[1].count, 0), terms.at[0]->shape,
+                            &(Geometry){{0}, {0}, {0}}));
+    return rest;
+}
+
 static Node *total(Arena *arena, NodeList terms) {
-    terms = join_slices(arena, terms);
+    terms = join_slices(arena, join_products(arena, terms));
     Node *sum = terms.at[0];
     for (int i = 1; i < terms.count; i++)
         sum = node_add(sum, terms.at[i]);

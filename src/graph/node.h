@@ -7,6 +7,8 @@
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
 enum { MAX_SPATIAL = 3 };
+/* More slices or parts than this are a sequence. */
+enum { FEW_PARTS = 4 };
 
 typedef enum Op {
     OP_STORED,

@@ -88,27 +88,30 @@ static bool reaches(Plan *plan, Task *task, const Task *earliest, TaskList *stac
 
 /* Moves what `inputs` need to before `task`, unless some of that needs the task. */
 static bool make_room(Plan *plan, Task *task, InputList inputs) {
-    TaskList scratch = {0}, writers = {0};
+    TaskList *scratch = &plan->scratch, writers = {0};
+    int last = task->position;
     plan->visits++;
     for (int i = 0; i < inputs.count; i++) {
         writers.count = 0;
         list_writers(plan, inputs.at[i].node, &writers);
         bool indirect = is_in_place(inputs.at[i].node);
-        for (int j = 0; j < writers.count; j++)
-            if ((indirect || writers.at[j] != task) && reaches(plan, writers.at[j], task, &scratch))
+        for (int j = 0; j < writers.count; j++) {
+            if ((indirect || writers.at[j] != task) && reaches(plan, writers.at[j], task, scratch))
                 return false;
+            last = (int)max64(last, writers.at[j]->position);
+        }
     }
-    scratch.count = 0;
+    scratch->count = 0;
     int next = task->position;
-    for (int i = next; i < plan->tasks.count; i++) {
+    for (int i = next; i <= last; i++) {
         Task *other = plan->tasks.at[i];
         if (other->visit == plan->visits)
             plan->tasks.at[other->position = next++] = other;
         else
-            LIST_PUSH(&plan->arena, scratch, other);
+            LIST_PUSH(&plan->arena, *scratch, other);
     }
-    for (int i = 0; i < scratch.count; i++)
-        plan->tasks.at[scratch.at[i]->position = next++] = scratch.at[i];
+    for (int i = 0; i < scratch->count; i++)
+        plan->tasks.at[scratch->at[i]->position = next++] = scratch->at[i];
     return true;
 }
 

@@ -2,8 +2,8 @@
 
 #include "plan/attention.h"
 
-/* More slices or parts than this are a sequence: they are used in place, so that its steps share their kernels. */
-enum { FEW_PARTS = 4, MOST_INLINED_PARTS = 32, NARROW_ELEMENTS = 1 << 16 };
+/* A sequence's parts are used in place, so that its steps share their kernels. */
+enum { MOST_INLINED_PARTS = 32, NARROW_ELEMENTS = 1 << 16 };
 
 Node *placed_in_order(const Placed *placed, tn_dims order) {
     tn_dims positions = inverse_order(placed->order);

@@ -3,8 +3,11 @@
 #include "plan/contraction.h"
 #include "plan/schedule.h"
 
+#include <string.h>
+
 /* An operand that meets this many rows of the other is worth a pass of its own. */
 enum { OFTEN = 1024 };
+enum { RECENT = 8 };
 
 Node *as_operand(const Contraction *c, Node *node, Width width) {
     Node *held = in_memory(node);
@@ -34,11 +37,19 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
                          .role = c->role};
 }
 
+/* The steps of a sequence repeat a few products, and ranking schedules takes longer than all else in a step. */
+static GemmSchedule schedule_of(const Plan *plan, const GemmProblem *problem) {
+    for (int i = (int)max64(plan->gemms.count - RECENT, 0); i < plan->gemms.count; i++)
+        if (!memcmp(&plan->gemms.at[i].problem, problem, sizeof *problem))
+            return plan->gemms.at[i].schedule;
+    return schedule_choose(&plan->target, problem);
+}
+
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
     Plan *plan = c->plan;
     Gemm gemm = {.problem = problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k)};
     const GemmProblem *p = &gemm.problem;
-    gemm.schedule = schedule_choose(&plan->target, p);
+    gemm.schedule = schedule_of(plan, p);
     int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
     tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
     Node *product = graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns),

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { FULL_ALIGNMENT = 16 };
+enum { FULL_ALIGNMENT = 16, TRIED_SLOTS = 1024 };
 
 static Buffer *new_buffer(Plan *plan, Storage *storage, size_t bytes) {
     Buffer *buffer = ARENA_NEW(&plan->arena, Buffer, 1);
@@ -170,31 +170,46 @@ static void find_lifetimes(Plan *plan) {
         }
 }
 
-static bool conflict(const Buffer *a, const Buffer *b) {
-    return a->lasts || b->lasts || (a->first_launch <= b->last_launch && b->first_launch <= a->last_launch);
+typedef LIST(const Buffer *) Tenants; /* of a slot, in order of time */
+
+/* Adds a buffer to a slot, unless their lives overlap. */
+static bool move_in(Plan *plan, Tenants *tenants, const Buffer *buffer) {
+    int place = 0;
+    for (int end = tenants->count; place < end;) {
+        int middle = (place + end) / 2;
+        if (tenants->at[middle]->last_launch < buffer->first_launch)
+            place = middle + 1;
+        else
+            end = middle;
+    }
+    if (tenants->count && (buffer->lasts || tenants->at[0]->lasts ||
+                           (place < tenants->count && tenants->at[place]->first_launch <= buffer->last_launch)))
+        return false;
+    LIST_PUSH(&plan->arena, *tenants, buffer);
+    for (int i = tenants->count - 1; i > place; i--)
+        tenants->at[i] = tenants->at[i - 1];
+    tenants->at[place] = buffer;
+    return true;
 }
 
-/* From the largest down, each buffer takes the smallest slot that is free throughout its life. */
+/* From the largest down, each buffer takes the smallest slot that is free throughout its life. A long sequence has
+ * thousands of slots, so only the smallest are tried. */
 void plan_slots(Plan *plan) {
     find_lifetimes(plan);
     if (plan->buffers.count)
         qsort(plan->buffers.at, (size_t)plan->buffers.count, sizeof(Buffer *), largest_first);
-    int *blocked_for = ARENA_NEW(&plan->arena, int, plan->buffers.count);
+    Tenants *tenants = ARENA_NEW(&plan->arena, Tenants, plan->buffers.count);
     for (int i = 0; i < plan->buffers.count; i++) {
         Buffer *buffer = plan->buffers.at[i];
         if (buffer->storage || buffer->first_launch == INT_MAX)
             continue;
-        for (int j = 0; j < i; j++) {
-            const Buffer *other = plan->buffers.at[j];
-            if (other->slot >= 0 && conflict(buffer, other))
-                blocked_for[other->slot] = i;
-        }
-        buffer->slot = plan->slots.count - 1;
-        while (buffer->slot >= 0 && blocked_for[buffer->slot] == i)
-            buffer->slot--;
+        for (int slot = plan->slots.count - 1; slot >= max64(plan->slots.count - TRIED_SLOTS, 0) && buffer->slot < 0;
+             slot--)
+            buffer->slot = move_in(plan, &tenants[slot], buffer) ? slot : -1;
         if (buffer->slot < 0) {
             buffer->slot = plan->slots.count;
             LIST_PUSH(&plan->arena, plan->slots, ((Slot){buffer->bytes, buffer->lasts}));
+            LIST_PUSH(&plan->arena, tenants[buffer->slot], buffer);
         }
     }
 }

@@ -102,6 +102,7 @@ struct Plan {
     LIST(Buffer *) buffers;
     LIST(Slot) slots;
     int visits;
+    TaskList scratch; /* for any walk over the tasks */
 };
 
 /* The plan's stored nodes borrow the storage of the assignments' graph, and need nothing else from it. */

@@ -269,6 +269,18 @@ static void attention_takes_memory_in_step_with_the_length(void **state) {
         assert_true(attention_scratch(state, &targets[i], 8192) <= 8 * attention_scratch(state, &targets[i], 1024));
 }
 
+static void a_recurrent_weight_gets_its_gradient_from_one_product(void **state) {
+    tn_recurrent_weights weights = {.input = ZEROS(128, 8), .hidden = ZEROS(128, 32)};
+    tn_array *gradient;
+    tn_gradients(tn_sum(tn_lstm(ZEROS(20, 4, 8), &weights, NULL), TN_NO_DIMS, false), &weights.hidden, 1, &gradient);
+    Plan *plan = plan_of(&targets[1], &gradient, 1);
+    int products = 0;
+    for (int i = 0; i < plan->gemms.count; i++)
+        products += plan->gemms.at[i].problem.role == ROLE_W;
+    assert_int_equal(products, 1);
+    plan_free(plan);
+}
+
 static const char *kernel_of(Arena *arena, const Plan *plan, const TaskKind *kind) {
     for (int i = 0; i < plan->launches.count; i++)
         if (plan->launches.at[i].tasks.at[0]->kind == kind)
@@ -293,6 +305,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(bias_and_relu_join_a_convolution),
                                        cmocka_unit_test(column_sums_join_a_product),
                                        cmocka_unit_test(moments_join_a_product),
+                                       cmocka_unit_test(a_recurrent_weight_gets_its_gradient_from_one_product),
                                        cmocka_unit_test(large_filters_and_embeddings_get_their_own_kernels),
                                        cmocka_unit_test(a_norm_and_a_softmax_are_one_task_each),
                                        cmocka_unit_test(attention_takes_memory_in_step_with_the_length),
