@@ -88,6 +88,9 @@ typedef enum Op {
  * from the other two, which are its inputs in that order. A matrix product has no spatial axes. */
 typedef enum Role { ROLE_X, ROLE_W, ROLE_Y } Role;
 
+/* Of planned nodes that would each have a kernel, but share one: those that never reach memory, and the last. */
+typedef enum Fusion { FUSED_NOT, FUSED_WITHIN, FUSED_LAST } Fusion;
+
 typedef struct Geometry {
     int64_t stride[MAX_SPATIAL], padding[MAX_SPATIAL], dilation[MAX_SPATIAL];
 } Geometry;
@@ -106,7 +109,8 @@ typedef struct Attributes {
     int32_t gemm;       /* an OP_GEMM's number in its plan */
     int32_t transform;  /* an OP_TRANSFORM's matrix */
     int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
-    int32_t is_operand; /* a copy for products, which may be rounded for them */
+    int16_t fusion;     /* a Fusion */
+    int16_t is_operand; /* a copy for products, which may be rounded for them */
     int8_t order[TN_MAX_RANK + 2];
     int64_t start, step, dilation, length, chunk;
     int64_t behind, ahead; /* how far from its own position a query sees */

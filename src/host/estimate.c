@@ -133,7 +133,8 @@ static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64
     return op_is_moment(node->op) ? settle_moment(node, pivot, totals) : settle(totals[0], node->op, x->type);
 }
 
-/* Inputs are short fractions, so matrix units lose nothing by dropping bits, and short sums are exact. */
+/* Inputs are short fractions, so matrix units lose nothing by dropping bits, and short sums are exact. Those of
+ * a fused product are computed, and not exact. */
 static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t position) {
     int64_t groups = node->shape.at[1], rows = node->shape.at[2], columns = node->shape.at[3];
     int64_t depth = node->inputs[0]->shape.at[2], matrix = position / columns / rows, group = matrix % groups;
@@ -142,14 +143,16 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
     Total total = {0};
     double in_f16 = 0;
     for (int64_t k = first; k < min64(first + node->attr.chunk, depth); k++) {
-        double term = host_estimate(estimator, node->inputs[0], a + k).value.real *
-                      host_estimate(estimator, node->inputs[1], b + k).value.real;
+        Estimate x = host_estimate(estimator, node->inputs[0], a + k),
+                 y = host_estimate(estimator, node->inputs[1], b + k);
+        double term = x.value.real * y.value.real,
+               inherited = x.error * fabs(y.value.real) + y.error * fabs(x.value.real);
         /* Sixty-fourths are exact in f16 up to 32. */
         in_f16 = estimator->f16_terms ? term + (k % estimator->f16_terms ? in_f16 : 0) : 0;
         double error = fabs(in_f16) > 32 ? fabs(in_f16) * rounding_error(TN_F16) : 0;
-        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, error});
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, error + inherited});
     }
-    return total.magnitude < 1 << 14 ? total.estimate : settle(total, OP_SUM, node->type);
+    return total.magnitude < 1 << 14 && !node->attr.fusion ? total.estimate : settle(total, OP_SUM, node->type);
 }
 
 static Estimate estimate_correlation(Estimator *estimator, const Node *node, int64_t position) {
@@ -171,8 +174,8 @@ static Estimate estimate_transform(Estimator *estimator, const Node *node, int64
     for (int i = 0; i < area; i++) {
         Estimate x =
             host_estimate(estimator, node->inputs[0], (cell.tile * area + i) * node->shape.at[3] + cell.channel);
-        double term = m.at[cell.row][i / m.columns] * m.at[cell.column][i % m.columns] * x.value.real;
-        add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, 0});
+        double factor = m.at[cell.row][i / m.columns] * m.at[cell.column][i % m.columns];
+        add_term(&total, OP_SUM, node->type, (Estimate){{.real = factor * x.value.real}, fabs(factor) * x.error});
     }
     return settle(total, OP_SUM, node->type);
 }

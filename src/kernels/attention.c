@@ -128,7 +128,6 @@ static void write_sizes(const Writer *w) {
         literal(emitter_create(w->program, w->task, 1), TN_F32, node->attr.value), memory_type(type));
 }
 
-/* It has no lower rungs: if it fails, the step is planned again with attention's primitives. */
 static int64_t write_attention(Program *program, const Task *task, Text *source) {
     const Node *node = task->anchor;
     const int64_t *own = node->inputs[node->attr.role == ATTENTION_KEY_GRADIENT ? INPUT_KEY : INPUT_QUERY]->shape.at;
@@ -197,6 +196,8 @@ const TaskKind task_attention = {.name = "attention",
                                  .is_anchor = is_attention,
                                  .reads_memory = true,
                                  .formulas = INPUT_QUERY,
+                                 .fusion = FUSION_ATTENTION,
+                                 .unfused = "attention runs as separate products, with more memory",
                                  .has_barriers = true,
                                  .also_computes = also_computes,
                                  .describe = describe_attention,

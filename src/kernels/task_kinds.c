@@ -1,8 +1,9 @@
 #include "base/integer.h"
 #include "plan/task_kind.h"
 
-static const TaskKind *const task_kinds[] = {&task_reduce,    &task_scatter,   &task_gemm,
-                                             &task_transform, &task_attention, &task_correlation};
+/* The first that takes a node. */
+static const TaskKind *const task_kinds[] = {&task_winograd, &task_winograd_sums, &task_reduce,    &task_scatter,
+                                             &task_gemm,     &task_transform,     &task_attention, &task_correlation};
 
 const TaskKind *kind_of(const Node *node) {
     for (int i = 0; i < COUNT_OF(task_kinds); i++)

@@ -1,7 +1,7 @@
 /* Winograd's transforms. A work-item owns one tile of a vector of channels: it multiplies the columns as it reads them,
  * then the rows as it stores them, with the matrix written out as constants and its zeros left out. */
+#include "kernels/transform.h"
 #include "base/integer.h"
-#include "graph/winograd.h"
 #include "kernels/skeletons.h"
 
 #include <inttypes.h>
@@ -87,6 +87,41 @@ static void open_finite(Emitter *e, const Node *node, Square y, Index tile, Inde
     emit_open(e, "else");
 }
 
+void emit_tile_transform(Emitter *e, const Node *node, Index tile, Index channel, Cells from, Cells to) {
+    Matrix m = transform_matrix(node);
+    Square half, y;
+    /* Spread out in memory, each cell is a stream of its own. */
+    bool prefetches = e->program->plan->target.is_cpu && e->program->rung == RUNG_TUNED && !from.array && !to.array;
+    e->prefetches = prefetches && transform_joins(node);
+    for (int column = 0; column < m.columns; column++) {
+        Operand x[MOST_POINTS];
+        for (int row = 0, cell = column; row < m.columns; row++, cell += m.columns)
+            x[row] = from.array ? (Operand){FORMAT(e, "%s[%" PRId64 "]", from.array, cell * from.pitch), e->lanes}
+                                : tile_element(e, node, tile, index_constant(cell), channel);
+        for (int row = 0; row < m.rows; row++)
+            half[row][column] = combination(e, m.at[row], x, m.columns);
+    }
+    e->prefetches = prefetches && !transform_joins(node);
+    for (int cell = 0; cell < m.rows * m.rows; cell++) {
+        Operand value = y[cell / m.rows][cell % m.rows] =
+            combination(e, m.at[cell % m.rows], half[cell / m.rows], m.columns);
+        if (to.array)
+            emit_line(e, "%s[%" PRId64 "] = %s;", to.array, cell * to.pitch, value.text);
+        else if (!transform_joins(node))
+            store_cell(e, node, index_combine(&e->algebra, index_constant(cell), node->shape.at[2], tile), channel,
+                       value);
+    }
+    if (node->input_count > 1)
+        open_finite(e, node, y, tile, channel);
+    for (int cell = 0; cell < m.rows * m.rows && transform_joins(node); cell++) {
+        Index pixel = open_pixel(e, node, tile, index_constant(cell / m.rows), index_constant(cell % m.rows));
+        store_cell(e, node, pixel, channel, y[cell / m.rows][cell % m.rows]);
+        emit_close(e);
+    }
+    if (node->input_count > 1)
+        emit_close(e);
+}
+
 static int64_t write_transform(Emitter *e) {
     const Node *node = e->task->anchor;
     const Target *target = &e->program->plan->target;
@@ -98,35 +133,9 @@ static int64_t write_transform(Emitter *e) {
         return 0;
     Index i;
     int64_t groups = open_each(e, tiles * vectors, CPU_TILES, &i);
-    Index tile = index_quotient(&e->algebra, i, vectors),
-          channel = lanes_of(e, index_remainder(&e->algebra, i, vectors));
-    Square half, y;
-    /* Spread out, each cell is a stream of its own. */
-    bool prefetches = target->is_cpu && e->program->rung == RUNG_TUNED;
-    e->prefetches = prefetches && transform_joins(node);
-    for (int column = 0; column < m.columns; column++) {
-        Operand x[MOST_POINTS];
-        for (int row = 0; row < m.columns; row++)
-            x[row] = tile_element(e, node, tile, index_constant(row * m.columns + column), channel);
-        for (int row = 0; row < m.rows; row++)
-            half[row][column] = combination(e, m.at[row], x, m.columns);
-    }
-    e->prefetches = prefetches && !transform_joins(node);
-    for (int cell = 0; cell < m.rows * m.rows; cell++) {
-        y[cell / m.rows][cell % m.rows] = combination(e, m.at[cell % m.rows], half[cell / m.rows], m.columns);
-        if (!transform_joins(node))
-            store_cell(e, node, index_combine(&e->algebra, index_constant(cell), tiles, tile), channel,
-                       y[cell / m.rows][cell % m.rows]);
-    }
-    if (node->input_count > 1)
-        open_finite(e, node, y, tile, channel);
-    for (int cell = 0; cell < m.rows * m.rows && transform_joins(node); cell++) {
-        Index pixel = open_pixel(e, node, tile, index_constant(cell / m.rows), index_constant(cell % m.rows));
-        store_cell(e, node, pixel, channel, y[cell / m.rows][cell % m.rows]);
-        emit_close(e);
-    }
-    for (int block = 0; block < 1 + (node->input_count > 1); block++)
-        emit_close(e);
+    Index tile = index_quotient(&e->algebra, i, vectors);
+    emit_tile_transform(e, node, tile, lanes_of(e, index_remainder(&e->algebra, i, vectors)), (Cells){0}, (Cells){0});
+    emit_close(e);
     return groups;
 }
 

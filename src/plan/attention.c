@@ -105,7 +105,7 @@ AttentionSchedule attention_schedule(const Plan *plan, const Node *node, Attenti
 bool attention_is_fused(const Plan *plan, const Node *composite) {
     const Node *query = composite->inputs[COMPOSITE_QUERY], *value = composite->inputs[COMPOSITE_VALUE];
     bool fuses =
-        plan->target.fuses && plan->target.fuses_attention && query->shape.at[3] == value->shape.at[3] &&
+        plan->target.fuses && plan->target.fusions & FUSION_ATTENTION && query->shape.at[3] == value->shape.at[3] &&
         max64(query->size, value->size) * 3 * (int64_t)sizeof(float) <= min64(plan->target.piece_bytes, INT32_MAX);
     for (int part = ATTENTION_OUTPUT; part <= ATTENTION_KEY_GRADIENT && fuses; part++)
         fuses = attention_schedule(plan, composite, (AttentionPart)part).instruction;

@@ -162,6 +162,8 @@ static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
 }
 
 static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
+    if (node->attr.fusion == FUSED_WITHIN)
+        return false;
     if (node->op == OP_STORED || node->op == OP_COPY || kind_of(node) != &task_map || is_in_place(node) ||
         demand->pinned)
         return true;

@@ -8,7 +8,7 @@ Target target_of_card(const Card *card) {
                      .shuffles = card->dialect != NULL,
                      .converts_pairs = card->converts_pairs,
                      .fuses = true,
-                     .fuses_attention = true,
+                     .fusions = FUSION_ATTENTION | FUSION_WINOGRAD,
                      .compute_units = card->compute_units,
                      .group_size = card->group_size,
                      .max_arguments = 128,

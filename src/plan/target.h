@@ -25,13 +25,15 @@ typedef struct GemmSchedule {
 
 typedef enum Choice { CHOICE_BY_COST, CHOICE_NEVER, CHOICE_ALWAYS } Choice;
 
+enum { FUSION_ATTENTION = 1, FUSION_WINOGRAD = 2 };
+
 typedef struct Target {
     const Card *card;
     uint64_t instructions; /* a bit for each row that may be used */
     bool is_cpu, has_f64;
     bool shuffles, converts_pairs; /* the card's dialect works for these */
     bool fuses;                    /* false only to test fusion against its absence */
-    bool fuses_attention;          /* until one of its kernels fails on this driver */
+    unsigned fusions;              /* a bit for each, until one of its kernels fails on this driver */
     bool is_forced;      /* by a test or a user: its best instruction is used even where slower, and no table counts */
     bool emulates;       /* the dialect and its instructions are written in plain OpenCL C, to test them anywhere */
     bool barriers_apart; /* GPU schedules on a CPU driver: PoCL miscompiles barriers within branches */

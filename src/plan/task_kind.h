@@ -20,6 +20,10 @@ typedef struct TaskKind {
     bool has_epilogue; /* elementwise users of its anchor can join it */
     bool has_barriers;
     bool has_elements; /* values.c can compute one element of its anchor, which is all that the plain rung needs */
+    /* One with a bit of Target's `fusions` has no lower rungs. If it fails, steps are planned without it, in the way
+     * that `unfused` tells the user. */
+    unsigned fusion;
+    const char *unfused;
     /* Whether a reduction over the task's domain can join it; NULL for never. */
     bool (*takes_reduction)(const Plan *plan, const Task *task, const Node *node);
     /* Whether a node of this kind is a by-product of an anchor; NULL for never. */
@@ -33,7 +37,8 @@ typedef struct TaskKind {
     int64_t (*write_program)(Program *program, const Task *task, Text *source);
 } TaskKind;
 
-extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention, task_correlation;
+extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention, task_correlation,
+    task_winograd, task_winograd_sums;
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);

@@ -12,12 +12,17 @@
 /* The model must promise this much, as the algorithm also costs memory, kernels and a little accuracy. */
 #define WORTHWHILE 0.85
 
+/* In a CPU's fused kernel: the tiles that a weight gradient sums at once, and what a core's caches are taken to hold
+ * of transformed tiles, of sums that it adds to, and of filters that it only reads. */
+enum { SUMMED_TILES = 12, TILE_BYTES = 320 << 10, SUM_BYTES = 640 << 10, FILTER_BYTES = 1280 << 10 };
+
 /* A correlation of stride 1: for the input's gradient, of the output's gradient with the flipped filters. */
 typedef struct Tiling {
     Contraction products; /* of the transformed tiles */
     Role source;          /* the activation that is swept */
     Sweep sweeps[2];
     int64_t points, size, outputs, tiles, in_planes, out_planes;
+    GemmSchedule fused; /* without an instruction unless the whole is one kernel */
 } Tiling;
 
 static Tiling tiling_of(const Contraction *c, int64_t points) {
@@ -63,9 +68,53 @@ static double tiled_cycles(const Tiling *t) {
     return cycles + cycles_of(&t->products, t->points * t->points, t->tiles, t->in_planes, t->out_planes);
 }
 
+/* A block of tiles is the rows of a register tile, or for a weight gradient one step of its depth. */
+static GemmSchedule fused_schedule(const Tiling *t) {
+    const Target *target = &t->products.plan->target;
+    bool sums_tiles = t->products.role == ROLE_W, is_wide = target->vector_width >= 16;
+    int lanes = target->vector_width, rows = sums_tiles ? (is_wide ? 8 : 4) : (is_wide ? 12 : 6);
+    int columns = (sums_tiles ? t->in_planes : t->out_planes) % (2 * lanes) ? lanes : 2 * lanes;
+    int64_t cell = t->points * t->points * (int64_t)sizeof(float), splits = sums_tiles ? 2 * target->compute_units : 1;
+    int64_t held = sums_tiles ? SUMMED_TILES * (t->in_planes + t->out_planes) : rows * (t->in_planes + columns);
+    int64_t matrices = cell * t->in_planes * t->out_planes;
+    if (!target->is_cpu || !target->fuses || !(target->fusions & FUSION_WINOGRAD) || lanes < 4 || t->in_planes % 16 ||
+        t->out_planes % 16 || cell * held > TILE_BYTES || matrices > (sums_tiles ? SUM_BYTES : FILTER_BYTES) ||
+        splits * matrices > target->piece_bytes || t->tiles > INT32_MAX / 2)
+        return (GemmSchedule){0};
+    return (GemmSchedule){t->products.instruction,
+                          rows,
+                          columns,
+                          sums_tiles ? SUMMED_TILES : (int)t->in_planes,
+                          rows,
+                          columns,
+                          1,
+                          (int)splits};
+}
+
+/* A tile's transforms take about two vector operations for each cell and point. */
+static double fused_cycles(const Tiling *t, const GemmSchedule *s) {
+    const Target *target = &t->products.plan->target;
+    int64_t items = s->splits > 1 ? s->splits : ceil_div(t->tiles, s->tile_m), area = t->points * t->points;
+    double planes = (double)(t->in_planes + t->out_planes), matrix = (double)(t->in_planes * t->out_planes);
+    double operations = (double)(area * t->tiles) * (1.5 * matrix + 2 * (double)t->points * planes);
+    double elements = planes * (double)(t->outputs * t->outputs * t->tiles) + 2 * matrix * (double)(area * s->splits);
+    return operations / target->vector_width / 2 / (double)items * (double)ceil_div(items, target->compute_units) +
+           pass_cycles(&fitted_coefficients, target, 4 * elements);
+}
+
+static Node *tile_products(const Tiling *t, Node *a, bool a_along_k, Node *b, bool b_along_k) {
+    const Contraction *c = &t->products;
+    if (!t->fused.instruction)
+        return multiply(c, a, a_along_k, b, b_along_k);
+    Gemm gemm = {problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k), t->fused, true};
+    return multiply_as(c, a, b, gemm, c->role == ROLE_W ? FUSED_LAST : FUSED_WITHIN);
+}
+
 static Node *transform(const Tiling *t, Transform kind, int64_t size, tn_dims shape, Node *const *inputs, int count) {
     /* Tiles are transformed again for the weights' gradient, as keeping them would treble a net's memory. */
     Attributes attr = {.transform = kind, .length = t->points, .step = size, .role = t->products.role};
+    if (t->fused.instruction && kind != TRANSFORM_FILTER && kind != TRANSFORM_FILTER_GRADIENT)
+        attr.fusion = kind == TRANSFORM_OUTPUT ? FUSED_LAST : FUSED_WITHIN;
     return graph_node(inputs[0]->graph, OP_TRANSFORM, TN_F32, shape, inputs, count, &attr);
 }
 
@@ -97,7 +146,8 @@ static Node *activation_tiles(const Tiling *t, Role role, Transform kind) {
     Node *x = windows(&t->products, role, sweeps);
     x = node_reshape(x, TN_DIMS(t->tiles, size, size, x->shape.at[3]));
     /* With an odd number of tiles, a tile's cells fall into different sets of a CPU's caches. */
-    return spread_tiles(t, kind, node_pad(x, 0, 0, 1, t->tiles | t->products.plan->target.is_cpu, 0));
+    return spread_tiles(t, kind,
+                        node_pad(x, 0, 0, 1, t->tiles | (t->products.plan->target.is_cpu && !t->fused.instruction), 0));
 }
 
 static Placed correlate(const Tiling *t) {
@@ -109,10 +159,12 @@ static Placed correlate(const Tiling *t) {
     w = node_reshape(w, dims_remove(w->shape, 0));
     for (int axis = 1; axis <= 2 && backward; axis++)
         w = node_slice(w, axis, t->size - 1, -1, t->size);
-    Node *filters = spread_tiles(t, TRANSFORM_FILTER, w);
+    /* The fused kernel reads vectors of the planes that it gives. */
+    bool turns = t->fused.instruction && !backward, along_k = !turns && !backward;
+    Node *filters = spread_tiles(t, TRANSFORM_FILTER, turns ? node_permute(w, TN_DIMS(3, 1, 2, 0)) : w);
     LIST_PUSH(&c->plan->arena, c->plan->packs, under_reshapes(filters));
-    Node *products = multiply(c, activation_tiles(t, t->source, TRANSFORM_INPUT), true,
-                              backward ? node_move_axis(filters, 1, 2) : filters, !backward);
+    Node *products = tile_products(t, activation_tiles(t, t->source, TRANSFORM_INPUT), true,
+                                   along_k ? filters : node_move_axis(filters, 1, 2), along_k);
     int64_t depth = t->size * t->size * t->in_planes;
     tn_dims shape = TN_DIMS(c->batch, t->sweeps[0].outputs, t->sweeps[1].outputs, t->out_planes);
     Node *inputs[] = {node_slice(gather_tiles(t, products), 0, 0, 1, t->tiles),
@@ -125,7 +177,7 @@ static Placed correlate(const Tiling *t) {
 static Placed weight_gradient(const Tiling *t) {
     Node *x = node_move_axis(activation_tiles(t, ROLE_X, TRANSFORM_INPUT), 1, 2);
     Node *y = node_move_axis(activation_tiles(t, ROLE_Y, TRANSFORM_OUTPUT_GRADIENT), 1, 2);
-    Node *tiles = gather_tiles(t, multiply(&t->products, y, false, x, false));
+    Node *tiles = gather_tiles(t, tile_products(t, y, false, x, false));
     tn_dims shape = TN_DIMS(t->out_planes, t->size, t->size, t->in_planes);
     Node *w = transform(t, TRANSFORM_FILTER_GRADIENT, t->size, shape, &tiles, 1);
     return (Placed){.node = node_reshape(w, dims_insert(shape, 0, 1)), .order = taps_then_planes(2)};
@@ -148,8 +200,12 @@ Placed lower_winograd(const Contraction *c) {
     bool has_room = target->is_cpu || target->card->registers >= 2 * MOST_POINTS * MOST_POINTS;
     Tiling t = tiling_of(c, c->forward[0].size == 5 && has_room ? MOST_POINTS : 6);
     int64_t rows = c->batch * t.sweeps[0].outputs * t.sweeps[1].outputs;
+    GemmSchedule fused = fused_schedule(&t);
+    double apart = tiled_cycles(&t), together = fused.instruction ? fused_cycles(&t, &fused) : INFINITY;
+    if (target->winograd == CHOICE_ALWAYS || together < apart)
+        t.fused = fused;
     if (target->winograd != CHOICE_ALWAYS &&
-        !(tiled_cycles(&t) < WORTHWHILE * cycles_of(c, 1, rows, c->taps * t.in_planes, t.out_planes)))
+        !(fmin(apart, together) < WORTHWHILE * cycles_of(c, 1, rows, c->taps * t.in_planes, t.out_planes)))
         return (Placed){0};
     return c->role == ROLE_W ? weight_gradient(&t) : correlate(&t);
 }

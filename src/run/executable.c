@@ -216,50 +216,52 @@ typedef struct Verdict {
     Error *trouble;
 } Verdict;
 
-static tn_status judge_attention(Arena *arena, void *argument) {
+static tn_status judge_fusions(Arena *arena, void *argument) {
     const Verdict *v = argument;
     UnitList units = {0};
     for (int i = 0; i < v->plan->launches.count; i++)
-        if (v->plan->launches.at[i].tasks.at[0]->kind == &task_attention)
+        if (v->plan->launches.at[i].tasks.at[0]->kind->fusion)
             LIST_PUSH(arena, units, ((Unit){.tasks = v->plan->launches.at[i].tasks}));
     tn_status status = ladder_judge(v->runtime, arena, v->plan, units, v->trouble);
-    for (int i = 0; i < units.count && !status && v->runtime->target.fuses_attention; i++)
-        if (units.at[i].compiled->verdict == VERDICT_BAD) {
-            v->runtime->target.fuses_attention = false;
-            v->runtime->fallbacks++;
-            runtime_notice(v->runtime, "attention runs as separate products, with more memory, as \"%s\" can't: %s",
-                           describe_tasks(arena, v->plan, units.at[i].tasks), units.at[i].compiled->cause);
-        }
+    for (int i = 0; i < units.count && !status; i++) {
+        const TaskKind *kind = units.at[i].tasks.at[0]->kind;
+        if (units.at[i].compiled->verdict != VERDICT_BAD || !(v->runtime->target.fusions & kind->fusion))
+            continue;
+        v->runtime->target.fusions &= ~kind->fusion;
+        v->runtime->fallbacks++;
+        runtime_notice(v->runtime, "%s, as \"%s\" can't run: %s", kind->unfused,
+                       describe_tasks(arena, v->plan, units.at[i].tasks), units.at[i].compiled->cause);
+    }
     return status;
 }
 
-static tn_status check_attention(void *argument, Error *trouble) {
+static tn_status check_fusions(void *argument, Error *trouble) {
     Verdict *v = argument;
     v->trouble = trouble;
-    return v->runtime->device ? arena_call(judge_attention, v, trouble) : TN_OK;
+    return v->runtime->device ? arena_call(judge_fusions, v, trouble) : TN_OK;
 }
 
-/* The rung below a composite's kernel is its primitives, which take a plan of their own. Strict mode has no rungs. */
-static tn_status plan_with_composites(Runtime *runtime, const Assignment *assignments, int count,
-                                      tn_precision precision, Plan **plan) {
+/* The rung below a fusion's kernel is its parts, which take a plan of their own. Strict mode has no rungs. */
+static tn_status plan_with_fusions(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                                   Plan **plan) {
     tn_status status = plan_create(assignments, count, &runtime->target, precision, plan, runtime->error);
-    bool attends = false;
+    unsigned used = 0;
     for (int i = 0; !status && i < (*plan)->tasks.count; i++)
-        attends |= (*plan)->tasks.at[i]->kind == &task_attention;
-    if (!attends || runtime->strict)
+        used |= (*plan)->tasks.at[i]->kind->fusion;
+    if (!used || runtime->strict)
         return status;
-    status = with_recovery(runtime, check_attention, &(Verdict){runtime, *plan, NULL});
-    if (!status && runtime->target.fuses_attention)
+    status = with_recovery(runtime, check_fusions, &(Verdict){runtime, *plan, NULL});
+    if (!status && !(used & ~runtime->target.fusions))
         return TN_OK;
     plan_free(*plan);
     *plan = NULL;
-    return status ? status : plan_create(assignments, count, &runtime->target, precision, plan, runtime->error);
+    return status ? status : plan_with_fusions(runtime, assignments, count, precision, plan);
 }
 
 static tn_status plan_for_device(Executable *executable, const Assignment *assignments, int count,
                                  tn_precision precision) {
     Runtime *runtime = executable->runtime;
-    tn_status status = plan_with_composites(runtime, assignments, count, precision, &executable->plan);
+    tn_status status = plan_with_fusions(runtime, assignments, count, precision, &executable->plan);
     if (status)
         return status;
     for (int i = 0; i < executable->plan->stored.count; i++)

@@ -35,7 +35,7 @@ static Plan *plan_of(const Target *target, tn_array *const *values, int count) {
 
 static const Task *product_task(const Plan *plan) {
     for (int i = 0; i < plan->tasks.count; i++)
-        if (plan->tasks.at[i]->kind == &task_gemm)
+        if (task_operations(plan->tasks.at[i]) > 0)
             return plan->tasks.at[i];
     fail_msg("the plan has no product");
     return NULL;

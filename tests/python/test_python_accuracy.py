@@ -49,6 +49,7 @@ def convolve(x, w, slope, stride, padding, groups=1):
         (("fma", "fp32"), 4, 2, 3, 0, 1, 1e-5),
         (("mma", "bf16"), 3, 7, 2, 3, 1, 2e-2),
         ((*OWN, "1"), 8, 3, 1, 1, 1, 1e-5),
+        ((*OWN, "1"), 16, 3, 1, 1, 1, 1e-5),
         (("fma", "fp32", "1"), 4, 5, 1, 2, 1, 2e-5),
     ],
 )
@@ -61,7 +62,7 @@ def test_what_is_not_finite_reaches_only_what_reads_it(
         values[0, 0, 3, 2], values[1, 1, 2, 3] = np.nan, np.inf
         return values
 
-    x, w = normal(2, planes, 17, 18), normal(8, planes // groups, size, size, seed=1)
+    x, w = normal(2, planes, 17, 18), normal(max(planes, 8), planes // groups, size, size, seed=1)
     x[0, 1, 8, 8], x[1, 0, 5, 10] = np.nan, np.inf
     expected = convolve(x, w, slope, stride, padding, groups)
     inputs = tenon.array(x, context=open_as(*setting))

@@ -42,18 +42,24 @@ def test_fit_survives(script, tmp_path, fault):
     assert float(loss) == pytest.approx(float(script(TRAINING).split()[0]), rel=0.01)
 
 
-ATTENDING = """
+FUSED = """
     import numpy as np, tenon
-    x = tenon.array(np.random.default_rng(0).standard_normal((1, 20, 16), np.float32))
-    y = tenon.functional.attention(x, x, x, heads=2, causal=True)
+    x = tenon.array(np.random.default_rng(0).standard_normal((1, 16, 256), np.float32) / 4)
+    y = tenon.functional.{}
     slope = tenon.gradient((y * y).sum(), x)
     print(*slope.numpy().ravel(), x.context.count("fallbacks"))
 """
+FUSIONS = {
+    " attention ": "attention(x, x, x, heads=16, causal=True)",
+    "in the cache": "conv(x.reshape(1, 16, 16, 16), np.sin(np.arange(2304, dtype='f')).reshape(16, 16, 3, 3) / 16)",
+}
 
 
-def test_attention_steps_down_to_its_primitives(script, tmp_path):
-    settings = faulty_driver(tmp_path) | {"FAULT": "last_group_dropped", "FAULT_MATCH": " attention "}
-    *slope, fallbacks = map(float, script(ATTENDING, TENON_DEVICE="cpu", **settings).split())
+@pytest.mark.parametrize("words", FUSIONS)
+def test_a_fusion_steps_down_to_its_parts(script, tmp_path, words):
+    settings = faulty_driver(tmp_path) | {"FAULT": "last_group_dropped", "FAULT_MATCH": words, "TENON_WINOGRAD": "1"}
+    source = FUSED.format(FUSIONS[words])
+    *slope, fallbacks = map(float, script(source, TENON_DEVICE="cpu", **settings).split())
     assert "last_group_dropped" in (tmp_path / "log").read_text()
-    assert fallbacks == 1  # the whole composite, not a rung for each kernel
-    assert slope == pytest.approx([float(word) for word in script(ATTENDING).split()[:-1]], abs=1e-4)
+    assert fallbacks == 1  # the whole fusion, not a rung for each kernel
+    assert slope == pytest.approx([float(word) for word in script(source).split()[:-1]], abs=1e-4)
