@@ -51,7 +51,7 @@ FUSED = """
 """
 FUSIONS = {
     " attention ": "attention(x, x, x, heads=16, causal=True)",
-    "in the cache": "conv(x.reshape(1, 16, 16, 16), np.sin(np.arange(2304, dtype='f')).reshape(16, 16, 3, 3) / 16)",
+    ", in the cache": "conv(x.reshape(1, 16, 16, 16), np.sin(np.arange(2304, dtype='f')).reshape(16, 16, 3, 3) / 16)",
 }
 
 
