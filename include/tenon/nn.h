@@ -81,6 +81,8 @@ TN_API tn_array *tn_running_batch_norm(tn_params *params, tn_array *x, tn_array 
                                        tn_array *weight, tn_array *bias, double momentum, double epsilon);
 /* Normalises over the axes from `axis` to the last, which are the shape of `weight` and `bias`. */
 TN_API tn_array *tn_layer_norm(tn_array *x, int axis, tn_array *weight, tn_array *bias, double epsilon);
+/* Divides by the root of the mean square over those axes. */
+TN_API tn_array *tn_rms_norm(tn_array *x, int axis, tn_array *weight, double epsilon);
 /* Normalises each example's groups of channels; `weight` and `bias` have one number for each channel. */
 TN_API tn_array *tn_group_norm(tn_array *x, int64_t groups, tn_array *weight, tn_array *bias, double epsilon);
 /* x / (k + alpha * the mean square of `size` neighbouring channels)^beta. */

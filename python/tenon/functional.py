@@ -157,6 +157,11 @@ def layer_norm(
     return formula("tn_layer_norm", x, axis, weight, bias, epsilon)
 
 
+def rms_norm(x: ArrayLike, weight: ArrayLike | None = None, axis: int = -1, epsilon: float = 1e-5) -> Array:
+    """Over the axes from `axis` to the last."""
+    return formula("tn_rms_norm", x, axis, weight, epsilon)
+
+
 def group_norm(
     x: ArrayLike, groups: int, weight: ArrayLike | None = None, bias: ArrayLike | None = None, epsilon: float = 1e-5
 ) -> Array:

@@ -93,9 +93,15 @@ static tn_array *centred(tn_array *x, tn_dims axes) {
     return tn_sub(x, tn_mean(x, axes, true));
 }
 
+/* The squares of 16-bit numbers overflow, so they are taken in f32. */
+static tn_array *over_root_mean_square(tn_array *x, tn_dims axes, double epsilon) {
+    tn_array *wide = type_is_half(tn_type(x)) ? tn_cast(x, TN_F32) : x;
+    tn_array *factor = tn_rsqrt(tn_add_scalar(tn_mean(tn_square(wide), axes, true), epsilon));
+    return tn_cast(tn_mul(wide, factor), tn_type(x));
+}
+
 static tn_array *standardised(tn_array *x, tn_dims axes, double epsilon) {
-    tn_array *offsets = centred(x, axes);
-    return tn_mul(offsets, tn_rsqrt(tn_add_scalar(tn_mean(tn_square(offsets), axes, true), epsilon)));
+    return over_root_mean_square(centred(x, axes), axes, epsilon);
 }
 
 tn_array *tn_layer_norm(tn_array *x, int axis, tn_array *weight, tn_array *bias, double epsilon) {
@@ -103,6 +109,13 @@ tn_array *tn_layer_norm(tn_array *x, int axis, tn_array *weight, tn_array *bias,
         !affine_fits("layer_norm", x, weight, bias, nn_lengths(x, axis, tn_rank(x))))
         return NULL;
     return tn_scale_bias(standardised(x, nn_axes(axis, tn_rank(x)), epsilon), weight, bias, axis);
+}
+
+tn_array *tn_rms_norm(tn_array *x, int axis, tn_array *weight, double epsilon) {
+    if (!nn_find_axis("rms_norm", x, &axis) ||
+        !nn_fits("rms_norm", x, "weight", weight, nn_lengths(x, axis, tn_rank(x))))
+        return NULL;
+    return tn_scale_bias(over_root_mean_square(nn_as_real(x), nn_axes(axis, tn_rank(x)), epsilon), weight, NULL, axis);
 }
 
 tn_array *tn_group_norm(tn_array *x, int64_t groups, tn_array *weight, tn_array *bias, double epsilon) {

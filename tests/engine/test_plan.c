@@ -238,13 +238,18 @@ static void moments_join_a_product(void **state) {
 }
 
 static void a_norm_and_a_softmax_are_one_task_each(void **state) {
-    tn_array *x = ZEROS(8, 512, 768),
-             *values[] = {tn_layer_norm(x, -1, ZEROS(768), ZEROS(768), 1e-5), tn_softmax(x, -1)};
+    tn_array *x = ZEROS(8, 512, 768), *weight = ZEROS(768), *slope = ZEROS(8, 512, 768);
+    tn_array *values[] = {tn_layer_norm(x, -1, weight, ZEROS(768), 1e-5), tn_softmax(x, -1),
+                          tn_rms_norm(x, -1, weight, 1e-5)};
     for (int i = 0; i < COUNT_OF(values) * COUNT_OF(targets); i++) {
-        Plan *plan = plan_of(&targets[i % 2], &values[i / 2], 1);
-        assert_int_equal(plan->tasks.count, 1);
-        assert_int_equal(task_phases(plan->tasks.at[0]), 3);
-        plan_free(plan);
+        tn_array *both[] = {values[i / 2], NULL};
+        tn_gradients(tn_sum(tn_mul(both[0], slope), TN_NO_DIMS, false), &x, 1, &both[1]);
+        for (int j = 0; j < COUNT_OF(both); j++) {
+            Plan *plan = plan_of(&targets[i % 2], &both[j], 1);
+            assert_int_equal(plan->tasks.count, 1);
+            assert_true(task_phases(plan->tasks.at[0]) > 1);
+            plan_free(plan);
+        }
     }
 }
 

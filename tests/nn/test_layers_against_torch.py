@@ -130,6 +130,7 @@ function("trilinear", options(fn.upsample, 5, "linear"), options(F.interpolate, 
 # Normalisation
 layer("batch_norm", layers.batch_norm, nn.BatchNorm2d(3), (4, 3, 5, 7))
 layer("batch_norm_flat", layers.batch_norm, nn.BatchNorm1d(5), (7, 5))
+function("rms_norm", options(fn.rms_norm, axis=1), lambda x, w: F.rms_norm(x, (3, 5), w, 1e-5), (2, 3, 5), (3, 5))
 layer("layer_norm", layers.layer_norm, nn.LayerNorm(7), (2, 3, 7))
 layer("group_norm", options(layers.group_norm, 2), nn.GroupNorm(2, 6), (3, 6, 5, 3))
 function(

@@ -160,3 +160,9 @@ def test_a_wide_product_covers_its_bands_of_tiles(open_as):
     a, b = normal(2500, 8), normal(8, 7001, seed=1)
     product = tenon.array(a, context=context) @ tenon.array(b, context=context)
     assert np.abs(product.numpy() - a @ b).max() < 1e-4
+
+
+@pytest.mark.parametrize("norm", [tenon.functional.layer_norm, tenon.functional.rms_norm])
+def test_a_norm_of_f16_whose_squares_overflow(open_as, norm):
+    x = tenon.array([[-700, 100, 700, -100]], "f16", open_as("host", "fp32"))
+    np.testing.assert_allclose(norm(x).numpy(), [[-1.4, 0.2, 1.4, -0.2]], rtol=1e-3)

@@ -84,10 +84,9 @@ static tn_array *layer_norm(Call *call) {
 
 static tn_array *rms_norm(Call *call) {
     tn_array *x = call_input(call, 0);
-    tn_dims axes = axis_range(call_axis(call, call_int(call, "axis", -1), tn_rank(x)), tn_rank(x));
-    tn_array *factor = tn_rsqrt(tn_add_scalar(tn_mean(tn_square(x), axes, true), epsilon(call)));
+    int axis = call_axis(call, call_int(call, "axis", -1), tn_rank(x));
     call->type = call_value(call, 1)->type;
-    return tn_mul(tn_mul(x, factor), call_input(call, 1));
+    return tn_mul(tn_rms_norm(x, axis, NULL, epsilon(call)), call_input(call, 1));
 }
 
 static tn_array *lp_norm(Call *call) {
