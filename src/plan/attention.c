@@ -47,6 +47,8 @@ static bool fits(const Target *target, const AttentionSchedule *s, const Node *n
     bool is_usual = head == USUAL_HEAD_SIZE && s->span == head && !has_formulas && lanes >= 16;
     if (instruction->widens_halves && !is_usual)
         spare = target->card->spare_registers + s->span * s->chunk / lanes;
+    else if (instruction->widens_halves && part == ATTENTION_QUERY_GRADIENT)
+        spare += scores;
     int registers = instruction->registers ? instruction->registers : target->card->registers;
     /* Matrices are loaded four words at a time. */
     int step = instruction->b.load == LOAD_MATRICES ? 8 / instruction->b.elements * instruction->n : 16;
