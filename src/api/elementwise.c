@@ -191,7 +191,7 @@ static Node *able_to_hold(Node *x, double number) {
 /* A number keeps its precision beside a 16-bit array, as only the result is rounded. */
 static Node *with_number(Op op, Node *x, double number) {
     x = able_to_hold(x, number);
-    Node *wide = type_is_half(tn_type(x)) ? node_cast(x, TN_F32) : x;
+    Node *wide = widened(x);
     return node_cast(node_binary(op, wide, node_like(wide, number)), tn_type(x));
 }
 

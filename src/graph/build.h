@@ -14,6 +14,10 @@ bool node_find_constant(const Node *node, double *value);
 
 Node *node_unary(Op op, Node *x);
 Node *node_cast(Node *x, tn_dtype type);
+/* Arithmetic on 16-bit numbers is done in f32. */
+static inline Node *widened(Node *x) {
+    return x && type_is_half(x->type) ? node_cast(x, TN_F32) : x;
+}
 Node *node_binary(Op op, Node *a, Node *b);
 Node *node_where(Node *condition, Node *a, Node *b);
 static inline Node *node_add(Node *a, Node *b) {

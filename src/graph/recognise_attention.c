@@ -58,12 +58,13 @@ static bool find_masking(Node *node, Masking *masking) {
     if (node->op != OP_WHERE)
         return false;
     masking->inverted = !node_find_constant(node->inputs[2], &masking->fill);
+    if (masking->inverted && !node_find_constant(node->inputs[1], &masking->fill))
+        return false;
     masking->condition = node->inputs[0];
     masking->kept = node->inputs[1 + masking->inverted];
     for (; is_negation(masking->condition); masking->condition = masking->condition->inputs[0])
         masking->inverted = !masking->inverted;
-    return masking->kept == node->inputs[1] ? node_find_constant(node->inputs[2], &masking->fill)
-                                            : node_find_constant(node->inputs[1], &masking->fill);
+    return true;
 }
 
 static tn_dtype formula_type(const Match *m) {

@@ -60,7 +60,7 @@ static void compute_elementwise(const Slot *slots, const Node *node, int64_t siz
     Scalar in[3][BLOCK] = {{{0}}};
     for (int64_t first = 0; first < size; first += BLOCK) {
         int count = (int)min64(BLOCK, size - first);
-        for (int i = 0; i < value_inputs(node); i++)
+        for (int i = 0; i < node->input_count; i++)
             load_block(&slots[node->inputs[i]->place], node->inputs[i]->type, first, in[i], count);
         compute_block(node, in, first, count);
         scalars_store(out, node->type, first, in[0], count);

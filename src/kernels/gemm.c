@@ -154,13 +154,17 @@ static bool takes_column_sum(const Plan *plan, const Task *task, const Node *nod
            rows->at[2] == anchor->shape.at[3] && node->attr.chunk == gemm_of(plan, anchor)->schedule.tile_m;
 }
 
-static void describe_gemm(Text *text, const Plan *plan, const Task *task) {
+const char *pass_name(Role role) {
     static const char *const roles[] = {"input gradient", "weight gradient", "forward"};
+    return roles[role];
+}
+
+static void describe_gemm(Text *text, const Plan *plan, const Task *task) {
     const GemmProblem *p = &gemm_of(plan, task->anchor)->problem;
     const GemmSchedule *s = &gemm_of(plan, task->anchor)->schedule;
     text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
-                p->groups, p->rows, p->columns, p->depth, roles[p->role], s->instruction->name, s->tile_m, s->tile_n,
-                s->part_m, s->part_n, s->stages, s->splits);
+                p->groups, p->rows, p->columns, p->depth, pass_name((Role)p->role), s->instruction->name, s->tile_m,
+                s->tile_n, s->part_m, s->part_n, s->stages, s->splits);
 }
 
 static double gemm_operations(const Task *task) {

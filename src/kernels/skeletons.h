@@ -11,6 +11,9 @@ int64_t write_plain(Emitter *e);
 /* The widest vector that a task's memory calls for. */
 int widest_lanes(const Program *program, const Task *task);
 
+/* gemm.c: a contraction's pass, for people. */
+const char *pass_name(Role role);
+
 /* preamble.c: what a program's kernel comes after. */
 void write_preamble(const Program *program, const char *description, Text *source);
 /* An instruction's shape, layouts and spelling. */

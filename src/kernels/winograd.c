@@ -72,11 +72,9 @@ static bool is_other_part(const Node *node) {
 }
 
 static void describe_winograd(Text *text, const Plan *plan, const Task *task) {
-    static const char *const passes[] = {
-        [ROLE_X] = "input gradient", [ROLE_W] = "weight gradient", [ROLE_Y] = "forward"};
     const GemmProblem *p = &gemm_of(plan, product_of(task))->problem;
     text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, in the cache", p->groups, p->rows,
-                p->columns, p->depth, passes[p->role]);
+                p->columns, p->depth, pass_name((Role)p->role));
 }
 
 static double winograd_operations(const Task *task) {

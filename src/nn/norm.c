@@ -95,7 +95,7 @@ static tn_array *centred(tn_array *x, tn_dims axes) {
 
 /* The squares of 16-bit numbers overflow, so they are taken in f32. */
 static tn_array *over_root_mean_square(tn_array *x, tn_dims axes, double epsilon) {
-    tn_array *wide = type_is_half(tn_type(x)) ? tn_cast(x, TN_F32) : x;
+    tn_array *wide = widened(x);
     tn_array *factor = tn_rsqrt(tn_add_scalar(tn_mean(tn_square(wide), axes, true), epsilon));
     return tn_cast(tn_mul(wide, factor), tn_type(x));
 }

@@ -51,7 +51,7 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
 /* A[G, M, K] times B[G, N, K], as [G, M, N]. */
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k);
 /* The same, with a given schedule. */
-Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm, Fusion fusion);
+Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm);
 
 Placed lower_depthwise(const Contraction *c);
 /* Gives no node where Winograd's algorithm doesn't apply, or would be slower. */

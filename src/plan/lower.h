@@ -37,11 +37,6 @@ Placed lower_reduction(Plan *plan, const Node *node, const Placed *input);
 Placed lower_fold(Plan *plan, const Node *node, const Placed *input);
 Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *second);
 
-/* Sums of 16-bit numbers are taken in f32. */
-static inline Node *widened(Node *x) {
-    return type_is_half(x->type) ? node_cast(x, TN_F32) : x;
-}
-
 static inline int position_of(tn_dims order, int axis) {
     return (int)inverse_order(order).at[axis];
 }

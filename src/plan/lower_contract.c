@@ -40,19 +40,19 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
 /* The steps of a sequence repeat a few products, and ranking schedules takes longer than all else in a step. */
 static GemmSchedule schedule_of(const Plan *plan, const GemmProblem *problem) {
     for (int i = (int)max64(plan->gemms.count - RECENT, 0); i < plan->gemms.count; i++)
-        if (!plan->gemms.at[i].is_fused && !memcmp(&plan->gemms.at[i].problem, problem, sizeof *problem))
+        if (!plan->gemms.at[i].fusion && !memcmp(&plan->gemms.at[i].problem, problem, sizeof *problem))
             return plan->gemms.at[i].schedule;
     return schedule_choose(&plan->target, problem);
 }
 
-Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm, Fusion fusion) {
+Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm) {
     Plan *plan = c->plan;
     const GemmProblem *p = &gemm.problem;
     int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
     tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
     Node *product =
         graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns), (Node *[]){a, b}, 2,
-                   &(Attributes){.chunk = chunk, .gemm = plan->gemms.count, .fusion = (int16_t)fusion});
+                   &(Attributes){.chunk = chunk, .gemm = plan->gemms.count, .fusion = (int16_t)gemm.fusion});
     LIST_PUSH(&plan->arena, plan->gemms, gemm);
     if (c->role != ROLE_W && (c->spatial || c->operand_type != c->type))
         note_pack(c, b);
@@ -64,7 +64,7 @@ Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm, Fusion fusi
 
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
     GemmProblem problem = problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k);
-    return multiply_as(c, a, b, (Gemm){problem, schedule_of(c->plan, &problem), false}, FUSED_NOT);
+    return multiply_as(c, a, b, (Gemm){problem, schedule_of(c->plan, &problem), FUSED_NOT});
 }
 
 /* Some instructions take operands at full speed only along K, and vectors turn B only in whole squares. Is a copy worth

@@ -80,7 +80,7 @@ typedef struct Slot {
 typedef struct Gemm {
     GemmProblem problem;
     GemmSchedule schedule;
-    bool is_fused; /* with other nodes, in a kernel that has schedules of its own */
+    Fusion fusion; /* a fused kernel has schedules of its own */
 } Gemm;
 
 /* Independent tasks. A matrix product is alone. */

@@ -106,8 +106,9 @@ static Node *tile_products(const Tiling *t, Node *a, bool a_along_k, Node *b, bo
     const Contraction *c = &t->products;
     if (!t->fused.instruction)
         return multiply(c, a, a_along_k, b, b_along_k);
-    Gemm gemm = {problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k), t->fused, true};
-    return multiply_as(c, a, b, gemm, c->role == ROLE_W ? FUSED_LAST : FUSED_WITHIN);
+    Gemm gemm = {problem_of(c, a->shape, a_along_k, b->shape.at[1], b_along_k), t->fused,
+                 c->role == ROLE_W ? FUSED_LAST : FUSED_WITHIN};
+    return multiply_as(c, a, b, gemm);
 }
 
 static Node *transform(const Tiling *t, Transform kind, int64_t size, tn_dims shape, Node *const *inputs, int count) {
