@@ -112,6 +112,8 @@ def build_nvidia(kernel: Kernel, card: str, scratch: Path) -> str:
     ptx = clang(kernel, "-target", "nvptx64-nvidia-nvcl", known, *(word for o in front for word in ("-Xclang", o)))
     target = "sm_90a" if card == "sm_90" else card
     ptx = re.sub(r"(?m)^\.target .*", f".target {target}", re.sub(r"(?m)^\.version .*", ".version 8.7", ptx))
+    if registers := re.search(r"//registers (\d+)", ptx):
+        ptx = re.sub(r"\.entry[^)]*\)", rf"\g<0> .maxnreg {registers[1]}", ptx)
     (scratch / "k.ptx").write_text(ptx.replace("//sm_90a ", ""))
     # Cards that CUDA 13 has dropped have no matrix instructions to look for.
     is_old = int(card[3:]) < 75

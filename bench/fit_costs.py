@@ -51,12 +51,12 @@ class Model:
         own = [self.product == product for product in np.unique(self.product)]
         return float(np.exp(np.mean([np.log(actual[i][predicted[i].argmin()] / actual[i].min()) for i in own])))
 
-    def fit(self, start: Reals) -> Reals:
+    def fit(self, start: Reals, free: list[bool]) -> Reals:
         """Gauss-Newton in the coefficients' logarithms, with less weight on outliers."""
         shifts = np.zeros(len(start))
         for _ in range(20):
             now = self.residuals(start * np.exp(shifts))
-            moved = [self.residuals(start * np.exp(shifts + 0.02 * axis)) for axis in np.eye(len(start))]
+            moved = [self.residuals(start * np.exp(shifts + 0.02 * axis)) for axis in np.diag(free)]
             weights = 1 / np.sqrt(np.maximum(np.abs(now) / OUTLIER, 1))
             slopes = np.vstack([((np.array(moved) - now) / 0.02 * weights).T, PULL * np.eye(len(start))])
             step = np.linalg.lstsq(slopes, -np.concatenate([now * weights, PULL * shifts]), rcond=None)[0]
@@ -73,21 +73,23 @@ def main() -> None:
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--model", type=Path, default=ROOT / "build/libcost_model.so")
     parser.add_argument("--coefficients", type=Path, default=ROOT / "src/plan/coefficients.inc")
+    parser.add_argument("--only", default="", help="fit only the coefficients whose names match this pattern")
     args = parser.parse_args()
     text = args.coefficients.read_text()
     names, numbers = zip(*COEFFICIENT.findall(text), strict=True)
     start = np.array(numbers, float)
+    free = [bool(re.search(args.only, name)) for name in names]
     groups = [g for g in by_problem(args.files) if len(g) > 1 and min(t.kernel for t in g) >= SHORTEST_MICROSECONDS]
     if len(groups) < 3:
         parser.error("the files hold too few products with several timings")
     everything, held_out = Model(args.model, groups), Model(args.model, groups[::3])
     if not everything.cycles(start).all():
         parser.error("the files name a card or an instruction that this version lacks")
-    trial = Model(args.model, [group for i, group in enumerate(groups) if i % 3]).fit(start)
+    trial = Model(args.model, [group for i, group in enumerate(groups) if i % 3]).fit(start, free)
     print(f"{len(everything.calls)} timings of {len(groups)} products")
     print(f"held out, the model's choice takes {held_out.regret(start):.3f} of the best time now,", end=" ")
     print(f"and {held_out.regret(trial):.3f} refitted")
-    fitted = dict(zip(names, everything.fit(start), strict=True))
+    fitted = dict(zip(names, everything.fit(start, free), strict=True))
     draft = args.coefficients.with_suffix(".new")
     draft.write_text(COEFFICIENT.sub(lambda m: f"COEFFICIENT({m[1]}, {float(f'{fitted[m[1]]:.3g}'):g},", text))
     draft.replace(args.coefficients)

@@ -3,6 +3,7 @@
 #include "base/half.h"
 #include "graph/attention.h"
 #include "graph/build.h"
+#include "graph/recurrent.h"
 
 #include <stdlib.h>
 
@@ -154,7 +155,7 @@ static Node *input_gradient(Node *y, Node *g, int input, int64_t offset) {
     if (op_is_elementwise(y->op))
         return y->input_count == 1 ? unary_gradient(y, g) : binary_gradient(y, g, input);
     if (y->op == OP_COMPOSITE)
-        return composite_gradient(y, g, input);
+        return (y->attr.cell ? recurrent_gradient : composite_gradient)(y, g, input);
     if (y->op == OP_CONCAT)
         return node_slice(g, y->attr.axis, offset, 1, y->inputs[input]->shape.at[y->attr.axis]);
     if (op_is_reduction(y->op))
@@ -259,6 +260,8 @@ static bool *find_dependents(Arena *arena, NodeList order, Node *const *values, 
 
 /* The inputs that a composite's gradient passes to, a bit for each: its primitives, or what they are made from. */
 static unsigned composite_route(const Node *node, const bool *depends, Node *const *values, int count) {
+    if (node->attr.cell)
+        return is_loop_gradient(node) ? 1u << COMPOSITE_PLAIN : ~1u;
     bool is_plain = is_attention_gradient(node) || depends[node->inputs[COMPOSITE_FACTOR]->place];
     for (int i = 0; i < count && !is_plain; i++)
         is_plain = composite_hides(node, values[i]);

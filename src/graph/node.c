@@ -221,14 +221,14 @@ NodeList graph_value_order(Arena *arena, Node *const *roots, int count, bool (*s
 
 const char *op_name(Op op) {
     static const char *const names[] = {
-        "stored",    "const",    "iota",          "neg",           "abs",       "sqrt",      "exp",      "expm1",
-        "log",       "log1p",    "sin",           "cos",           "tanh",      "sigmoid",   "erf",      "floor",
-        "round",     "cast",     "stop_gradient", "check_indices", "copy",      "add",       "sub",      "mul",
-        "div",       "rem",      "pow",           "atan2",         "maximum",   "minimum",   "and",      "or",
-        "xor",       "hash",     "less",          "less_equal",    "equal",     "where",     "reshape",  "permute",
-        "broadcast", "slice",    "pad",           "unfold",        "overlap",   "concat",    "gather",   "scatter_add",
-        "fold",      "sum",      "prod",          "max",           "min",       "mean",      "variance", "argmax",
-        "argmin",    "contract", "composite",     "attention",     "correlate", "transform", "gemm"};
+        "stored",    "const",    "iota",          "neg",           "abs",       "sqrt",      "exp",       "expm1",
+        "log",       "log1p",    "sin",           "cos",           "tanh",      "sigmoid",   "erf",       "floor",
+        "round",     "cast",     "stop_gradient", "check_indices", "copy",      "add",       "sub",       "mul",
+        "div",       "rem",      "pow",           "atan2",         "maximum",   "minimum",   "and",       "or",
+        "xor",       "hash",     "less",          "less_equal",    "equal",     "where",     "reshape",   "permute",
+        "broadcast", "slice",    "pad",           "unfold",        "overlap",   "concat",    "gather",    "scatter_add",
+        "fold",      "sum",      "prod",          "max",           "min",       "mean",      "variance",  "argmax",
+        "argmin",    "contract", "composite",     "attention",     "recurrent", "correlate", "transform", "gemm"};
     _Static_assert(sizeof names / sizeof *names == OP_GEMM + 1, "a name for each operation");
     return names[op];
 }

@@ -77,8 +77,9 @@ typedef enum Op {
     OP_ARGMIN,
 
     OP_CONTRACT,
-    OP_COMPOSITE, /* its first input, with the means to compute that in another way: see graph/attention.h */
+    OP_COMPOSITE, /* its first input, with the means to compute that in another way: see attention.h, recurrent.h */
     OP_ATTENTION, /* planned graphs only */
+    OP_RECURRENT, /* likewise */
     OP_CORRELATE, /* planned graphs only: out[n, y, x, c] sums a[n, y + i, x + j, c] * b[n, i, j, c] over i and j */
     OP_TRANSFORM, /* planned graphs only: one of Winograd's transforms, as graph/winograd.h describes */
     OP_GEMM       /* planned graphs only: A[G, M, K] and B[G, N, K] give [S, G, M, N], a sum for each `chunk` of K */
@@ -107,7 +108,8 @@ typedef struct Attributes {
     uint32_t axes; /* a bit for each */
     int32_t role;
     int32_t gemm;       /* an OP_GEMM's number in its plan */
-    int32_t transform;  /* an OP_TRANSFORM's matrix */
+    int16_t transform;  /* an OP_TRANSFORM's matrix */
+    int16_t cell;       /* a recurrent node's CellType */
     int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
     int16_t fusion;     /* a Fusion */
     int16_t is_operand; /* a copy for products, which may be rounded for them */
@@ -189,6 +191,9 @@ const char *op_name(Op op);
 
 static inline bool op_is_elementwise(Op op) {
     return op >= OP_NEG && op <= OP_WHERE;
+}
+static inline bool op_has_fast_form(Op op) {
+    return op == OP_EXP || (op >= OP_TANH && op <= OP_ERF);
 }
 static inline bool op_is_comparison(Op op) {
     return op >= OP_LESS && op <= OP_EQUAL;

@@ -5,8 +5,9 @@
 #include <string.h>
 
 extern const char skeleton_ptx[], skeleton_amdgcn[], skeleton_intel[], skeleton_khronos[];
-static const Dialect ptx = {skeleton_ptx, NULL, true}, amdgcn = {skeleton_amdgcn, NULL, false},
-                     intel = {skeleton_intel, NULL, false}, khronos = {skeleton_khronos, "-cl-std=CL3.0", false};
+static const Dialect ptx = {skeleton_ptx, NULL, true, true}, amdgcn = {skeleton_amdgcn, NULL, false, false},
+                     intel = {skeleton_intel, NULL, false, false},
+                     khronos = {skeleton_khronos, "-cl-std=CL3.0", false, false};
 
 /* clang-format off */
 #define FMA(rate) {"fma", {rate}}
@@ -29,7 +30,7 @@ static const Card cards[] = {
      {UNITS("mma", 512, 1024), FMA(64)}},
     {"sm_86", "NVIDIA Ampere and Ada", &ptx,           32, 255, 24, 512,  48,  96,  65536, 100,  1,  68,  6, true,  false,
      {UNITS("mma", 128, 256), FMA(128)}},
-    {"sm_90", "NVIDIA Hopper", &ptx,                   32, 255, 24, 512, 224, 224,  65536, 228,  1, 132, 19, true,  true,
+    {"sm_90", "NVIDIA Hopper", &ptx,                   32, 255, 24, 1024, 224, 224,  65536, 228,  1, 132, 19, true,  true,
      {UNITS("wgmma", 1024, 2048), UNITS("mma", 512, 1024), FMA(128)}},
     {"sm_120", "NVIDIA Blackwell", &ptx,               32, 255, 24, 512,  48,  96,  65536, 100,  1,  84,  4, true,  false,
      {UNITS("mma", 128, 256), FMA(128)}},

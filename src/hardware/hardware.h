@@ -56,6 +56,7 @@ typedef struct Instruction {
 typedef struct Dialect {
     const char *source, *options;
     bool runs_on_later_cards;
+    bool waits_for_groups; /* it spells the reads and writes by which work-groups wait for each other */
 } Dialect;
 
 /* Rates are multiply-adds in a cycle of one compute unit. */

@@ -11,10 +11,12 @@
 #define NVIDIA_B(count) {"l / 4", "l % 4 * 2 + e % 2 + e / 2 * 8", count, 2, LOAD_MATRICES}
 #define MMA(kind, type) {"mma", kind, SCOPE_SUB_GROUP, STAGING_ASYNC, 16, 8, 16, 32, NVIDIA_A(8), NVIDIA_B(4), NVIDIA_D, \
     .spelling = "MMA(\"m16n8k16.row.col.f32." type "." type "\", a, b, d)", .result_is_operand = true}
-/* Its text names every accumulator of a part, and so is completed for each width. */
+/* Its text names every accumulator of a part, and so is completed for each width. In 16 bits, A may be in registers. */
 #define WGMMA(kind, depth, type) {"wgmma", kind, SCOPE_WARP_GROUP, STAGING_ASYNC, 64, 8, depth, 128, \
+    .a = {"l / 32 * 16 + l % 32 / 4 + e / 2 % 2 * 8", "l % 4 * 2 + e % 2 + e / 4 * 8", (depth) / 16 * 8, 2, LOAD_RUNS}, \
     .d = {"l / 32 * 16 + l % 32 / 4 + e / 2 * 8", "l % 4 * 2 + e % 2", 4, 2, LOAD_RUNS}, \
-    .spelling = "wgmma.mma_async.sync.aligned.m64n%dk" #depth ".f32." type "." type, .only_along_k = (depth) == 8}
+    .spelling = "wgmma.mma_async.sync.aligned.m64n%dk" #depth ".f32." type "." type, \
+    .only_along_k = (depth) == 8, .result_is_operand = (depth) == 16}
 
 #define AMD(name, kind, depth, lanes, operand, result, call) {name, kind, SCOPE_SUB_GROUP, STAGING_REGISTERS, \
     16, 16, depth, lanes, operand, operand, result, .spelling = "d = __builtin_amdgcn_" call}

@@ -54,9 +54,13 @@ static Estimate estimate_operation(const Node *node, Estimate a, Estimate b) {
 
 static Estimate estimate_elementwise(Estimator *estimator, const Node *node, int64_t position) {
     Estimate first = host_estimate(estimator, node->inputs[0], position);
-    if (node->op != OP_WHERE)
-        return estimate_operation(node, first,
-                                  node->input_count > 1 ? host_estimate(estimator, node->inputs[1], position) : first);
+    if (node->op != OP_WHERE) {
+        Estimate second = node->input_count > 1 ? host_estimate(estimator, node->inputs[1], position) : first;
+        Estimate result = estimate_operation(node, first, second);
+        if (estimator->approximates && op_has_fast_form(node->op))
+            result.error += 2e-5 * fabs(result.value.real);
+        return result;
+    }
     Estimate chosen = host_estimate(estimator, node->inputs[first.value.integer ? 1 : 2], position);
     chosen.error += first.error;
     return chosen;
@@ -209,6 +213,39 @@ static Estimate estimate_attention(Estimator *estimator, const Node *node, int64
                           powers * (fabs(value) + 1)};
 }
 
+typedef struct LoopInputs {
+    Estimator *estimator;
+    const Node *node;
+    double error, largest; /* of all that a cell has read */
+} LoopInputs;
+
+static double loop_input(void *user, int input, int64_t position) {
+    LoopInputs *inputs = user;
+    Estimate x = host_estimate(inputs->estimator, inputs->node->inputs[input], position);
+    tn_dtype type = inputs->estimator->operand_type;
+    inputs->error += x.error + (input == LOOP_WEIGHTS && x.error > 0 ? fabs(x.value.real) * rounding_error(type) : 0);
+    return input == LOOP_WEIGHTS ? scalar_cast(x.value, TN_F32, type).real : x.value.real;
+}
+
+static double loop_result(void *user, LoopPart part, int64_t position) {
+    LoopInputs *inputs = user;
+    double value = inputs->estimator->result(inputs->estimator->user, part, position);
+    inputs->largest = fmax(inputs->largest, fabs(value));
+    return value;
+}
+
+/* A cell's functions have slopes of 1 at most, and its sum is of numbers no larger than the largest. */
+static Estimate estimate_loop(Estimator *estimator, const Node *node, int64_t position) {
+    if (node->attr.role >= LOOP_PROGRESS) {
+        int64_t steps = node->inputs[1]->shape.at[0] + (is_loop_gradient(node) ? -1 : 1);
+        return (Estimate){{.integer = estimator->ticket + steps}, 0};
+    }
+    LoopInputs inputs = {estimator, node, 0, 0};
+    double value =
+        loop_element(node, (LoopPart)node->attr.role, position, &(LoopReader){loop_input, loop_result, &inputs});
+    return (Estimate){{.real = value}, 4 * (inputs.error + 1e-5) * (1 + inputs.largest)};
+}
+
 static Estimate estimate_indexing(Estimator *estimator, const Node *node, int64_t position) {
     const Node *x = node->inputs[0];
     int64_t inner = dims_stride(&node->shape, node->attr.axis), own = node->shape.at[node->attr.axis];
@@ -248,6 +285,7 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
     case OP_CONCAT: return estimate_concat(estimator, node, position);
     case OP_ATTENTION: return estimate_attention(estimator, node, position);
+    case OP_RECURRENT: return estimate_loop(estimator, node, position);
     case OP_CORRELATE: return estimate_correlation(estimator, node, position);
     case OP_TRANSFORM: return estimate_transform(estimator, node, position);
     case OP_GEMM: return estimate_product(estimator, node, position);

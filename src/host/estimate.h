@@ -3,6 +3,7 @@
 #define TENON_HOST_ESTIMATE_H
 
 #include "host/attention.h"
+#include "host/recurrent.h"
 
 typedef struct Estimate {
     Scalar value;
@@ -14,10 +15,15 @@ typedef bool (*EstimateLookup)(const Node *node, int64_t position, Scalar *value
 
 typedef struct Estimator {
     EstimateLookup lookup;
+    /* What the kernel has left in a part of a loop's results. A loop is checked step by step, as errors grow in it. */
+    double (*result)(void *user, LoopPart part, int64_t position);
     void *user;
-    int f16_terms;      /* of a product, that are summed in f16 at a time; or 0 */
-    int64_t work;       /* nodes visited so far */
-    double share_error; /* of attention's shares, relative, as they enter their second product */
+    tn_dtype operand_type; /* that a loop rounds its weights to */
+    int64_t ticket;        /* of the launch */
+    int f16_terms;         /* of a product, that are summed in f16 at a time; or 0 */
+    bool approximates;     /* functions may have the errors of kernels/fast_math.cl */
+    int64_t work;          /* nodes visited so far */
+    double share_error;    /* of attention's shares, relative, as they enter their second product */
     struct {
         const Node *node;
         int64_t number;

@@ -85,6 +85,8 @@ static void compute_whole(Arena *scratch, const Slot *slots, const Node *node, v
         memcpy(out, inputs[0], node_bytes(node));
     else if (node->op == OP_ATTENTION)
         host_attention(node, inputs, out);
+    else if (node->op == OP_RECURRENT)
+        host_recurrent(scratch, node, inputs, out);
     else if (node->op == OP_CORRELATE)
         host_correlate(node, inputs, out);
     else if (node->op == OP_TRANSFORM)

@@ -12,6 +12,7 @@ void host_accumulate(Arena *scratch, const Node *node, const void *const *inputs
 void host_reduce(Arena *scratch, const Node *node, const void *input, void *out);
 void host_contract(Arena *scratch, const Node *node, const void *const *inputs, void *out);
 void host_attention(const Node *node, const void *const *inputs, void *out);
+void host_recurrent(Arena *scratch, const Node *node, const void *const *inputs, void *out);
 /* The positions in an OP_CORRELATE's two inputs of one term of an element. */
 void host_correlation_term(const Node *node, int64_t position, int64_t term, int64_t *sources);
 void host_correlate(const Node *node, const void *const *inputs, void *out);

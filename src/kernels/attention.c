@@ -1,4 +1,4 @@
-/* Fused attention. There is a skeleton for matrix units, for other GPUs and for CPUs. Each serves the output and both
+/* Fused attention. There is a skeleton for each scope of instruction. Each serves the output and both
  * gradients; this file tells it which inputs it owns and which it streams, and where results go.
  * tiles/attention_rows.cl lists the functions. */
 #include "plan/attention.h"
@@ -8,7 +8,14 @@
 #include <inttypes.h>
 
 extern const char skeleton_elements[], skeleton_fragments[], skeleton_attention_rows[], skeleton_attention[],
-    skeleton_attention_items[], skeleton_attention_on_cores[];
+    skeleton_attention_items[], skeleton_attention_on_cores[], skeleton_attention_scores[], skeleton_warp_group[],
+    skeleton_attention_warp_group[];
+
+static const char *const pieces[][3] = {
+    [SCOPE_CORE] = {"", "", skeleton_attention_on_cores},
+    [SCOPE_ITEM] = {"", "", skeleton_attention_items},
+    [SCOPE_SUB_GROUP] = {skeleton_fragments, skeleton_attention_scores, skeleton_attention},
+    [SCOPE_WARP_GROUP] = {skeleton_warp_group, skeleton_attention_scores, skeleton_attention_warp_group}};
 
 typedef struct Writer {
     Program *program;
@@ -111,6 +118,8 @@ static void write_sizes(const Writer *w) {
         {"OWN_TILE", (int64_t)s->part * s->parts},
         {"TILE", s->tile},
         {"CHUNK", s->chunk},
+        {"STAGES", s->stages},
+        {"REGISTERS", s->registers},
         {"ITEMS", w->program->group_size},
         {"PITCH", 2 * w->head_size + ROW_GAP_BYTES},
         {"STAGE_BYTES", uses_matrix_units(s->instruction) ? attention_stage_bytes(s, w->head_size) : 0},
@@ -137,6 +146,7 @@ static int64_t write_attention(Program *program, const Task *task, Text *source)
     bool on_units = uses_matrix_units(instruction), on_cores = instruction->scope == SCOPE_CORE;
     program->group_size = w.schedule.items;
     program->uses_pairs |= on_units;
+    program->uses_fast_math |= on_units;
     program->uses_dialect |= program->plan->target.shuffles;
     write_instruction(program, instruction, source);
     write_sizes(&w);
@@ -146,10 +156,15 @@ static int64_t write_attention(Program *program, const Task *task, Text *source)
     write_formula(&w, "gate_of", INPUT_GATE);
     write_formula(&w, "factor_of", INPUT_FACTOR);
     write_stores(&w, on_units ? instruction->d.run : on_cores ? 8 : 1);
-    text_printf(source, "%s%s%s%s", skeleton_elements, skeleton_attention_rows, on_units ? skeleton_fragments : "",
-                on_units   ? skeleton_attention
-                : on_cores ? skeleton_attention_on_cores
-                           : skeleton_attention_items);
+    if (instruction->scope == SCOPE_WARP_GROUP && !program->plan->target.emulates) {
+        write_warp_group_call(source, instruction,
+                              (WarpGroupCall){"MULTIPLY_ROWS", w.schedule.chunk, false, false, false});
+        write_warp_group_call(source, instruction,
+                              (WarpGroupCall){"ADD_WEIGHTED_ROWS", w.schedule.span, true, false, true});
+    }
+    text_printf(source, "%s%s", skeleton_elements, skeleton_attention_rows);
+    for (int i = 0; i < COUNT_OF(pieces[0]); i++)
+        text_puts(source, pieces[instruction->scope][i]);
     return own[0] * own[1] * ceil_div(own[2], (int64_t)w.schedule.part * w.schedule.parts) *
            ceil_div(own[3], w.schedule.span);
 }

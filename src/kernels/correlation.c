@@ -1,5 +1,6 @@
-/* Large depthwise filters. A work-item owns a strip of neighbouring outputs for a vector of channels, and goes through
- * the filter a piece of a row at a time, so that each element that it loads meets several others in its registers. */
+/* Depthwise filters of stride 1. A work-item owns a strip of neighbouring outputs for a vector of channels, and goes
+ * through the filter a piece of a row at a time, so that each element that it loads meets several others in its
+ * registers. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 
@@ -51,7 +52,7 @@ static int64_t write_correlation(Emitter *e) {
     int piece = (int)(filter[2] <= WIDEST_PIECE ? filter[2] : largest_divisor(filter[2], WIDEST));
     int64_t strips = ceil_div(shape[2], strip), vectors = shape[3] / e->lanes,
             count = shape[0] * shape[1] * strips * vectors;
-    bool is_too_wide = e->lanes * (strip + piece) > target->card->registers / 4 ||
+    bool is_too_wide = e->lanes * (strip + piece) > target->card->registers * 3 / 8 ||
                        count < (int64_t)target->compute_units * ITEMS_FOR_UNIT;
     if (shape[3] % e->lanes || (e->lanes > 1 && !target->is_cpu && is_too_wide))
         return 0;

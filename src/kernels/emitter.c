@@ -83,6 +83,10 @@ const char *vector_name(Emitter *e, const char *scalar, int lanes) {
     return lanes == 1 ? scalar : FORMAT(e, "%s%d", scalar, lanes);
 }
 
+const char *component(Emitter *e, const char *vector, int lanes, int lane) {
+    return lanes == 1 ? vector : FORMAT(e, "%s.s%x", vector, (unsigned)lane);
+}
+
 const char *value_type(Emitter *e, tn_dtype type, int lanes) {
     e->program->uses_f64 |= type == TN_F64;
     return vector_name(e,

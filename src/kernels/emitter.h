@@ -30,7 +30,7 @@ struct Program {
     const char *declarations, *names; /* of the parameters, with commas */
     int64_t scratch_bytes;            /* of local memory, for reductions */
     const Instruction *instruction;   /* that it multiplies with, or NULL */
-    bool uses_f64, uses_pairs, uses_own_math, uses_dialect, shuffles, prefetches;
+    bool uses_f64, uses_pairs, uses_own_math, uses_fast_math, uses_dialect, shuffles, prefetches;
 };
 
 typedef struct Known {
@@ -67,6 +67,7 @@ void remember(Emitter *e, uint64_t key, Operand operand);
 
 /* "float4" and the like. */
 const char *vector_name(Emitter *e, const char *scalar, int lanes);
+const char *component(Emitter *e, const char *vector, int lanes, int lane);
 const char *value_type(Emitter *e, tn_dtype type, int lanes);
 const char *memory_type(tn_dtype type);
 /* "int", or "long" if `limit` needs it. */

@@ -4,72 +4,55 @@
 
 #include "base/integer.h"
 #include "graph/scalar.h"
-#include "opencl/opencl.h"
 #include "plan/schedule.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-enum { MOST_COLUMN_SUMS = 3, WIDEST_SLAB = 64, SLAB_GAP = 8 };
+enum { MOST_COLUMN_SUMS = 3, WIDEST_SLAB = 64, SLAB_GAP = 8, GATE_BYTES = 16 };
+enum { EPILOGUE_REGISTERS = 72 };
 
 extern const char skeleton_elements[], skeleton_fragments[], skeleton_tile[], skeleton_stage_registers[],
     skeleton_stage_async[], skeleton_multiply_items[], skeleton_multiply_fragments[], skeleton_multiply_warp_group[],
     skeleton_reduce_rows[], skeleton_store_items[], skeleton_store_slabs[], skeleton_product[],
-    skeleton_product_on_cores[];
+    skeleton_product_on_cores[], skeleton_warp_group[], skeleton_product_pipelined[];
 
 static const char *const stagings[] = {
     [STAGING_NONE] = "", [STAGING_REGISTERS] = skeleton_stage_registers, [STAGING_ASYNC] = skeleton_stage_async};
 
 static const char *const pieces[][4] = {
-    [SCOPE_CORE] = {"", "", "", skeleton_product_on_cores},
-    [SCOPE_ITEM] = {skeleton_multiply_items, skeleton_reduce_rows, skeleton_store_items, skeleton_product},
-    [SCOPE_SUB_GROUP] = {skeleton_multiply_fragments, skeleton_reduce_rows, skeleton_store_slabs, skeleton_product},
-    [SCOPE_WARP_GROUP] = {skeleton_multiply_warp_group, skeleton_reduce_rows, skeleton_store_slabs, skeleton_product}};
-
-/* The instruction names every accumulator, so its text depends on the part's width. */
-static void write_warp_group_text(const Product *product) {
-    Text *source = product->source;
-    const Instruction *instruction = product->schedule.instruction;
-    int each = instruction->d.elements, count = product->schedule.part_n / instruction->n * each;
-    const char *width = strchr(instruction->spelling, '%');
-    text_puts(source, "#define HIDDEN \"" OCL_HIDDEN_PTX "\"\n#define ACCUMULATORS(d) ");
-    for (int i = 0; i < count; i++)
-        text_printf(source, "%s\"+f\"(d[%d][%d])", i ? ", " : "", i / each, i % each);
-    text_printf(source, "\n#define WARP_GROUP_TEXT \"%.*s%d%s {", (int)(width - instruction->spelling),
-                instruction->spelling, product->schedule.part_n, width + strlen("%d"));
-    for (int i = 0; i < count; i++)
-        text_printf(source, "%s%%%d", i ? ", " : "", i);
-    text_printf(source, "}, %%%d, %%%d, 1, 1, 1", count, count + 1);
-    if (!instruction->only_along_k)
-        text_printf(source, ", %d, %d", !product->problem->a_along_k, !product->problem->b_along_k);
-    text_puts(source, ";\"\n");
-}
+    [SCOPE_CORE] = {"", "", "", ""},
+    [SCOPE_ITEM] = {"", skeleton_multiply_items, skeleton_reduce_rows, skeleton_store_items},
+    [SCOPE_SUB_GROUP] = {skeleton_fragments, skeleton_multiply_fragments, skeleton_reduce_rows, skeleton_store_slabs},
+    [SCOPE_WARP_GROUP] = {skeleton_warp_group, skeleton_multiply_warp_group, skeleton_reduce_rows,
+                          skeleton_store_slabs}};
 
 static void write_sizes(const Product *product) {
     const GemmProblem *p = product->problem;
     const GemmSchedule *s = &product->schedule;
     const Program *program = product->program;
     Panels panels = schedule_panels(p, s);
-    const Definition sizes[] = {{"GROUPS", p->groups},
-                                {"ROWS", p->rows},
-                                {"COLUMNS", p->columns},
-                                {"DEPTH", p->depth},
-                                {"CHUNK", product->task->anchor->attr.chunk},
-                                {"TILE_M", s->tile_m},
-                                {"TILE_N", s->tile_n},
-                                {"TILE_K", s->tile_k},
-                                {"PART_M", s->part_m},
-                                {"PART_N", s->part_n},
-                                {"STAGES", s->stages},
-                                {"STAGE_BYTES", schedule_stage_bytes(p, s)},
-                                {"PANEL", panels.depth},
-                                {"PANEL_GAP", panels.gap_bytes},
-                                {"STAGED_BYTES", panels.element_bytes},
-                                {"ITEMS", program->group_size},
-                                {"VECTOR_LANES", register_lanes(product)},
-                                {"ELEMENT_BYTES", (int64_t)tn_dtype_size((tn_dtype)p->type)},
-                                {"IS_BF16", p->type == TN_BF16},
-                                {"IS_F16", p->type == TN_F16}};
+    const Definition sizes[] = {
+        {"GROUPS", p->groups},
+        {"ROWS", p->rows},
+        {"COLUMNS", p->columns},
+        {"DEPTH", p->depth},
+        {"CHUNK", product->task->anchor->attr.chunk},
+        {"TILE_M", s->tile_m},
+        {"TILE_N", s->tile_n},
+        {"TILE_K", s->tile_k},
+        {"PART_M", s->part_m},
+        {"PART_N", s->part_n},
+        {"STAGE_BYTES", schedule_stage_bytes(p, s)},
+        {"PANEL", panels.depth},
+        {"PANEL_GAP", panels.gap_bytes},
+        {"STAGED_BYTES", panels.element_bytes},
+        {"ITEMS", schedule_tile_items(s)},
+        {"STAGING_ITEMS", s->producers ? s->producers * s->instruction->lanes : program->group_size},
+        {"CREWS", schedule_crews(s)},
+        {"VECTOR_LANES", register_lanes(product)},
+        {"ELEMENT_BYTES", (int64_t)tn_dtype_size((tn_dtype)p->type)},
+        {"IS_BF16", p->type == TN_BF16},
+        {"IS_F16", p->type == TN_F16}};
     write_definitions(product->source, sizes, COUNT_OF(sizes));
     const char *real = memory_type(product->task->anchor->type);
     /* An emulated instruction is a loop with barriers, of which one copy compiles far sooner. */
@@ -81,35 +64,83 @@ static void write_sizes(const Product *product) {
                 rolls ? "ROLLED" : "UNROLL", rolls ? "ROLLED" : "UNROLL", memory_type((tn_dtype)p->type));
 }
 
-/* Once the stages are done with, the same local memory holds each sub-group's slab, and then the column sums. */
+/* What those who share a tile need for its epilogue: a slab for each sub-group, and then the column sums. */
+typedef struct Slabs {
+    int64_t shares, columns, bytes, totals_offset, all_bytes;
+} Slabs;
+
+/* The widest slabs that fit `room`, or else the narrowest. */
+static Slabs slabs_within(const Product *product, int out_lanes, int64_t room) {
+    const GemmSchedule *s = &product->schedule;
+    const Instruction *instruction = s->instruction;
+    int lanes = uses_matrix_units(instruction) ? product->program->plan->target.card->lanes : 1;
+    Slabs slabs = {.shares = s->tile_m / s->part_m * (instruction->lanes / lanes),
+                   .columns = min64(s->part_n & -s->part_n, min64(WIDEST_SLAB, (int64_t)lanes * out_lanes))};
+    int64_t sums = task_totals(product->program->arena, product->task, 0).count;
+    int64_t totals =
+        sums ? (1 + sums * slabs.shares) * s->tile_n * (int64_t)tn_dtype_size(product->task->anchor->type) : 0;
+    int64_t rows = instruction->m * lanes / instruction->lanes;
+    for (;; slabs.columns /= 2) {
+        if (uses_matrix_units(instruction))
+            slabs.bytes = 4 * max64(rows * (slabs.columns + SLAB_GAP), (int64_t)lanes * out_lanes);
+        slabs.totals_offset = schedule_tile_items(s) / lanes * slabs.bytes;
+        slabs.all_bytes = round_up(slabs.totals_offset + totals, 32);
+        if (!slabs.bytes || slabs.all_bytes <= room ||
+            slabs.columns <= (instruction->only_along_k || s->producers ? 32 : 16))
+            return slabs;
+    }
+}
+
+/* The slabs take the stages' place once those are done with. A producer's stages never are, so there each crew's slabs
+ * follow them, at the price of a stage if need be. */
 static void write_local_memory(const Product *product, int out_lanes) {
     const GemmSchedule *s = &product->schedule;
     const Instruction *instruction = s->instruction;
     const Target *target = &product->program->plan->target;
-    int items = product->program->group_size, lanes = uses_matrix_units(instruction) ? target->card->lanes : 1;
-    int64_t stages = s->stages * schedule_stage_bytes(product->problem, s);
-    int64_t shares = s->tile_m / s->part_m * (instruction->lanes / lanes);
-    int64_t sums = task_totals(product->program->arena, product->task, 0).count;
-    int64_t totals = sums ? (1 + sums * shares) * s->tile_n * (int64_t)tn_dtype_size(product->task->anchor->type) : 0;
-    int64_t room = max64(stages, min64(target->local_bytes, (int64_t)target->card->unit_local_kib << 9));
-    int64_t slab_m = instruction->m * lanes / instruction->lanes, slab_bytes = 0;
-    int64_t slab_n = min64(s->part_n & -s->part_n, min64(WIDEST_SLAB, (int64_t)lanes * out_lanes));
-    for (; uses_matrix_units(instruction); slab_n /= 2) {
-        slab_bytes = 4 * max64(slab_m * (slab_n + SLAB_GAP), (int64_t)lanes * out_lanes);
-        if (items / lanes * slab_bytes + totals <= room || slab_n <= (instruction->only_along_k ? 32 : 16))
-            break;
+    int64_t stage = schedule_stage_bytes(product->problem, s), stages = s->stages, crews = schedule_crews(s);
+    int64_t room = max64(stages * stage, min64(target->local_bytes, (int64_t)target->card->unit_local_kib << 9));
+    if (crews) {
+        room = target->local_bytes - GATE_BYTES * stages;
+        stages = clamp64((room - crews * slabs_within(product, out_lanes, 0).all_bytes) / stage, 2, stages);
+        room = (room - stages * stage) / crews;
     }
-    int64_t used = round_up(max64(stages, items / lanes * slab_bytes + totals), 16);
+    Slabs slabs = slabs_within(product, out_lanes, room);
+    int64_t used =
+        crews ? stages * stage + crews * slabs.all_bytes : round_up(max64(stages * stage, slabs.all_bytes), 16);
     /* An emulated sub-group lays out its fragments' cells. */
-    int64_t cells = (int64_t)items * instruction->a.elements / instruction->m * (s->part_m + s->part_n);
-    const Definition layout[] = {{"SHARES", shares},
-                                 {"SLAB_N", slab_n},
-                                 {"SLAB_PITCH", slab_n + SLAB_GAP},
-                                 {"SLAB_BYTES", slab_bytes},
-                                 {"TOTALS_OFFSET", items / lanes * slab_bytes},
-                                 {"EMULATION_OFFSET", used},
-                                 {"LOCAL_BYTES", used + (target->emulates ? 4 * cells : 0)}};
+    int64_t cells =
+        instruction->scope == SCOPE_SUB_GROUP && target->emulates
+            ? (int64_t)schedule_tile_items(s) * instruction->a.elements / instruction->m * (s->part_m + s->part_n)
+            : 0;
+    const Definition layout[] = {{"STAGES", stages},
+                                 {"SHARES", slabs.shares},
+                                 {"SLAB_N", slabs.columns},
+                                 {"SLAB_PITCH", slabs.columns + SLAB_GAP},
+                                 {"SLAB_BYTES", slabs.bytes},
+                                 {"TOTALS_OFFSET", slabs.totals_offset},
+                                 {"CREW_BYTES", slabs.all_bytes},
+                                 {crews ? "GATES_OFFSET" : "EMULATION_OFFSET", used},
+                                 {"LOCAL_BYTES", used + (crews ? GATE_BYTES * stages : 4 * cells)}};
     write_definitions(product->source, layout, COUNT_OF(layout));
+}
+
+/* Gives the work-groups, which take the tiles in turn. Consumers get the registers that the producer can spare. */
+static int64_t write_pipeline(const Product *product, int64_t tiles) {
+    const Target *target = &product->program->plan->target;
+    const GemmSchedule *s = &product->schedule;
+    int64_t groups = min64(tiles, target->compute_units),
+            first = target->card->unit_registers / schedule_group_size(s) / 8 * 8;
+    int64_t all = first * (CONSUMERS + s->producers), least = s->producers * (s->producers > 1 ? 64 : 40);
+    int64_t each =
+        clamp64(s->part_m * s->part_n / s->instruction->lanes + EPILOGUE_REGISTERS, first, (all - least) / CONSUMERS) /
+        8 * 8;
+    const Definition sizes[] = {{"TILE_COUNT", tiles},
+                                {"GROUP_COUNT", groups},
+                                {"FIRST_REGISTERS", first},
+                                {"CONSUMER_REGISTERS", each},
+                                {"PRODUCER_REGISTERS", (all - each * CONSUMERS) / s->producers / 8 * 8}};
+    write_definitions(product->source, sizes, COUNT_OF(sizes));
+    return groups;
 }
 
 static int64_t write_gemm(Program *program, const Task *task, Text *source) {
@@ -121,7 +152,9 @@ static int64_t write_gemm(Program *program, const Task *task, Text *source) {
         product.schedule = schedule_conservative(target, p, &gemm->schedule);
     const Instruction *instruction = product.schedule.instruction;
     int64_t groups = task->anchor->shape.at[0] * schedule_tiles(p, &product.schedule);
-    program->group_size = schedule_group_size(&product.schedule);
+    bool is_pipelined = product.schedule.producers;
+    program->group_size =
+        (is_pipelined && target->emulates ? schedule_tile_items : schedule_group_size)(&product.schedule);
     if (max64(max64(groups, p->rows), max64(p->columns, p->depth)) > 1 << 30 ||
         program->group_size > target->group_size)
         return 0;
@@ -132,12 +165,17 @@ static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     write_locator(&product, 0);
     write_locator(&product, 1);
     write_local_memory(&product, write_epilogue(&product));
+    groups = is_pipelined ? write_pipeline(&product, groups) : groups;
     if (instruction->scope == SCOPE_WARP_GROUP && !target->emulates)
-        write_warp_group_text(&product);
-    text_printf(source, "%s%s%s%s", skeleton_elements, skeleton_tile, stagings[instruction->staging],
-                instruction->scope == SCOPE_SUB_GROUP ? skeleton_fragments : "");
+        write_warp_group_call(
+            source, instruction,
+            (WarpGroupCall){"WARP_GROUP_MULTIPLY", product.schedule.part_n, false, !p->a_along_k, !p->b_along_k});
+    text_printf(source, "%s%s%s", skeleton_elements, skeleton_tile, stagings[instruction->staging]);
     for (int i = 0; i < COUNT_OF(pieces[0]); i++)
         text_puts(source, pieces[instruction->scope][i]);
+    text_puts(source, instruction->scope == SCOPE_CORE ? skeleton_product_on_cores
+                      : is_pipelined                   ? skeleton_product_pipelined
+                                                       : skeleton_product);
     return groups;
 }
 
@@ -165,6 +203,8 @@ static void describe_gemm(Text *text, const Plan *plan, const Task *task) {
     text_printf(text, " %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " %s, %s %dx%d by %dx%d, %d stages, %d splits",
                 p->groups, p->rows, p->columns, p->depth, pass_name((Role)p->role), s->instruction->name, s->tile_m,
                 s->tile_n, s->part_m, s->part_n, s->stages, s->splits);
+    if (s->producers)
+        text_printf(text, ", %d producers", s->producers);
 }
 
 static double gemm_operations(const Task *task) {

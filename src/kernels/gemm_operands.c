@@ -9,6 +9,7 @@ typedef struct Locator {
     Emitter *emitter;
     const Node *source; /* what lies in memory */
     bool separable;     /* the address is a row's plus a depth's, and always valid */
+    int64_t pitch;      /* from one line to the next, if that is the same throughout; else 0 */
     bool ends_early;    /* a run's last elements may be zeros */
 } Locator;
 
@@ -24,6 +25,16 @@ static bool is_separable(Index position) {
     for (int i = 0; i < position.count; i++)
         separable &= (position.terms[i].atom->uses & (USES_ROW | USES_DEPTH)) != (USES_ROW | USES_DEPTH);
     return separable;
+}
+
+static int64_t pitch_of(Index position, unsigned across) {
+    int64_t pitch = 0;
+    for (const Term *term = position.terms; term < position.terms + position.count; term++) {
+        if (term->atom->uses & (USES_ROW | USES_DEPTH) && term->atom->kind != ATOM_VARIABLE)
+            return 0;
+        pitch = term->atom->uses & across ? term->factor : pitch;
+    }
+    return pitch;
 }
 
 /* Whether a view only puts zeros in place of the last elements along an axis. */
@@ -78,7 +89,9 @@ static Locator try_locator(const Product *product, const Node *node, bool along_
     if (kept)
         emit_line(e, "*inside *= %s;", kept);
     emit_line(e, "return %s;", pointer_to(e, node, index_text(e, found.position)));
-    return (Locator){e, node, whole && !found.condition && is_separable(found.position), kept != NULL};
+    bool is_plain = whole && !found.condition;
+    int64_t pitch = is_plain && !kept && lanes > 1 ? pitch_of(found.position, along_k ? USES_ROW : USES_DEPTH) : 0;
+    return (Locator){e, node, is_plain && is_separable(found.position), pitch < 1 << 22 ? pitch : 0, kept != NULL};
 }
 
 int register_lanes(const Product *product) {
@@ -103,6 +116,7 @@ void write_locator(const Product *product, int input) {
     const Definition facts[] = {{"ALONG_K", along_k},
                                 {"LANES", locator.emitter->lanes},
                                 {"SEPARABLE", locator.separable && product->program->rung == RUNG_TUNED},
+                                {"PITCH", locator.pitch},
                                 {"ENDS_EARLY", locator.ends_early},
                                 {"PREROUNDED", value_of(product->program->plan, locator.source)->prerounded}};
     for (int i = 0; i < COUNT_OF(facts); i++)

@@ -81,6 +81,9 @@ static void add_parameters(Program *program, Kernel *kernel, TaskList tasks) {
     for (int i = 0; i < tasks.count; i++)
         for (int j = 0; j < tasks.at[i]->inputs.count; j++)
             add_parameter(&signature, tasks.at[i]->inputs.at[j].node, false);
+    kernel->takes_ticket = tasks.at[0]->kind->waits_for_groups;
+    if (kernel->takes_ticket)
+        add_argument(&signature, "ulong ", "ticket", (Argument){NULL, 0});
     program->declarations = text_string(&signature.declarations);
     program->names = text_string(&signature.names);
 }
@@ -132,10 +135,18 @@ static Body best_body(Program *program, const Task *task) {
     return best;
 }
 
+/* Large groups have few rows in flight, so that long ones stay in the cache from one phase to the next. */
+static int wanted_group_size(const Program *program, TaskList tasks) {
+    if (program->plan->target.is_cpu || program->rung != RUNG_TUNED)
+        return program->plan->target.is_cpu ? 1 : program->rung == RUNG_CONSERVATIVE ? 32 : 8;
+    bool has_long_rows =
+        tasks.count == 1 && task_phases(tasks.at[0]) > 1 && reduction_run(tasks.at[0]->anchor) > 1 << 14;
+    return has_long_rows ? 1024 : 256;
+}
+
 static int64_t write_tasks(Program *program, TaskList tasks, Text *source) {
     const Target *target = &program->plan->target;
-    int wanted = target->is_cpu ? 1 : program->rung == RUNG_TUNED ? 256 : program->rung == RUNG_CONSERVATIVE ? 32 : 8;
-    program->group_size = (int)min64(wanted, target->group_size);
+    program->group_size = (int)min64(wanted_group_size(program, tasks), target->group_size);
     Text code = {.arena = program->arena};
     int64_t groups = 0;
     for (int i = 0; i < tasks.count; i++) {

@@ -24,6 +24,7 @@ typedef struct Kernel {
     LIST(Argument) arguments;
     const Instruction *instruction; /* that it multiplies with, or NULL */
     bool uses_f64;
+    bool takes_ticket; /* as its last argument: see TaskKind */
 } Kernel;
 
 /* `rung` is not RUNG_HOST, and only RUNG_TUNED takes several tasks. The arena has an escape. */

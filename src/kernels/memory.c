@@ -39,10 +39,6 @@ static bool moves_pairs(Emitter *e, tn_dtype type, bool aligned, int lanes) {
     return moves;
 }
 
-static const char *component(Emitter *e, const char *vector, int lanes, int lane) {
-    return lanes == 1 ? vector : FORMAT(e, "%s.s%x", vector, (unsigned)lane);
-}
-
 /* The vector at a pointer, as something to read or assign; NULL if it takes vload or vstore. */
 static const char *vector_at(Emitter *e, const char *scalar, int lanes, const char *pointer, bool aligned) {
     const Program *program = e->program;

@@ -91,6 +91,15 @@ static const char *integer_expression(Emitter *e, Op op, const char *type, const
     }
 }
 
+static Operand approximated(Emitter *e, Op op, Operand x) {
+    Text lanes = {.arena = e->arena};
+    e->program->uses_fast_math = true;
+    e->program->uses_dialect |= e->program->plan->target.shuffles;
+    for (int lane = 0; lane < x.lanes; lane++)
+        text_printf(&lanes, "%sfast_%s(%s)", lane ? ", " : "", op_name(op), component(e, x.text, x.lanes, lane));
+    return typed(e, TN_F32, x.lanes, FORMAT(e, "(%s)(%s)", value_type(e, TN_F32, x.lanes), text_string(&lanes)));
+}
+
 static bool is_number(Operand x) {
     return strspn(x.text, "(-0123456789.ef+)") == strlen(x.text);
 }
@@ -106,6 +115,9 @@ Operand emit_operation(Emitter *e, Op op, tn_dtype type, Operand a, Operand b) {
             return typed(e, type, lanes, FORMAT(e, "%s %c %s ? %s : %s", x, loses, y, y, x));
         return typed(e, type, lanes, FORMAT(e, "((%s %c %s) | (%s != %s)) ? %s : %s", x, loses, y, y, y, y, x));
     }
+    if (op_has_fast_form(op) && type != TN_F64 && e->program->rung == RUNG_TUNED &&
+        task_approximates(e->program->plan, e->task))
+        return approximated(e, op, a);
     if (type_is_real(type))
         return typed(e, type, lanes, real_expression(e, op, type, x, y));
     return wrapped(e, type, lanes, integer_expression(e, op, value_type(e, type, lanes), x, y));

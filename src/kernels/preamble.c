@@ -6,7 +6,8 @@
 
 #include <inttypes.h>
 
-extern const char skeleton_prelude[], skeleton_emulated[], skeleton_pairs[], skeleton_own_math[], skeleton_ceilings[];
+extern const char skeleton_prelude[], skeleton_emulated[], skeleton_hopper[], skeleton_pairs[], skeleton_own_math[],
+    skeleton_fast_math[], skeleton_ceilings[];
 
 void write_definitions(Text *source, const Definition *definitions, int count) {
     for (int i = 0; i < count; i++)
@@ -58,7 +59,8 @@ static const char *compiler_options(const Program *program) {
 
 void write_preamble(const Program *program, const char *description, Text *source) {
     const Target *target = &program->plan->target;
-    if (program->instruction && program->instruction->scope == SCOPE_WARP_GROUP && !target->emulates)
+    bool is_hopper = program->instruction && program->instruction->scope == SCOPE_WARP_GROUP && !target->emulates;
+    if (is_hopper)
         text_puts(source, OCL_HOPPER_MARK);
     if (compiler_options(program))
         text_printf(source, OCL_OPTIONS_MARK "%s */\n", compiler_options(program));
@@ -68,10 +70,11 @@ void write_preamble(const Program *program, const char *description, Text *sourc
     if (program->instruction && program->instruction->sums_in_f16 && !target->emulates)
         text_puts(source, "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n");
     if (!program->instruction && !program->uses_dialect && !program->uses_pairs && !program->uses_own_math &&
-        !program->prefetches)
+        !program->uses_fast_math && !program->prefetches)
         return;
     const Definition settings[] = {{"EMULATED", target->emulates},
                                    {"SUB_GROUP", target->card->lanes},
+                                   {"USES_PAIRS", program->uses_pairs},
                                    {"CONVERTS_PAIRS", program->uses_pairs && target->converts_pairs}};
     write_definitions(source, settings, COUNT_OF(settings));
     text_printf(source, "#define INLINING%s\n%s", program->rung == RUNG_TUNED ? " __attribute__((always_inline))" : "",
@@ -79,8 +82,12 @@ void write_preamble(const Program *program, const char *description, Text *sourc
     text_puts(source, !program->uses_dialect ? "#define SUB_GROUP_ATTRIBUTE\n"
                       : target->emulates     ? skeleton_emulated
                                              : target->card->dialect->source);
-    text_printf(source, "%s%s", program->uses_pairs ? skeleton_pairs : "",
-                program->uses_own_math ? skeleton_own_math : "");
+    if (is_hopper)
+        text_printf(source,
+                    "#define HIDDEN \"" OCL_HIDDEN_PTX "\"\n#define REGISTERS_MARK \"" OCL_REGISTERS_PTX "\"\n%s",
+                    skeleton_hopper);
+    text_printf(source, "%s%s%s", program->uses_pairs ? skeleton_pairs : "",
+                program->uses_own_math ? skeleton_own_math : "", program->uses_fast_math ? skeleton_fast_math : "");
 }
 
 const char *ceiling_source(Arena *arena, const Plan *plan, const Instruction *instruction, int width, int rounds) {

@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-enum { LONG_SHARE = 16 };
+enum { LONG_SHARE = 8 };
 
 typedef struct Reduction {
     Emitter *e;
@@ -121,9 +121,8 @@ static void by_shuffles(Reduction *r, int members) {
         const char *type = value_type(e, total->node->type, r->column_lanes);
         Text words = {.arena = e->arena};
         for (int lane = 0; lane < r->column_lanes; lane++)
-            text_printf(&words, "%sas_%s(shuffle_xor(as_uint(%s%s), distance))", lane ? ", " : "",
-                        value_type(e, total->node->type, 1), total->value.text,
-                        r->column_lanes > 1 ? FORMAT(e, ".s%x", (unsigned)lane) : "");
+            text_printf(&words, "%sas_%s(shuffle_xor(as_uint(%s), distance))", lane ? ", " : "",
+                        value_type(e, total->node->type, 1), component(e, total->value.text, r->column_lanes, lane));
         Operand other = {bind(e, type, FORMAT(e, "(%s)(%s)", type, text_string(&words))), r->column_lanes};
         emit_line(e, "%s = %s;", total->value.text, total_combine(e, total, total->value, other).text);
     }

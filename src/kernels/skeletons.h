@@ -19,6 +19,15 @@ void write_preamble(const Program *program, const char *description, Text *sourc
 /* An instruction's shape, layouts and spelling. */
 void write_instruction(Program *program, const Instruction *instruction, Text *source);
 
+/* warp_group.c: defines the macro `name`(a, b, d, adds), in which `adds` is 0 or 1, and an operand in local memory is
+ * a descriptor. */
+typedef struct WarpGroupCall {
+    const char *name;
+    int width;
+    bool a_in_registers, turns_a, turns_b;
+} WarpGroupCall;
+void write_warp_group_call(Text *source, const Instruction *instruction, WarpGroupCall call);
+
 typedef struct Definition {
     const char *name;
     int64_t value;

@@ -82,11 +82,13 @@ typedef struct OclBuild {
  *
  * A source that starts with OCL_OPTIONS_MARK has the compiler's options in that comment.
  * A source that starts with OCL_HOPPER_MARK holds instructions that NVIDIA's OpenCL compiler refuses for its own
- * target, each hidden behind OCL_HIDDEN_PTX: its PTX is revealed and retargeted before it is loaded. */
+ * target, each hidden behind OCL_HIDDEN_PTX: its PTX is revealed and retargeted before it is loaded. There,
+ * OCL_REGISTERS_PTX and a number limit the kernel's registers. */
 void ocl_build(OclDevice *device, OclBuild *builds, int count);
 #define OCL_OPTIONS_MARK "/* options: "
 #define OCL_HOPPER_MARK "/* sm_90a */"
 #define OCL_HIDDEN_PTX "//sm_90a "
+#define OCL_REGISTERS_PTX "//registers "
 /* Those options, or "". */
 typedef struct OclOptions {
     char text[128];

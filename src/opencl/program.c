@@ -5,6 +5,7 @@
 #include "opencl/pocl.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *build_log(Session *session, OclProgram *program, Arena *arena) {
@@ -116,6 +117,7 @@ Bytes program_binary(Session *session, OclProgram *program, Arena *arena) {
 Bytes reveal_hopper_ptx(Bytes ptx, Arena *arena) {
     const char *next = arena_printf(arena, "%.*s", (int)ptx.size, ptx.size ? (const char *)ptx.data : "");
     Text text = {.arena = arena};
+    const char *registers = next ? strstr(next, OCL_REGISTERS_PTX) : NULL;
     bool retargeted = false;
     while (next && *next) {
         size_t taken = 1;
@@ -125,6 +127,10 @@ Bytes reveal_hopper_ptx(Bytes ptx, Arena *arena) {
             taken = strcspn(next, ",\r\n");
             text_puts(&text, ".target sm_90a");
             retargeted = true;
+        } else if (registers && starts_with(next, ".entry") && strchr(next, ')')) {
+            taken = strcspn(next, ")") + 1;
+            text_printf(&text, "%.*s .maxnreg %ld", (int)taken, next,
+                        strtol(registers + strlen(OCL_REGISTERS_PTX), NULL, 10));
         } else if (starts_with(next, ".version 7.")) {
             taken = strcspn(next, "\r\n");
             text_puts(&text, ".version 8.0");

@@ -2,7 +2,14 @@
 
 #include "base/integer.h"
 
-enum { GROUP_ROWS = 64, RUN = 8, SPARE_REGISTERS = 24, STREAMED_BLOCKS = 8, USUAL_HEAD_SIZE = 64 };
+enum {
+    GROUP_ROWS = 64,
+    RUN = 8,
+    SPARE_REGISTERS = 24,
+    WARP_GROUP_SPARE = 48,
+    STREAMED_BLOCKS = 8,
+    USUAL_HEAD_SIZE = 64
+};
 /* With fewer rows, tiles are mostly empty. With more keys than this many heads' sizes, scores outweigh all else. */
 enum { FEWEST_ROWS = 16, LONG_IN_HEADS = 8 };
 /* As tiles/attention_items.cl has them. */
@@ -15,14 +22,6 @@ static tn_dtype operand_type(const Plan *plan, tn_dtype type) {
 
 int64_t attention_stage_bytes(const AttentionSchedule *s, int64_t head_size) {
     return 2 * (int64_t)s->tile * (2 * head_size + ROW_GAP_BYTES + (int64_t)sizeof(float));
-}
-
-static const Instruction *fragment_instruction(const Target *target, Operands operands) {
-    Target rest = *target;
-    const Instruction *instruction;
-    while ((instruction = target_instruction(&rest, operands)) && instruction->scope != SCOPE_SUB_GROUP)
-        rest.instructions &= ~instruction_bit(instruction);
-    return instruction;
 }
 
 /* The registers are an estimate, which tests/vendors holds against the makers' compilers. */
@@ -65,10 +64,42 @@ static AttentionSchedule on_matrix_units(const Target *target, const Instruction
         for (int tile = 64; tile >= 16; tile /= 2)
             for (int chunk = tile; chunk >= 16 * blocks; chunk /= 2) {
                 AttentionSchedule s = {
-                    instruction, parts * instruction->lanes, blocks * instruction->m, parts, tile, chunk, span};
+                    instruction, parts * instruction->lanes, blocks * instruction->m, parts, tile, chunk, .span = span};
                 if (fits(target, &s, node, part))
                     return s;
             }
+    return (AttentionSchedule){0};
+}
+
+/* Warp groups hide each other's softmax behind their products, so a compute unit gets as many as its registers and
+ * local memory hold. Forward, two share their streamed tiles, or the copies would bound the speed. */
+static AttentionSchedule on_warp_groups(const Target *target, const Instruction *instruction, const Node *node,
+                                        int span, AttentionPart part) {
+    const Card *card = target->card;
+    Node *const *inputs = attention_inputs(node);
+    int64_t head = inputs[INPUT_QUERY]->shape.at[3], row_bytes = round_up(2 * head, 128);
+    int products = part == ATTENTION_OUTPUT ? 1 : 2, results = part == ATTENTION_KEY_GRADIENT ? 2 : 1;
+    bool has_formulas = is_biased(inputs) || !node_is_const(inputs[INPUT_FACTOR], 1);
+    if (head % instruction->k || (span < head && span % 64))
+        return (AttentionSchedule){0};
+    for (int tile = 64; tile >= 32; tile /= 2) {
+        /* Sums, scores, and weights packed for the next product. */
+        int needed = (results * span + (products + has_formulas) * tile) / 2 + results * tile / 4 + WARP_GROUP_SPARE;
+        int residents = (int)min64(card->unit_registers / instruction->lanes / needed, 4);
+        for (; residents >= 2; residents--)
+            for (int parts = part == ATTENTION_OUTPUT && residents % 2 == 0 ? 2 : 1; parts <= 2; parts++)
+                for (int stages = 4; stages >= 3 && residents % parts == 0; stages--) {
+                    int64_t bytes =
+                        (2 * stages * tile + products * parts * instruction->m) * row_bytes + 8 * stages * tile;
+                    int registers =
+                        (int)min64(card->unit_registers / instruction->lanes / residents / 8 * 8, card->registers);
+                    if (bytes <= target->local_bytes && (bytes + 1024) * (residents / parts) <= card->unit_local_kib
+                                                                                                    << 10)
+                        return (AttentionSchedule){
+                            instruction, parts * instruction->lanes, instruction->m, parts, tile, tile, span, stages,
+                            registers};
+                }
+    }
     return (AttentionSchedule){0};
 }
 
@@ -78,8 +109,8 @@ static AttentionSchedule on_items(const Target *target, int head, AttentionPart 
     int64_t columns = (target->card->registers - ITEM_REGISTERS) / ITEM_ROWS / (part == ATTENTION_KEY_GRADIENT ? 2 : 1);
     int64_t slices = ceil_div(head, min64(SIDE * max64(columns, 2), ITEM_SPAN));
     return (AttentionSchedule){
-        target_instruction(target, OPERANDS_PLAIN), SIDE * SIDE, GROUP_ROWS, 1, GROUP_ROWS, GROUP_ROWS,
-        (int)ceil_div(head, slices * SIDE) * SIDE};
+        target_instruction(target, OPERANDS_PLAIN),       SIDE * SIDE, GROUP_ROWS, 1, GROUP_ROWS, GROUP_ROWS,
+        .span = (int)ceil_div(head, slices * SIDE) * SIDE};
 }
 
 /* Spans, and schedules without matrix units, do more arithmetic than separate products do, or slower. So they are
@@ -94,11 +125,14 @@ AttentionSchedule attention_schedule(const Plan *plan, const Node *node, Attenti
     int head = (int)query->shape.at[3];
     if (target->is_cpu)
         return (AttentionSchedule){
-            target_instruction(target, OPERANDS_PLAIN), 1, 2 * target->vector_width, 1, 64, 64, head};
-    const Instruction *instruction = fragment_instruction(target, operands_of(plan->precision, query->type));
+            target_instruction(target, OPERANDS_PLAIN), 1, 2 * target->vector_width, 1, 64, 64, .span = head};
+    const Instruction *instruction = target_sub_group_instruction(target, operands_of(plan->precision, query->type));
     bool has_units = instruction && instruction->operands != OPERANDS_TF32 && target->shuffles;
     bool is_long = keys > (int64_t)LONG_IN_HEADS * head || target->is_forced;
+    const Instruction *best = target_instruction(target, operands_of(plan->precision, query->type));
     AttentionSchedule s = {0};
+    for (int slices = 1; has_units && best->scope == SCOPE_WARP_GROUP && !s.instruction && slices <= 4; slices *= 2)
+        s = on_warp_groups(target, best, node, head / slices, part);
     for (int slices = 1; has_units && !s.instruction && slices <= (is_long ? 4 : 1); slices++)
         s = head % slices ? s : on_matrix_units(target, instruction, node, head / slices, part);
     return s.instruction || !is_long ? s : on_items(target, head, part);

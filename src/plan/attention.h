@@ -14,6 +14,8 @@ typedef struct AttentionSchedule {
     int part, parts;                /* own rows that are masked together, and how many of those a work-group has */
     int tile, chunk;                /* streamed rows that are staged at once, and that are multiplied at once */
     int span; /* columns of the result that a work-group sums; where that isn't all, others find the same scores */
+    /* With a warp group's instruction only: */
+    int stages, registers; /* tiles in local memory; a limit that lets more work-groups share a compute unit */
 } AttentionSchedule;
 
 /* For a node of either kind, whose head size and type count. */

@@ -57,7 +57,7 @@ static Cycles unit_cycles(const Coefficients *c, double rate, const GemmProblem 
                         (instruction->scope == SCOPE_WARP_GROUP ? c->warp_group_arithmetic : c->sub_group_arithmetic);
     double copies = lines * (c->line_copy * edges + c->line_window_copy * windows +
                              c->line_through_registers * (through_registers ? edges : schedule_turned_rows(p, s)));
-    double reads = c->fragment_read * lines * items / instruction->k *
+    double reads = (instruction->scope == SCOPE_SUB_GROUP) * c->fragment_read * lines * items / instruction->k *
                    ((double)s->part_m / instruction->m * instruction->a.elements +
                     (double)s->part_n / instruction->n * instruction->b.elements);
     double busy = hypot(hypot(arithmetic, copies), reads);
@@ -65,6 +65,27 @@ static Cycles unit_cycles(const Coefficients *c, double rate, const GemmProblem 
                    lines * (c->line_issue * edges + c->line_window_issue * windows) / items;
     return (Cycles){steps * busy + c->unit_store * area,
                     steps * alone + c->unit_store_wait * area / items + c->unit_start};
+}
+
+/* One work-group takes a compute unit's tiles in turn. Two crews hide each other's stores. */
+static double pipeline_cycles(const Coefficients *c, const Target *target, const GemmProblem *p,
+                              const GemmSchedule *s) {
+    int64_t chunk = schedule_chunk(p, s), splits = ceil_div(p->depth, chunk);
+    double tiles = (double)ceil_div(schedule_tiles(p, s) * splits, target->compute_units);
+    double area = (double)s->tile_m * s->tile_n, edges = (double)s->tile_m + s->tile_n;
+    double arithmetic = c->pipeline_arithmetic * area * s->tile_k / card_rate(target->card, s->instruction);
+    double reads = area / s->part_n + area / s->instruction->m;
+    /* A weight gradient's windows change with every line, and the others' only with every step. */
+    double windows = p->taps == 1        ? 0
+                     : p->role == ROLE_W ? c->producer_window_line * s->tile_k
+                                         : c->producer_window_row * s->tile_m;
+    double issue = (c->producer_line * edges + windows) / s->producers;
+    double products = (double)ceil_div(min64(chunk, p->depth), s->tile_k) *
+                      hypot(hypot(arithmetic, c->pipeline_copy * edges + c->pipeline_read * reads), issue);
+    double store =
+        area / schedule_tile_items(s) * (p->role == ROLE_W && splits == 1 ? c->consumer_update : c->consumer_store);
+    double rest = schedule_crews(s) > 1 ? fmax(products, (products + store) / 2) : products + store;
+    return c->pipeline_start + products + store + (tiles - 1) * rest;
 }
 
 static double work_group_cycles(const Coefficients *c, const Target *target, const GemmProblem *p,
@@ -95,7 +116,9 @@ double kernel_cycles(const Coefficients *c, const Target *target, const GemmProb
     *(p->role == ROLE_W && p->rows <= p->columns ? &b : &a) /= p->taps;
     double memory =
         memory_cycles(c, target, (double)p->groups * (a + b + (double)p->rows * (double)p->columns) * element_bytes(p));
-    double work = (s->instruction->scope == SCOPE_CORE ? core_cycles : work_group_cycles)(c, target, p, s);
+    double work = (s->instruction->scope == SCOPE_CORE ? core_cycles
+                   : s->producers                      ? pipeline_cycles
+                                                       : work_group_cycles)(c, target, p, s);
     /* Near the larger of the two, as they mostly overlap. */
     return cbrt(work * work * work + memory * memory * memory);
 }

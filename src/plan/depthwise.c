@@ -1,9 +1,10 @@
-/* Convolutions with one plane in each group are bound by memory, not arithmetic. As products and short sums, with
- * vectors across the groups, they fuse with their neighbours. Large filters of stride 1 are bound by arithmetic,
- * and get a kernel of their own. */
+/* Convolutions with one plane in each group. As products and short sums, with vectors across the groups, they fuse with
+ * their neighbours. But that loads each element once for each tap, so filters of stride 1 get a kernel of their own: on
+ * a GPU from 3x3 up, and on a CPU if they are large. */
+#include "base/integer.h"
 #include "plan/contraction.h"
 
-enum { MOST_SEPARATE_TAPS = 25 };
+enum { FEW_TAPS = 8, MOST_SEPARATE_TAPS = 25, LEAST_BAND = 96, BAND_ITEMS = 4096 };
 
 /* [rows, taps, G] */
 static Node *depthwise_windows(const Contraction *c, Role role, const Sweep *sweeps) {
@@ -72,12 +73,27 @@ static Node *correlate(const Contraction *c, Node *x, Node *filters) {
                       NULL);
 }
 
+/* A weight gradient has few results, so on a GPU each band of an example's rows gives its own, until the device is
+ * full. */
+static Node *correlate_in_bands(const Contraction *c, Node *x, Node *y) {
+    int64_t height = y->shape.at[1], rows = height, size = c->forward[0].size;
+    int64_t wanted = c->plan->target.is_cpu ? 0 : (int64_t)BAND_ITEMS * c->plan->target.compute_units;
+    for (int64_t fewer = rows - 1;
+         fewer * y->shape.at[2] >= LEAST_BAND && c->batch * (height / rows) * size * c->groups < wanted; fewer--)
+        rows = height % fewer ? rows : fewer;
+    int64_t bands = c->batch * (height / rows);
+    x = node_reshape(node_unfold(x, 1, rows + size - 1, rows, 1),
+                     TN_DIMS(bands, rows + size - 1, x->shape.at[2], c->groups));
+    return correlate(c, x, node_reshape(y, TN_DIMS(bands, rows, y->shape.at[2], c->groups)));
+}
+
 /* Every pass is a correlation of planes. For the weights, each example's output gradient is its filter. */
 static Placed lower_large(const Contraction *c) {
     tn_dims taps = TN_DIMS(c->forward[0].size, c->forward[1].size, c->groups);
     if (c->role == ROLE_W) {
-        Node *parts = correlate(c, planes_in_memory(c, ROLE_X, c->forward), planes_in_memory(c, ROLE_Y, NULL));
-        Node *sum = lower_rows(c->plan, OP_SUM, node_reshape(parts, TN_DIMS(1, c->batch, parts->size / c->batch)),
+        Node *parts = correlate_in_bands(c, planes_in_memory(c, ROLE_X, c->forward), planes_in_memory(c, ROLE_Y, NULL));
+        Node *sum = lower_rows(c->plan, OP_SUM,
+                               node_reshape(parts, TN_DIMS(1, parts->shape.at[0], dims_stride(&parts->shape, 0))),
                                parts->type, NULL);
         return (Placed){.node = node_reshape(node_cast(sum, c->type), dims_insert(dims_insert(taps, 0, 1), 0, 1)),
                         .order = TN_DIMS(1, 2, 3, 4, 0)};
@@ -96,7 +112,7 @@ static Placed lower_large(const Contraction *c) {
 }
 
 Placed lower_depthwise(const Contraction *c) {
-    bool is_large = c->spatial == 2 && c->taps > SHORT_REDUCTION;
+    bool is_large = c->spatial == 2 && c->taps > (c->plan->target.is_cpu ? SHORT_REDUCTION : FEW_TAPS);
     for (int axis = 0; axis < c->spatial; axis++)
         is_large &= c->forward[axis].stride == 1 && c->forward[axis].dilation == 1;
     if (is_large)

@@ -3,7 +3,9 @@
 #include "base/integer.h"
 #include "plan/passes.h"
 
-enum { MOST_MEMBERS = 32, SIBLING_REACH = 8, RECOMPUTED_OPERATIONS = 6 };
+enum { MOST_MEMBERS = 32, SIBLING_REACH = 8 };
+/* A GPU has time for one function, such as GELU's, while it waits for memory. */
+enum { RECOMPUTED_ON_CPU = 6, RECOMPUTED_ON_GPU = 24 };
 
 typedef enum Access { ACCESS_ANYWHERE, ACCESS_IN_STEP, ACCESS_BY_ROW, ACCESSES } Access;
 
@@ -14,7 +16,8 @@ typedef struct Walk {
     const Task *task;    /* whose members are looked through, or NULL */
     NodeList recomputed; /* materialised nodes that are looked through too */
     InputList inputs;
-    Task **pooled_by; /* by node id: the task of a short reduction of that node */
+    NodeList pooled;  /* what the short reductions on the way have read */
+    Task **pooled_by; /* by node id: the first task with a short reduction of that node */
 } Walk;
 
 static void add_input(Plan *plan, InputList *inputs, Input input) {
@@ -42,6 +45,8 @@ static Access access_through(const Node *node, Access access) {
 }
 
 static void walk_inputs(Walk *walk, const Node *node, Access access) {
+    if (is_short_reduction(node) && access == ACCESS_IN_STEP)
+        LIST_PUSH(&walk->plan->arena, walk->pooled, node->inputs[0]);
     access = access_through(node, access);
     for (int i = 0; i < node->input_count; i++) {
         Node *input = node->inputs[i];
@@ -60,6 +65,7 @@ static void begin_walk(Walk *walk, const Task *task) {
     walk->stamp++;
     walk->task = task;
     walk->inputs = (InputList){0};
+    walk->pooled.count = 0;
 }
 
 static void list_writers(Plan *plan, Node *node, TaskList *writers) {
@@ -170,6 +176,7 @@ static void add_member(Plan *plan, Task *task, Node *node, Stage stage, InputLis
         task->anchor = node;
     }
     Member member = {.node = node, .stage = stage, .phase = phase_in(plan, task, inputs)};
+    member.written = task->kind->waits_for_groups;
     LIST_PUSH(&plan->arena, task->members, member);
     value_of(plan, node)->task = task;
     TaskList writers = {0};
@@ -204,6 +211,15 @@ static bool is_sibling(const Plan *plan, const Task *task, const Node *node, Inp
     return false;
 }
 
+/* Whether one of the two copies a formula that the other sums, as for a product and a bias behind several slices. */
+static bool shares_formula(const Task *task, const Node *node) {
+    const Node *first = task->members.at[0].node;
+    return ((first->op == OP_COPY && node->op == OP_SUM) || (first->op == OP_SUM && node->op == OP_COPY)) &&
+           under_reshapes(first->inputs[0]) == under_reshapes(node->inputs[0]) &&
+           under_reshapes(node->inputs[0])->op == OP_CONCAT;
+}
+
+/* A pool's winners are found with its maxima, so that its input need not be kept. */
 static bool join_some_task(Walk *walk, Node *node, InputList inputs) {
     Plan *plan = walk->plan;
     Task *producer = NULL;
@@ -216,7 +232,8 @@ static bool join_some_task(Walk *walk, Node *node, InputList inputs) {
         (is_short_reduction(node) && try_joining(plan, walk->pooled_by[node->inputs[0]->id], node, inputs)))
         return true;
     for (int i = plan->tasks.count - 1; i >= max64(plan->tasks.count - SIBLING_REACH, 0); i--)
-        if (is_sibling(plan, plan->tasks.at[i], node, inputs) && try_joining(plan, plan->tasks.at[i], node, inputs))
+        if ((is_sibling(plan, plan->tasks.at[i], node, inputs) || shares_formula(plan->tasks.at[i], node)) &&
+            try_joining(plan, plan->tasks.at[i], node, inputs))
             return true;
     return false;
 }
@@ -234,15 +251,17 @@ static void place_node(Walk *walk, Node *node) {
     if (!plan->target.fuses || !kind->streams || !join_some_task(walk, node, walk->inputs))
         add_member(plan, task_create(plan, &task_map, domain_of(node)), node,
                    kind == &task_reduce ? STAGE_REDUCTION : STAGE_WIDE, walk->inputs);
-    if (is_short_reduction(node))
-        walk->pooled_by[node->inputs[0]->id] = value_of(plan, node)->task;
+    for (int i = 0; i < walk->pooled.count; i++)
+        if (!walk->pooled_by[walk->pooled.at[i]->id])
+            walk->pooled_by[walk->pooled.at[i]->id] = value_of(plan, node)->task;
 }
 
 /* An activation is cheaper to compute again than to read, when the task reads its source anyway. */
 static bool follows_from_inputs(const Plan *plan, const Task *task, Input input) {
     const Value *value = value_of(plan, input.node);
     bool follows = false;
-    if (!input.in_step || !op_is_elementwise(input.node->op) || value->operations > RECOMPUTED_OPERATIONS)
+    if (!input.in_step || !op_is_elementwise(input.node->op) ||
+        value->operations > (plan->target.is_cpu ? RECOMPUTED_ON_CPU : RECOMPUTED_ON_GPU))
         return false;
     for (int i = 0; i < value->leaves.count; i++) {
         const Node *leaf = value->leaves.at[i];

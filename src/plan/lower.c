@@ -1,6 +1,7 @@
 #include "plan/lower.h"
 
 #include "plan/attention.h"
+#include "plan/recurrent.h"
 
 /* A sequence's parts are used in place, so that its steps share their kernels. */
 enum { MOST_INLINED_PARTS = 32, NARROW_ELEMENTS = 1 << 16 };
@@ -200,6 +201,10 @@ static Placed lower_other(Plan *plan, Placed *placed, const Node *node) {
     }
 }
 
+static bool is_fused(const Plan *plan, const Node *node) {
+    return node->op == OP_COMPOSITE && (node->attr.cell ? recurrent_is_fused : attention_is_fused)(plan, node);
+}
+
 static Placed lower_node(Plan *plan, Placed *placed, const Node *node) {
     if (!node->input_count)
         return lower_leaf(plan, node);
@@ -207,7 +212,7 @@ static Placed lower_node(Plan *plan, Placed *placed, const Node *node) {
         return lower_elementwise(placed, node);
     Placed x = placed[node->inputs[0]->place];
     if (node->op == OP_COMPOSITE)
-        return attention_is_fused(plan, node) ? lower_attention(plan, node, placed) : x;
+        return is_fused(plan, node) ? (node->attr.cell ? lower_recurrent : lower_attention)(plan, node, placed) : x;
     if (node->op == OP_RESHAPE)
         return lower_reshape(node, x);
     if (node->op == OP_PERMUTE) {
@@ -242,9 +247,9 @@ static bool *find_needed(Plan *plan, NodeList order, NodeList ends) {
         needed[ends.at[i]->place] = true;
     for (int place = order.count - 1; place >= 0; place--) {
         const Node *node = order.at[place];
-        bool is_fused = needed[place] && node->op == OP_COMPOSITE && attention_is_fused(plan, node);
+        int first_own = needed[place] && is_fused(plan, node) ? node->attr.cell ? 1 : COMPOSITE_BIAS : 0;
         for (int i = 0; i < node->input_count && needed[place]; i++)
-            needed[node->inputs[i]->place] |= is_fused ? i >= COMPOSITE_BIAS : i < value_inputs(node);
+            needed[node->inputs[i]->place] |= first_own ? i >= first_own : i < value_inputs(node);
     }
     return needed;
 }

@@ -9,7 +9,16 @@
 enum { OFTEN = 1024 };
 enum { RECENT = 8 };
 
+/* A run of a loop's steps, which lie in memory as operands do. */
+static bool is_run_of_steps(Node *node) {
+    node = under_reshapes(node);
+    return node->op == OP_SLICE && !is_in_place(node) && node->attr.axis == 0 && node->attr.step == 1 &&
+           node->inputs[0]->op == OP_RECURRENT;
+}
+
 Node *as_operand(const Contraction *c, Node *node, Width width) {
+    if (is_run_of_steps(node))
+        return node;
     Node *held = in_memory(node);
     if (c->operand_type == node->type)
         return held;

@@ -138,6 +138,9 @@ void plan_buffers(Plan *plan) {
             locate(plan, plan->tasks.at[i]->inputs.at[j].node)->buffer->readers++;
     for (int i = 0; i < plan->tasks.count; i++)
         overwrite_input(plan, plan->tasks.at[i]);
+    for (int i = 0; i < plan->tasks.count; i++)
+        for (int j = 0; j < plan->tasks.at[i]->members.count && plan->tasks.at[i]->kind->waits_for_groups; j++)
+            locate(plan, plan->tasks.at[i]->members.at[j].node);
     for (int i = 0; i < plan->roots.count; i++)
         place_assignment(plan, plan->roots.at[i], plan->root_targets.at[i]);
 }

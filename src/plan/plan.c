@@ -58,6 +58,16 @@ bool task_reads(const Task *task, const Node *node) {
     return false;
 }
 
+bool task_approximates(const Plan *plan, const Task *task) {
+    bool rounds = false;
+    for (int i = 0; i < task->inputs.count + task->members.count; i++) {
+        const Node *node =
+            i < task->inputs.count ? task->inputs.at[i].node : task->members.at[i - task->inputs.count].node;
+        rounds |= node->size == task->size && value_of(plan, node)->stored_type != node->type;
+    }
+    return rounds && !plan->target.is_cpu;
+}
+
 static int value_arguments(const Plan *plan, const Node *node) {
     const Value *value = value_of(plan, node);
     return (int)min64(ceil_div((int64_t)value->buffer->bytes, plan->target.piece_bytes), 1 << 16) + value->has_offset;

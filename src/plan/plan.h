@@ -143,6 +143,8 @@ static inline Node *under_views(Node *node) {
 int task_reductions(const Task *task);
 int task_phases(const Task *task);
 bool task_reads(const Task *task, const Node *node);
+/* Whether mixed precision rounds what it reads or writes, so that on a GPU its functions needn't be exact in f32. */
+bool task_approximates(const Plan *plan, const Task *task);
 /* Floating-point operations in its contraction. */
 static inline double task_operations(const Task *task) {
     return task->kind->operations ? task->kind->operations(task) : 0;

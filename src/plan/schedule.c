@@ -52,6 +52,13 @@ static const Tile warp_group_tiles[] = {{128, 128, 64, 128, 3},
                                         {128, 96, 64, 96, 3},
                                         {0}};
 
+/* With producers. A tile that is one part goes to one consumer, and the two take turns. */
+static const Tile pipelined_tiles[] = {{128, 192, 128, 192, 4}, {128, 128, 128, 128, 5},
+                                       {256, 64, 256, 64, 4},   {192, 64, 192, 64, 5},
+                                       {128, 96, 128, 96, 6},   {128, 256, 64, 256, 4},
+                                       {256, 128, 128, 128, 4}, {128, 192, 64, 192, 4},
+                                       {128, 160, 64, 160, 4},  {0}};
+
 static int element_bytes(const GemmProblem *problem) {
     return (int)tn_dtype_size((tn_dtype)problem->type);
 }
@@ -64,9 +71,17 @@ int64_t schedule_tiles(const GemmProblem *p, const GemmSchedule *s) {
     return p->groups * ceil_div(p->rows, s->tile_m) * ceil_div(p->columns, s->tile_n);
 }
 
-int schedule_group_size(const GemmSchedule *s) {
+int schedule_tile_items(const GemmSchedule *s) {
     int parts = s->tile_m / s->part_m * (s->tile_n / s->part_n);
     return s->instruction->scope == SCOPE_CORE ? 1 : parts * s->instruction->lanes;
+}
+
+int schedule_crews(const GemmSchedule *s) {
+    return s->producers ? CONSUMERS * s->instruction->lanes / schedule_tile_items(s) : 0;
+}
+
+int schedule_group_size(const GemmSchedule *s) {
+    return s->producers ? (s->producers + CONSUMERS) * s->instruction->lanes : schedule_tile_items(s);
 }
 
 Panels schedule_panels(const GemmProblem *p, const GemmSchedule *s) {
@@ -113,8 +128,10 @@ int schedule_registers(const Target *target, const GemmProblem *p, const GemmSch
     /* One operand's fragments stay, while the other's pass by. */
     int a = instruction->a.elements * bytes / 4, b = instruction->b.elements * bytes / 4;
     int fragments = (int)min64(s->part_m / instruction->m * a + b, s->part_n / instruction->n * b + a);
-    if (instruction->scope == SCOPE_ITEM)
-        fragments = (s->part_m + s->part_n) * words + (instruction->sums_in_f16 ? sums / 2 : 0);
+    if (instruction->scope != SCOPE_SUB_GROUP)
+        fragments = instruction->scope == SCOPE_ITEM
+                        ? (s->part_m + s->part_n) * words + (instruction->sums_in_f16 ? sums / 2 : 0)
+                        : 0;
     int waiting = instruction->scope != SCOPE_WARP_GROUP
                       ? staging_registers(target->card, p, s, false) + staging_registers(target->card, p, s, true)
                       : schedule_turned_rows(p, s) * s->tile_k * bytes / 4;
@@ -141,12 +158,24 @@ static bool loads_whole(const GemmProblem *p, const Layout *layout, int blocks) 
     return layout->load != LOAD_MATRICES || blocks * layout->elements * element_bytes(p) % 16 == 0;
 }
 
+/* A producer neither rounds nor turns. The largest parts leave it too few registers for a convolution's addresses, or
+ * for a second producer; and the compiler refuses an instruction that is wider than the registers it starts with. */
+static bool suits_producers(const GemmProblem *p, const GemmSchedule *s) {
+    const Instruction *instruction = s->instruction;
+    bool is_large = s->part_m * s->part_n > 128 * instruction->lanes;
+    return instruction->scope == SCOPE_WARP_GROUP && !instruction->only_along_k && s->stages > 1 &&
+           CONSUMERS * instruction->lanes % schedule_tile_items(s) == 0 && !(is_large && p->taps > 1) &&
+           (s->producers == 1 || (s->producers == 2 && !is_large && s->part_n <= 192));
+}
+
 static bool suits_instruction(const GemmProblem *p, const GemmSchedule *s) {
     const Instruction *instruction = s->instruction;
-    /* Operands across K come in blocks of tile_k rows; turning six blocks measured far slower than four or eight. */
+    if (s->producers && !suits_producers(p, s))
+        return false;
+    /* Turned operands come in blocks of tile_k rows; turning six measured far slower than four or eight. */
     if (instruction->scope == SCOPE_WARP_GROUP)
         return s->tile_k * element_bytes(p) == 128 &&
-               (p->b_along_k || (s->tile_n % s->tile_k == 0 && s->tile_n / s->tile_k != 6));
+               (p->b_along_k || !instruction->only_along_k || s->tile_n / s->tile_k != 6);
     return s->part_m % instruction->m == 0 && s->part_n % instruction->n == 0 && s->tile_k % instruction->k == 0 &&
            loads_whole(p, &instruction->a, s->part_m / instruction->m) &&
            loads_whole(p, &instruction->b, s->part_n / instruction->n);
@@ -179,7 +208,8 @@ static bool rank_splits(Ranking *ranking, const Target *target, const GemmProble
             best = s;
         }
     }
-    best.stages = (int)min64(best.stages, max64(ceil_div(schedule_chunk(p, &best), s.tile_k) + 1, 2));
+    if (!s.producers)
+        best.stages = (int)min64(best.stages, max64(ceil_div(schedule_chunk(p, &best), s.tile_k) + 1, 2));
     rank(ranking, &best, fewest);
     if (best.splits > 1 && 2 * (int64_t)best.splits <= most) {
         best.splits *= 2;
@@ -194,7 +224,7 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
     int depth = uses_matrix_units(instruction)           ? 128 / element_bytes(p)
                 : p->type == TN_F64 || tile->stages == 1 ? 8
                                                          : 16;
-    GemmSchedule s = {instruction, tile->m, tile->n, depth, tile->part_m, tile->part_n, tile->stages, 1};
+    GemmSchedule s = {instruction, tile->m, tile->n, depth, tile->part_m, tile->part_n, tile->stages, 1, 0};
     /* Operands that are turned wait in registers, and need a stage less. */
     s.stages -= schedule_turned_rows(p, &s) == s.tile_m + s.tile_n;
     bool ranked = rank_splits(ranking, target, p, s);
@@ -239,6 +269,12 @@ static void rank_instruction(Ranking *ranking, const Target *target, const GemmP
                                                                 : fragment_tiles;
     for (; tile->m; tile++)
         rank_tile(ranking, target, p, instruction, tile);
+    /* A convolution's addresses can be too much for one producer. */
+    for (tile = pipelined_tiles; tile->m && instruction->scope == SCOPE_WARP_GROUP; tile++)
+        for (int producers = 1; producers <= 1 + (p->taps > 1); producers++)
+            rank_splits(ranking, target, p,
+                        (GemmSchedule){instruction, tile->m, tile->n, 128 / element_bytes(p), tile->part_m,
+                                       tile->part_n, tile->stages, 1, producers});
 }
 
 int schedule_candidates(const Target *target, const GemmProblem *problem, GemmSchedule *candidates) {
@@ -260,7 +296,7 @@ GemmSchedule schedule_choose(const Target *target, const GemmProblem *problem) {
     GemmSchedule candidates[MAX_CANDIDATES];
     if (target->recall && target->recall(target->user, problem, candidates) && fits(target, problem, candidates))
         return candidates[0];
-    if (target->is_forced || !tuned_lookup(target->card, problem, candidates) || !fits(target, problem, candidates))
+    if (!target->has_table || !tuned_lookup(target->card, problem, candidates) || !fits(target, problem, candidates))
         schedule_candidates(target, problem, candidates);
     return candidates[0];
 }
@@ -272,7 +308,7 @@ GemmSchedule schedule_conservative(const Target *target, const GemmProblem *prob
         return s;
     }
     s = (GemmSchedule){
-        instruction_find("fma", OPERANDS_PLAIN), s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits};
+        instruction_find("fma", OPERANDS_PLAIN), s.tile_m, 32, 8, s.tile_m >= 64 ? 8 : 4, 4, 1, s.splits, 0};
     while (s.tile_n > 4 && schedule_group_size(&s) > min64(target->group_size, 64))
         s.tile_n /= 2;
     return s;

@@ -16,6 +16,9 @@ GemmSchedule schedule_conservative(const Target *target, const GemmProblem *prob
 int64_t schedule_chunk(const GemmProblem *problem, const GemmSchedule *schedule);
 /* Tiles of C, for each part of K. */
 int64_t schedule_tiles(const GemmProblem *problem, const GemmSchedule *schedule);
+/* The work-items that share a tile; how many such crews a producer serves, or 0; and all of a work-group. */
+int schedule_tile_items(const GemmSchedule *schedule);
+int schedule_crews(const GemmSchedule *schedule);
 int schedule_group_size(const GemmSchedule *schedule);
 
 /* How a tile lies in local memory when it is staged through registers. */

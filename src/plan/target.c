@@ -8,7 +8,8 @@ Target target_of_card(const Card *card) {
                      .shuffles = card->dialect != NULL,
                      .converts_pairs = card->converts_pairs,
                      .fuses = true,
-                     .fusions = FUSION_ATTENTION | FUSION_WINOGRAD,
+                     .has_table = true,
+                     .fusions = FUSION_ATTENTION | FUSION_WINOGRAD | FUSION_RECURRENT,
                      .compute_units = card->compute_units,
                      .group_size = card->group_size,
                      .max_arguments = 128,
@@ -28,6 +29,14 @@ const Instruction *target_instruction(const Target *target, Operands operands) {
             return instruction;
     }
     return NULL;
+}
+
+const Instruction *target_sub_group_instruction(const Target *target, Operands operands) {
+    Target rest = *target;
+    const Instruction *instruction;
+    while ((instruction = target_instruction(&rest, operands)) && instruction->scope != SCOPE_SUB_GROUP)
+        rest.instructions &= ~instruction_bit(instruction);
+    return instruction;
 }
 
 Operands operands_of(tn_precision precision, tn_dtype type) {

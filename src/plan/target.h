@@ -15,17 +15,20 @@ typedef struct GemmProblem {
     int32_t role;
 } GemmProblem;
 
+enum { CONSUMERS = 2 };
+
 typedef struct GemmSchedule {
     const Instruction *instruction;
     int tile_m, tile_n, tile_k; /* a work-group's share of C, and its step along K */
     int part_m, part_n;         /* the share of those who issue an instruction together */
     int stages;                 /* tiles of K in local memory */
     int splits;                 /* parts of K, summed by a later kernel */
+    int producers;              /* warp groups that only stage, for CONSUMERS that only multiply; 0 if all do both */
 } GemmSchedule;
 
 typedef enum Choice { CHOICE_BY_COST, CHOICE_NEVER, CHOICE_ALWAYS } Choice;
 
-enum { FUSION_ATTENTION = 1, FUSION_WINOGRAD = 2 };
+enum { FUSION_ATTENTION = 1, FUSION_WINOGRAD = 2, FUSION_RECURRENT = 4 };
 
 typedef struct Target {
     const Card *card;
@@ -34,7 +37,8 @@ typedef struct Target {
     bool shuffles, converts_pairs; /* the card's dialect works for these */
     bool fuses;                    /* false only to test fusion against its absence */
     unsigned fusions;              /* a bit for each, until one of its kernels fails on this driver */
-    bool is_forced;      /* by a test or a user: its best instruction is used even where slower, and no table counts */
+    bool is_forced;                /* by a test or a user: its best instruction is used even where slower */
+    bool has_table;                /* of shipped schedules; false to test the cost model alone */
     bool emulates;       /* the dialect and its instructions are written in plain OpenCL C, to test them anywhere */
     bool barriers_apart; /* GPU schedules on a CPU driver: PoCL miscompiles barriers within branches */
     Choice winograd;
@@ -50,6 +54,8 @@ typedef struct Target {
 Target target_of_card(const Card *card);
 /* The best instruction that is made for these operands, or NULL. */
 const Instruction *target_instruction(const Target *target, Operands operands);
+/* The best of those that one sub-group issues. */
+const Instruction *target_sub_group_instruction(const Target *target, Operands operands);
 /* The operands that a precision allows for a product in `type`. */
 Operands operands_of(tn_precision precision, tn_dtype type);
 

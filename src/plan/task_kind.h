@@ -19,6 +19,9 @@ typedef struct TaskKind {
     int formulas;      /* but for this many first ones, which its kernel computes element by element */
     bool has_epilogue; /* elementwise users of its anchor can join it */
     bool has_barriers;
+    /* Its work-groups exchange results through memory. So all members are written, and each launch has a last argument
+     * `ticket`, by which they tell this launch's signals from what lay there before. */
+    bool waits_for_groups;
     bool has_elements; /* values.c can compute one element of its anchor, which is all that the plain rung needs */
     /* One with a bit of Target's `fusions` has no lower rungs. If it fails, steps are planned without it, in the way
      * that `unfused` tells the user. */
@@ -38,7 +41,7 @@ typedef struct TaskKind {
 } TaskKind;
 
 extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention, task_correlation,
-    task_winograd, task_winograd_sums;
+    task_recurrent, task_winograd, task_winograd_sums;
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);

@@ -21,8 +21,11 @@ TunedText problem_text(const GemmProblem *p) {
 
 TunedText schedule_text(const GemmSchedule *s) {
     TunedText line;
-    snprintf(line.text, sizeof line.text, "%s tile=%dx%dx%d part=%dx%d stages=%d splits=%d", s->instruction->name,
-             s->tile_m, s->tile_n, s->tile_k, s->part_m, s->part_n, s->stages, s->splits);
+    int length =
+        snprintf(line.text, sizeof line.text, "%s tile=%dx%dx%d part=%dx%d stages=%d splits=%d", s->instruction->name,
+                 s->tile_m, s->tile_n, s->tile_k, s->part_m, s->part_n, s->stages, s->splits);
+    if (s->producers)
+        snprintf(line.text + length, sizeof line.text - (size_t)length, " producers=%d", s->producers);
     return line;
 }
 
@@ -46,8 +49,9 @@ bool problem_parse(const char *text, GemmProblem *p) {
 
 bool schedule_parse(const char *text, const GemmProblem *problem, GemmSchedule *s) {
     char name[16];
-    if (sscanf(text, "%15s tile=%4dx%4dx%4d part=%4dx%4d stages=%1d splits=%6d", name, &s->tile_m, &s->tile_n,
-               &s->tile_k, &s->part_m, &s->part_n, &s->stages, &s->splits) != 8)
+    s->producers = 0;
+    if (sscanf(text, "%15s tile=%4dx%4dx%4d part=%4dx%4d stages=%1d splits=%6d producers=%1d", name, &s->tile_m,
+               &s->tile_n, &s->tile_k, &s->part_m, &s->part_n, &s->stages, &s->splits, &s->producers) < 8)
         return false;
     s->instruction = instruction_find(name, (Operands)problem->operands);
     s->instruction = s->instruction ? s->instruction : instruction_find(name, OPERANDS_PLAIN);

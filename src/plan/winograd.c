@@ -88,7 +88,8 @@ static GemmSchedule fused_schedule(const Tiling *t) {
                           rows,
                           columns,
                           1,
-                          (int)splits};
+                          (int)splits,
+                          0};
 }
 
 /* A tile's transforms take about two vector operations for each cell and point. */

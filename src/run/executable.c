@@ -1,4 +1,6 @@
 /* A plan, bound to kernels and memory: running it is a flat list of launches. */
+#include "base/hash.h"
+#include "base/os.h"
 #include "run/internal.h"
 
 #include <stdlib.h>
@@ -13,6 +15,17 @@ tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, vo
                                  : ocl_set_long(runtime->device, *kernel, i, argument.number, trouble);
     }
     return status;
+}
+
+/* Tickets are random, as memory may hold those of another context. */
+tn_status launch_kernel(Runtime *runtime, OclKernel *bound, const Kernel *kernel, Error *trouble) {
+    if (kernel->takes_ticket) {
+        runtime->ticket = (int64_t)(hash_mix((uint64_t)runtime->ticket, (uint64_t)(os_seconds() * 1e9)) >> 2);
+        tn_status status = ocl_set_long(runtime->device, bound, kernel->arguments.count - 1, runtime->ticket, trouble);
+        if (status)
+            return status;
+    }
+    return ocl_launch(runtime->device, bound, kernel->items, kernel->group_size, trouble);
 }
 
 static const Memory *memory_of_buffer(const Buffer *buffer, void *executable) {
@@ -151,7 +164,7 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
     Runtime *runtime = executable->runtime;
     if (unit->rung == RUNG_HOST)
         return run_tasks_on_host(runtime, executable->plan, unit->tasks, memory_of_buffer, executable, trouble);
-    tn_status status = ocl_launch(runtime->device, unit->bound, unit->kernel.items, unit->kernel.group_size, trouble);
+    tn_status status = launch_kernel(runtime, unit->bound, &unit->kernel, trouble);
     if (!status && carefully)
         status = ocl_finish(runtime->device, trouble);
     if (status == TN_ERROR_DEVICE && carefully)

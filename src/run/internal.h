@@ -129,6 +129,7 @@ struct Runtime {
     Scratch *scratch;
     Compiled *compiled[COMPILED_BUCKETS];
     int rungs_reported;
+    int64_t ticket; /* the last that a launch was given */
     int64_t fallbacks, kernels, recoveries, bytes, peak_bytes;
 };
 
@@ -191,13 +192,13 @@ tn_status trial_check(Trial *trial, Error *trouble);
 void trial_end(Trial *trial);
 /* The seconds that one launch of a checked unit takes, among others. */
 tn_status trial_time(Runtime *runtime, const Plan *plan, const Unit *unit, double *seconds, Error *trouble);
-tn_status time_launches(Runtime *runtime, OclKernel *kernel, size_t items, size_t group_size, double *seconds,
-                        Error *trouble);
+tn_status time_launches(Runtime *runtime, OclKernel *bound, const Kernel *kernel, double *seconds, Error *trouble);
 
 /* executable.c */
 typedef const Memory *(*MemoryOf)(const Buffer *buffer, void *user);
 tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, void *user, OclKernel **kernel,
                       Error *trouble);
+tn_status launch_kernel(Runtime *runtime, OclKernel *bound, const Kernel *kernel, Error *trouble);
 /* Checks and binds its units, unless that is done. An Action. */
 tn_status executable_prepare(void *argument, Error *trouble);
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);

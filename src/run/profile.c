@@ -60,7 +60,8 @@ static double arithmetic_rate(Runtime *runtime, Arena *arena, const Plan *plan, 
     bool failed = memory_allocate(runtime, &memory, &ignored) ||
                   ocl_kernel_create(runtime->device, build.program, &kernel, &ignored) ||
                   ocl_set_buffer(runtime->device, kernel, 0, memory.pieces[0], &ignored) ||
-                  time_launches(runtime, kernel, build.items, build.group_size, &seconds, &ignored);
+                  time_launches(runtime, kernel, &(Kernel){.items = build.items, .group_size = build.group_size},
+                                &seconds, &ignored);
     if (kernel)
         ocl_kernel_release(runtime->device, kernel);
     ocl_program_release(runtime->device, build.program);

@@ -75,6 +75,7 @@ void target_describe(Runtime *runtime) {
     target.local_bytes = target.card == own ? local_bytes : min64(target.local_bytes, local_bytes);
     target.has_f64 = info->has_f64;
     target.fuses = choice_of("TENON_FUSE") != CHOICE_NEVER;
+    target.has_table = !target.is_forced && choice_of("TENON_TABLE") != CHOICE_NEVER;
     target.winograd = choice_of("TENON_WINOGRAD");
     target.barriers_apart = info->kind == OCL_CPU && !target.is_cpu;
     target.compute_units = (int)max64(info->compute_units / own->reported_for_each_unit, 1);

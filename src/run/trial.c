@@ -29,6 +29,10 @@ struct Trial {
     const Task *task; /* being checked */
     void *whole;      /* room for a small result */
     Estimator estimator;
+    /* The row of a loop's results that was read last. */
+    const Node *row_of;
+    int64_t row_number;
+    void *row;
 };
 
 static Patterned *find_patterned(const Trial *trial, const Buffer *buffer) {
@@ -64,11 +68,13 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     const Value *value = value_of(trial->plan, node);
     if (find_patterned(trial, value->buffer))
         return;
+    /* Larger numbers would saturate a loop's gates, and overflow its slopes. */
+    double unit = trial->unit->tasks.at[0]->kind == &task_recurrent ? 64 : 8;
     Patterned made = {value->buffer, {.bytes = value->buffer->bytes}, ARENA_NEW(trial->arena, Scalar, PERIOD), value};
     for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
         uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
         if (type_is_real(node->type))
-            made.pattern[i].real = (double)(bits % 16 + 1) / (positive || bits & 16 ? 8 : -8);
+            made.pattern[i].real = (double)(bits % 16 + 1) / (positive || bits & 16 ? unit : -unit);
         else
             made.pattern[i].integer = (int64_t)(bits % (node->type == TN_BOOL ? 2 : 4));
     }
@@ -121,6 +127,27 @@ static bool patterned_input(const Node *node, int64_t position, Scalar *element,
         return false;
     *element = find_patterned(trial, value->buffer)->pattern[(value->offset + position) % PERIOD];
     return true;
+}
+
+/* A failed read leaves a wrong number, and so fails the trial. */
+static double read_loop_result(void *user, LoopPart part, int64_t position) {
+    Trial *trial = user;
+    const Member *member = trial->task->members.at;
+    while (member->node->attr.role != (int)part)
+        member++;
+    const Value *value = value_of(trial->plan, member->node);
+    int64_t width = member->node->shape.at[2];
+    size_t bytes = (size_t)width * tn_dtype_size(value->stored_type);
+    if (trial->row_of != member->node || trial->row_number != position / width) {
+        trial->row_of = member->node;
+        trial->row_number = position / width;
+        trial->row = arena_alloc(trial->arena, bytes, 1);
+        memory_read(trial->runtime, trial_memory(value->buffer, trial), (size_t)trial->row_number * bytes, trial->row,
+                    bytes, &(Error){0});
+    }
+    Scalar number = {0};
+    value_decode(value, trial->row, position % width, &number, 1);
+    return number.real;
 }
 
 static bool agrees(Scalar found, Estimate wanted, tn_dtype type) {
@@ -181,11 +208,14 @@ static tn_status check_output(Trial *trial, const Node *node, int64_t work, Erro
 tn_status trial_check(Trial *trial, Error *trouble) {
     const Unit *unit = trial->unit;
     OclDevice *device = trial->runtime->device;
-    tn_status status = ocl_launch(device, trial->kernel, unit->kernel.items, unit->kernel.group_size, trouble);
+    tn_status status = launch_kernel(trial->runtime, trial->kernel, &unit->kernel, trouble);
     status = status ? status : ocl_finish(device, trouble);
     for (int i = 0; i < unit->tasks.count && !status; i++) {
         const Task *task = trial->task = unit->tasks.at[i];
-        trial->estimator = (Estimator){.lookup = patterned_input, .user = trial};
+        trial->estimator = (Estimator){
+            .lookup = patterned_input, .result = read_loop_result, .user = trial, .ticket = trial->runtime->ticket};
+        trial->estimator.operand_type = trial->plan->precision == TN_PRECISION_BF16 ? TN_BF16 : TN_F16;
+        trial->estimator.approximates = task_approximates(trial->plan, task);
         if (unit->kernel.instruction && uses_matrix_units(unit->kernel.instruction))
             trial->estimator.share_error =
                 rounding_error(unit->kernel.instruction->operands == OPERANDS_BF16 ? TN_BF16 : TN_F16);
@@ -202,14 +232,13 @@ tn_status trial_check(Trial *trial, Error *trouble) {
     return status;
 }
 
-tn_status time_launches(Runtime *runtime, OclKernel *kernel, size_t items, size_t group_size, double *seconds,
-                        Error *trouble) {
+tn_status time_launches(Runtime *runtime, OclKernel *bound, const Kernel *kernel, double *seconds, Error *trouble) {
     tn_status status = ocl_finish(runtime->device, trouble);
     *seconds = INFINITY;
     for (int round = 0, launches = 1; round < 4 && !status; round++) {
         double start = os_seconds();
         for (int i = 0; i < launches && !status; i++)
-            status = ocl_launch(runtime->device, kernel, items, group_size, trouble);
+            status = launch_kernel(runtime, bound, kernel, trouble);
         status = status ? status : ocl_finish(runtime->device, trouble);
         *seconds = fmin(*seconds, (os_seconds() - start) / launches);
         launches = (int)fmin(1 + 2e-3 / *seconds, 100);
@@ -230,8 +259,7 @@ static tn_status time_apart(Arena *arena, void *argument) {
     Trial *trial = NULL;
     tn_status status = trial_begin(t->runtime, arena, t->plan, t->unit, &trial, t->trouble);
     if (!status)
-        status = time_launches(t->runtime, trial->kernel, t->unit->kernel.items, t->unit->kernel.group_size, t->seconds,
-                               t->trouble);
+        status = time_launches(t->runtime, trial->kernel, &t->unit->kernel, t->seconds, t->trouble);
     trial_end(trial);
     return status;
 }

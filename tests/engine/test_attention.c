@@ -44,6 +44,8 @@ static const Case cases[] = {
     {"items_tf32", "sm_86", TN_PRECISION_TF32, 20, 70, 8, NO_MASK, {.key_heads = 1}, "fma"},
     {"mma_causal", "sm_86", BF16, 150, 150, 64, NO_MASK, {.causal = true}, "mma"},
     {"mma_spans", "sm_86", FP16, 21, 70, 256, LOWEST_ADDED, {.key_heads = 1}, "mma 64x16 by 16x16 in spans"},
+    {"wgmma_causal", "sm_90", BF16, 330, 330, 64, NO_MASK, {.causal = true}, "wgmma"},
+    {"wgmma_window", "sm_90", FP16, 70, 140, 80, PADDING, {.past = 70, .window = 30, .dropout = 0.25}, "wgmma"},
     {"mma75_additive", "sm_75", FP16, 70, 40, 32, ADDITIVE, {.causal = true, .dropout = 0.25}, "mma75"},
     {"wmma3", "gfx1100", BF16, 40, 70, 32, NO_MASK, {.causal = true, .past = 30, .window = 20}, "wmma3"},
     {"wmma4", "gfx1201", FP16, 20, 80, 32, PADDING, {.dropout = 0.25}, "wmma4"},

@@ -286,6 +286,38 @@ static void a_recurrent_weight_gets_its_gradient_from_one_product(void **state) 
     plan_free(plan);
 }
 
+/* How many arrays of this size the product's task writes. */
+static int arrays_written(const Plan *plan, int64_t size) {
+    const Task *task = product_task(plan);
+    int count = 0;
+    for (int i = 0; i < task->members.count; i++)
+        count += task->members.at[i].written && task->members.at[i].node->size == size;
+    return count;
+}
+
+static void a_gpu_computes_an_activation_again(void **state) {
+    tn_array *weights[] = {ZEROS(512, 64), ZEROS(64, 512)}, *gradients[2];
+    tn_array *hidden = tn_gelu(tn_dense(ZEROS(4096, 64), weights[0], NULL));
+    tn_gradients(tn_sum(tn_square(tn_dense(hidden, weights[1], NULL)), TN_NO_DIMS, false), weights, 2, gradients);
+    for (int t = 0; t < COUNT_OF(targets); t++) {
+        Plan *plan = plan_of(&targets[t], gradients, 2);
+        assert_int_equal(arrays_written(plan, hidden->size), t ? 2 : 3);
+        plan_free(plan);
+    }
+}
+
+static void a_pool_finds_its_winners_with_its_maxima(void **state) {
+    tn_array *x = ZEROS(16, 16, 64, 64), *y = relu(tn_max_pool(x, TN_DIMS(2, 2), NULL)), *values[2];
+    values[0] = tn_conv(y, ZEROS(8, 16, 3, 3), NULL);
+    tn_gradients(tn_sum(tn_square(values[0]), TN_NO_DIMS, false), &x, 1, &values[1]);
+    Plan *plan = plan_of(&targets[1], values, 2);
+    int readers = 0;
+    for (int i = 0; i < plan->stored.count; i++)
+        readers += plan->stored.at[i]->storage == x->storage ? value_of(plan, plan->stored.at[i])->buffer->readers : 0;
+    assert_int_equal(readers, 1);
+    plan_free(plan);
+}
+
 static const char *kernel_of(Arena *arena, const Plan *plan, const TaskKind *kind) {
     for (int i = 0; i < plan->launches.count; i++)
         if (plan->launches.at[i].tasks.at[0]->kind == kind)
@@ -311,6 +343,8 @@ int main(void) {
                                        cmocka_unit_test(column_sums_join_a_product),
                                        cmocka_unit_test(moments_join_a_product),
                                        cmocka_unit_test(a_recurrent_weight_gets_its_gradient_from_one_product),
+                                       cmocka_unit_test(a_gpu_computes_an_activation_again),
+                                       cmocka_unit_test(a_pool_finds_its_winners_with_its_maxima),
                                        cmocka_unit_test(large_filters_and_embeddings_get_their_own_kernels),
                                        cmocka_unit_test(a_norm_and_a_softmax_are_one_task_each),
                                        cmocka_unit_test(attention_takes_memory_in_step_with_the_length),

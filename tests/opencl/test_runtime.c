@@ -159,6 +159,9 @@ static void hopper_instructions_are_revealed(void **state) {
                         ".version 8.0\n.target sm_90a, texmode_independent\n// a.b\n\twgmma.fence;x;\n");
     assert_string_equal((const char *)reveal_hopper_ptx(bytes_of(".version 9.0\n.target sm_90\n"), &arena).data,
                         ".version 9.0\n.target sm_90a\n");
+    ptx = bytes_of(".target sm_90\n.entry run(.param x)\n{ " OCL_REGISTERS_PTX "168\n");
+    assert_string_equal((const char *)reveal_hopper_ptx(ptx, &arena).data,
+                        ".target sm_90a\n.entry run(.param x) .maxnreg 168\n{ " OCL_REGISTERS_PTX "168\n");
     assert_int_equal(reveal_hopper_ptx(bytes_of(".target sm_80\n"), &arena).size, 0);
     arena_free(&arena);
 }

@@ -46,8 +46,12 @@ MMA_TF32 = Described(
 
 
 def wgmma(k):
-    """Its operands stay in local memory. Each of its four warps has 16 rows."""
-    return Described((64, 8, k), 128, None, None, lambda lane: [(m + 16 * (lane >> 5), n) for m, n in mma_d(lane & 31)])
+    """B stays in local memory, and in tf32 so does A. Each of its four warps has 16 rows."""
+
+    def stacked(layout):
+        return lambda lane: [(m + 16 * (lane >> 5), n) for m, n in layout(lane & 31)]
+
+    return Described((64, 8, k), 128, stacked(mma_halves(k).a) if k == 16 else None, None, stacked(mma_d))
 
 
 def amd(lanes, k, depths, rows):
@@ -125,7 +129,9 @@ def test_a_row_has_its_makers_layouts(tenon, tmp_path, card, precision):
 
     assert tuple(defined(source, name) for name in ("STEP_M", "STEP_N", "STEP_K", "LANES")) == (*described.shape, lanes)
     assert cells(source, "d", lanes) == real(described.d)
-    if described.a:
+    if described.a and not described.b:
+        assert cells(source, "a", lanes) == real(described.a)
+    if described.b:
         ours = cells(source, "a", lanes) + cells(source, "b", lanes)
         theirs = real(described.a) + [(n, k) for k, n in real(described.b)]
         assert [row for row, _ in ours] == [row for row, _ in theirs]

@@ -14,6 +14,7 @@ FUNCTION uint exchange_xor(local uint *words, uint x, uint mask) {
 }
 #define shuffle_xor(x, mask) exchange_xor(exchange, x, mask)
 
+#define KEEP_WHOLE(x, kind)
 #define START_COPY(memory, offset, source, bytes, taken)                                                               \
     for (int byte = 0; byte < bytes; byte += 2)                                                                        \
     *(local ushort *)(memory + offset + byte) = byte < taken ? ((global const ushort *)source)[byte / 2] : 0
@@ -35,5 +36,17 @@ FUNCTION uint exchange_xor(local uint *words, uint x, uint mask) {
                                      HALF_AT(block, ((2 * word + 1) * SUB_GROUP + lane) * 2) << 16
 
 #define FENCE_WARP_GROUP_READS()
+#define BEGIN_WARP_GROUP()
+#define COMMIT_WARP_GROUP()
 #define AWAIT_WARP_GROUP(left)
-#define PIN(d)
+#define PIN(x)
+#define PIN_WORD(x)
+#define LIMIT_REGISTERS(count)
+#define same_for_sub_group(x) (x)
+#define AWAIT_BARRIER(number, items) barrier(CLK_LOCAL_MEM_FENCE)
+
+/* Few work-groups run at once here, so most end up working alone. */
+#define PATIENCE 16
+#define release(flag, value) *(volatile global long *)(flag) = (value)
+#define acquire(flag) (ulong)(*(volatile global long *)(flag))
+#define read_from_others(source) *(volatile global const uint4 *)(source)

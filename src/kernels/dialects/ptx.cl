@@ -14,6 +14,12 @@ FUNCTION float exp2_flushed(float x) {
     return x;
 }
 
+#define FAST_RECIPROCAL reciprocal_flushed
+FUNCTION float reciprocal_flushed(float x) {
+    __asm__("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 #if CONVERTS_PAIRS
 FUNCTION uint pack_bf16(float low, float high) {
     uint pair;
@@ -35,6 +41,9 @@ FUNCTION float2 unpack_f16(uint pair) {
     return (float2)(low, high);
 }
 #endif
+
+/* Hides how a sum was made, so that adding constants to it costs no register for each. */
+#define KEEP_WHOLE(x, kind) __asm__ volatile("" : "+" kind(x))
 
 /* Copies `bytes` to local memory, of which all but the first `taken` are zeros. */
 #define COPY_AS(cache, bytes, target, source, taken)                                                                   \
@@ -72,11 +81,18 @@ FUNCTION float2 unpack_f16(uint pair) {
         : "r"(a.x), "r"(a.y), "r"(b));                                                                                 \
     d = (float4)(d0, d1, d2, d3)
 
-/* The driver's compiler refuses a warp group's instructions, so they are HIDDEN in comments until its PTX is loaded. */
-#define FENCE_WARP_GROUP_READS() __asm__ volatile(HIDDEN "fence.proxy.async.shared::cta;" ::: "memory")
-#define BEGIN_WARP_GROUP() __asm__ volatile(HIDDEN "wgmma.fence.sync.aligned;" ::: "memory")
-#define WARP_GROUP_MULTIPLY(a, b, d) __asm__ volatile(HIDDEN WARP_GROUP_TEXT : ACCUMULATORS(d) : "l"(a), "l"(b))
-#define COMMIT_WARP_GROUP() __asm__ volatile(HIDDEN "wgmma.commit_group.sync.aligned;" ::: "memory")
-#define AWAIT_WARP_GROUP(left) __asm__ volatile(HIDDEN "wgmma.wait_group.sync.aligned %0;" ::"n"(left) : "memory")
-/* Keeps the compiler from moving a use of the accumulators across this point. */
-#define PIN(d) __asm__ volatile("" : ACCUMULATORS(d)::"memory")
+/* Work-groups wait for each other with these. What was written before a release is seen after the acquire that reads it.
+ * PATIENCE is some 50 ms of tries. */
+#define PATIENCE 0x10000
+#define release(flag, value) __asm__ volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(flag), "l"(value) : "memory")
+FUNCTION ulong acquire(global long *flag) {
+    ulong value;
+    __asm__ volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(flag) : "memory");
+    return value;
+}
+
+FUNCTION uint4 read_from_others(global const void *source) {
+    uint x, y, z, w;
+    __asm__ volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(source) : "memory");
+    return (uint4)(x, y, z, w);
+}

@@ -1,55 +1,10 @@
-/* Attention on matrix units. A sub-group keeps the fragments of its own rows, and their sums, in registers. Tiles of
+/* Attention with a sub-group's instruction. A sub-group keeps the fragments of its own rows, and their sums, in registers. Tiles of
  * streamed rows pass through two stages of local memory, and are multiplied CHUNK rows at a time. */
-#define DEPTHS (HEAD / STEP_K)
-#define SLOTS (D_ELEMENTS / D_RUN) /* rows of an accumulator that one lane has elements of */
 #define SECOND_TILE (TILE * PITCH)
 #define NUMBERS(stage, which) ((local float *)((stage) + 2 * SECOND_TILE) + (which)*TILE)
 #define EMULATION_BYTES (EMULATED * 4 * (ITEMS * A_ELEMENTS / STEP_M * (PART_M + PART_N) + ITEMS))
-/* An emulated instruction has barriers, which compile far sooner in loops, and which no sub-group may skip. */
-#if EMULATED
-#define EACH ROLLED
-#else
-#define EACH UNROLL
-#endif
-#ifndef FAST_EXP2
-#define FAST_EXP2 native_exp2
-#endif
-#define FOR_SCORES(i, j, e)                                                                                            \
-    EACH for (int i = 0; i < BLOCKS_M; i++) EACH for (int j = 0; j < BLOCKS(1); j++) EACH for (int e = 0; e < D_ELEMENTS; e++)
 
-#define SCORE_AT(i, j, e) rows.head, own + i * STEP_M + (int)d_row(lane, e), streamed + j * STEP_N + (int)d_column(lane, e)
-/* One multiply-add takes a score to a power of 2, unless a bias may be too large for that. */
-#define SHIFT(largest) (HAS_BIAS ? (largest) : (largest)*TO_BASE_2)
-#define POWER(score, shift) (HAS_BIAS ? ((score) - (shift)) * TO_BASE_2 : (score)*TO_BASE_2 - (shift))
-
-typedef Accumulator Scores[BLOCKS_M][BLOCKS(1)];
-typedef Accumulator Sums[BLOCKS_M][BLOCKS(2)];
 typedef uint OwnFragments[DEPTHS][BLOCKS_M * A_WORDS];
-
-/* For each row that a lane has elements of: the softmax's maximum and sum so far, or the log-sum and delta. */
-typedef float RowState[BLOCKS_M][SLOTS][2];
-
-FUNCTION uint pack_pair(float low, float high) {
-#if IS_BF16
-    return pack_bf16(low, high);
-#elif CONVERTS_PAIRS
-    return pack_f16(low, high);
-#else
-    uint pair;
-    vstore_half2((float2)(low, high), 0, (half *)&pair);
-    return pair;
-#endif
-}
-
-/* The largest, or the sum, over the lanes that hold one row. */
-FUNCTION float across_row(local uint *exchange, float x, int sums) {
-    EACH for (uint mask = 1; mask < LANES; mask *= 2)
-        if (d_row(mask, 0) == 0) {
-            float other = as_float(shuffle_xor(as_uint(x), mask));
-            x = sums ? x + other : fmax(x, other);
-        }
-    return x;
-}
 
 FUNCTION void load_own(PARAMETERS, int second, int head, int own, uint lane, OwnFragments fragments) {
     EACH for (int i = 0; i < BLOCKS_M * A_WORDS; i++) {
@@ -120,10 +75,7 @@ FUNCTION void add_weighted_rows(local uchar *memory, local uchar *chunk, uint it
     EACH for (int k = 0; k < CHUNK; k += STEP_K) {
         uint a[BLOCKS_M * A_WORDS], b[BLOCKS(2) * B_WORDS];
 #if RESULT_IS_OPERAND
-        EACH for (int i = 0; i < BLOCKS_M * A_WORDS; i++) {
-            int j = k / STEP_N + i % A_WORDS * 2 / D_ELEMENTS, e = i % A_WORDS * 2 % D_ELEMENTS;
-            a[i] = pack_pair(RESULT(weights[i / A_WORDS][j], e), RESULT(weights[i / A_WORDS][j], e + 1));
-        }
+        pack_weights(weights, k, a);
 #else
         load_fragments(0, slab, 0, k, lane, a);
 #endif
@@ -133,75 +85,6 @@ FUNCTION void add_weighted_rows(local uchar *memory, local uchar *chunk, uint it
 #if !RESULT_IS_OPERAND
     SYNC_SUB_GROUP();
 #endif
-}
-
-/* Turns scores into shares of the largest so far, and scales what came before to match. */
-FUNCTION void online_softmax(local uint *exchange, Scores scores, RowState state, Sums sums) {
-    EACH for (int i = 0; i < BLOCKS_M; i++)
-        EACH for (int slot = 0; slot < SLOTS; slot++) {
-            float before = state[i][slot][0], largest = before;
-            EACH for (int j = 0; j < BLOCKS(1) * D_RUN; j++)
-                largest = fmax(largest, RESULT(scores[i][j / D_RUN], slot * D_RUN + j % D_RUN));
-            largest = state[i][slot][0] = across_row(exchange, largest, 0);
-            float shift = largest == -INFINITY ? 0.0f : SHIFT(largest), kept = FAST_EXP2(POWER(before, shift));
-            state[i][slot][1] *= kept;
-            EACH for (int j = 0; j < BLOCKS(1) * D_RUN; j++) {
-                float *score = &RESULT(scores[i][j / D_RUN], slot * D_RUN + j % D_RUN);
-                state[i][slot][1] += *score = FAST_EXP2(POWER(*score, shift));
-            }
-            EACH for (int j = 0; j < BLOCKS(2) * D_RUN; j++)
-                RESULT(sums[i][j / D_RUN], slot * D_RUN + j % D_RUN) *= kept;
-        }
-}
-
-/* Turns scores into shares, and dP into dS. */
-FUNCTION void differentiate(PARAMETERS, Rows rows, int own, int streamed, local const float *log_sums,
-                            local const float *deltas, uint lane, RowState state, Scores scores, Scores slopes) {
-    FOR_SCORES(i, j, e) {
-        uint column = j * STEP_N + d_column(lane, e);
-        float power = RESULT(scores[i][j], e) * TO_BASE_2 - (OWNS_KEYS ? log_sums[column] : state[i][e / D_RUN][0]);
-        float share = FAST_EXP2(power > 0.0f ? 0.0f : power), slope = dropped(ARGUMENTS, SCORE_AT(i, j, e), RESULT(slopes[i][j], e));
-        RESULT(scores[i][j], e) = dropped(ARGUMENTS, SCORE_AT(i, j, e), share);
-        RESULT(slopes[i][j], e) =
-            gated(ARGUMENTS, SCORE_AT(i, j, e), share * (slope - (OWNS_KEYS ? deltas[column] : state[i][e / D_RUN][1])));
-    }
-}
-
-FUNCTION void begin_rows(PARAMETERS, int head, int own, uint lane, RowState state, Sums sums[RESULTS]) {
-    EACH for (int i = 0; i < BLOCKS_M; i++) {
-        EACH for (int slot = 0; slot < SLOTS; slot++) {
-            state[i][slot][0] = -INFINITY;
-            state[i][slot][1] = 0.0f;
-#if BACKWARD && !OWNS_KEYS
-            int row = SMALLER(own + i * STEP_M + (int)d_row(lane, slot * D_RUN), QUERIES - 1);
-            state[i][slot][0] = *log_sum_of(ARGUMENTS, head, row);
-            state[i][slot][1] = *delta_of(ARGUMENTS, head, row);
-#endif
-        }
-        EACH for (int j = 0; j < RESULTS * BLOCKS(2); j++)
-            sums[j / BLOCKS(2)][i][j % BLOCKS(2)] = 0;
-    }
-}
-
-FUNCTION void store_rows(PARAMETERS, local uint *exchange, Rows rows, int own, uint lane, RowState state, Sums sums[RESULTS]) {
-    EACH for (int i = 0; i < BLOCKS_M; i++)
-        EACH for (int slot = 0; slot < SLOTS; slot++) {
-            int e = slot * D_RUN, row = own + i * STEP_M + d_row(lane, e);
-            float sum = BACKWARD ? 1.0f : across_row(exchange, state[i][slot][1], 1), share = sum == 0.0f ? 0.0f : 1.0f / sum;
-            if (row >= OWN_ROWS)
-                continue;
-            if (d_column(lane, e) == 0)
-                store_softmax(ARGUMENTS, rows, row, state[i][slot][0], sum);
-            EACH for (int which = 0; which < RESULTS; which++)
-                EACH for (int j = 0; j < BLOCKS(2); j++)
-                    store_result(ARGUMENTS, which, rows.head, row, (rows.column + j * STEP_N + d_column(lane, e)) / D_RUN,
-#if D_RUN == 2
-                                 (float2)(RESULT(sums[which][i][j], e), RESULT(sums[which][i][j], e + 1))
-#else
-                                 RESULT(sums[which][i][j], e)
-#endif
-                                     * (BACKWARD ? RESULT_FACTOR(which) : share));
-        }
 }
 
 __attribute__((reqd_work_group_size(ITEMS, 1, 1))) SUB_GROUP_ATTRIBUTE kernel void run(PARAMETERS) {
@@ -232,24 +115,19 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) SUB_GROUP_ATTRIBUTE kernel vo
             local uchar *chunk = memory + stage + line * PITCH;
             Scores scores;
             multiply_rows(memory, chunk, item, fragments[0], scores);
-            if (needs_masking(own, streamed) || (EMULATED && streamed >= STREAMED_ROWS)) {
-                FOR_SCORES(i, j, e)
-                    RESULT(scores[i][j], e) =
-                        streamed >= STREAMED_ROWS ? -INFINITY : masked(ARGUMENTS, SCORE_AT(i, j, e), RESULT(scores[i][j], e));
-            }
+            if (needs_masking(own, streamed) || (EMULATED && streamed >= STREAMED_ROWS))
+                mask_scores(ARGUMENTS, rows, own, streamed, lane, scores);
 #if BACKWARD
             Scores slopes;
             multiply_rows(memory, chunk + SECOND_TILE, item, fragments[1], slopes);
-            differentiate(ARGUMENTS, rows, own, streamed, NUMBERS(memory + stage, 0) + line, NUMBERS(memory + stage, 1) + line,
-                          lane, state, scores, slopes);
+            find_shares(NUMBERS(memory + stage, 0) + line, lane, state, scores);
+            find_slopes(ARGUMENTS, rows, own, streamed, NUMBERS(memory + stage, 1) + line, lane, state, scores, slopes);
             add_weighted_rows(memory, chunk + rows.column * 2, item, slopes, sums[0]);
 #else
             online_softmax(exchange, scores, state, sums[0]);
-            if (HAS_FACTOR) {
-                FOR_SCORES(i, j, e)
-                    RESULT(scores[i][j], e) = dropped(ARGUMENTS, SCORE_AT(i, j, e), RESULT(scores[i][j], e));
-            }
 #endif
+            if (HAS_FACTOR)
+                drop_shares(ARGUMENTS, rows, own, streamed, lane, scores, scores);
             if (OWNS_KEYS || !BACKWARD)
                 add_weighted_rows(memory, chunk + SECOND_TILE + rows.column * 2, item, scores, sums[OWNS_KEYS]);
         }

@@ -14,6 +14,20 @@ FUNCTION Real widen(Element x) {
 #endif
 }
 
+#if USES_PAIRS && (IS_BF16 || IS_F16)
+FUNCTION uint pack_pair(float low, float high) {
+#if IS_BF16
+    return pack_bf16(low, high);
+#elif CONVERTS_PAIRS
+    return pack_f16(low, high);
+#else
+    uint pair;
+    vstore_half2((float2)(low, high), 0, (half *)&pair);
+    return pair;
+#endif
+}
+#endif
+
 #if STAGE_BYTES
 FUNCTION uint4 load_run(global const Element *source, int bytes) {
     if (bytes == 16)

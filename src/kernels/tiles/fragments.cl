@@ -8,6 +8,7 @@
 typedef JOIN(float, D_ELEMENTS) Accumulator;
 #define RESULT(c, e) ((float *)&(c))[e]
 
+#if STAGE_BYTES
 FUNCTION void load_runs(int is_b, local uchar *stage, uint first_row, uint first_k, uint lane, uint *r) {
     const int run = STAGED_ALONG_K(is_b) ? LARGER(SMALLER((is_b ? B_RUN : A_RUN) / PER_WORD, 4), 1) : 1;
     UNROLL for (int word = 0; word < WORDS(is_b); word += run) {
@@ -54,6 +55,7 @@ FUNCTION void load_fragments(int is_b, local uchar *stage, uint first_row, uint 
         load_runs(is_b, stage, row, first_k, lane, r);
     }
 }
+#endif
 
 #if EMULATED
 /* The lanes lay their elements out by the layouts, in local memory of their own, and each sums the results that it

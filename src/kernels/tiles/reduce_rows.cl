@@ -11,7 +11,7 @@ FUNCTION void begin_column(PARAMETERS, Tile tile, local uchar *memory, int n, Ou
 }
 
 FUNCTION void store_totals(PARAMETERS, Tile tile, local uchar *memory, int item) {
-    barrier(CLK_LOCAL_MEM_FENCE);
+    SYNC_TILE();
     for (int n = item * OUT_LANES; n < TILE_N && has_column(tile.n + n); n += ITEMS * OUT_LANES) {
         Out sums[2 * SUMS + 1];
         begin_column(ARGUMENTS, tile, memory, n, sums);

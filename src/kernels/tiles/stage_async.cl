@@ -37,22 +37,27 @@ FUNCTION uint fragment_offset(int is_b, uint first_row, uint first_k, uint row, 
     return tile_offset(is_b, first_row + row, k) + first_k * 128;
 }
 
-/* Runs the statements for each run that a work-item copies, with its `row`, `k` and `offset`. */
-#define FOR_OWN_RUNS(is_b, item, statements)                                                                           \
-    const int across = LINE_BYTES(is_b) / ELEMENT_BYTES / WIDTH(is_b), down = ITEMS / across;                          \
-    const int lines = ALONG_K(is_b) ? EXTENT(is_b) : TILE_K;                                                           \
-    int along = item % across * WIDTH(is_b), first_line = item / across;                                               \
-    UNROLL for (int skipped = 0; skipped < lines; skipped += down)                                                     \
-        UNROLL for (int block = 0; block < (ALONG_K(is_b) ? 1 : EXTENT(is_b)); block += BLOCK) {                       \
-            int line = first_line + skipped, row = ALONG_K(is_b) ? line : block + along;                               \
-            int k = ALONG_K(is_b) ? along : line;                                                                      \
-            if ((lines % down && line >= lines) || (!ALONG_K(is_b) && EXTENT(is_b) % BLOCK && row >= EXTENT(is_b)))    \
-                continue;                                                                                              \
-            uint offset = down % 8        ? tile_offset(is_b, row, k)                                                  \
-                          : ALONG_K(is_b) ? tile_offset(is_b, first_line, along) + skipped * LINE_BYTES(is_b)          \
-                                          : tile_offset(is_b, along, first_line) + (block / BLOCK * TILE_K + skipped) * 128; \
-            statements                                                                                                 \
-        }
+/* Runs the statements for each run that a work-item copies, with its `row`, `k` and `offset`. NVIDIA's compiler unrolls
+ * before it inlines, so the loop's bound must not depend on `is_b`, or addresses are worked out anew at every step. */
+#define ACROSS(is_b) (LINE_BYTES(is_b) / ELEMENT_BYTES / WIDTH(is_b))
+#define LINES(is_b) (ALONG_K(is_b) ? EXTENT(is_b) : TILE_K)
+#define LINE_BLOCKS(is_b) (ALONG_K(is_b) ? 1 : CEIL_DIV(EXTENT(is_b), BLOCK))
+#define OWN_RUNS(is_b) (CEIL_DIV(LINES(is_b) * ACROSS(is_b), STAGING_ITEMS) * LINE_BLOCKS(is_b))
+#define FOR_OWN_RUNS(is_b, item, stage, statements)                                                                    \
+    const int down = STAGING_ITEMS / ACROSS(is_b);                                                                     \
+    int along = item % ACROSS(is_b) * WIDTH(is_b), first_line = item / ACROSS(is_b);                                   \
+    uint first = stage + (ALONG_K(is_b) ? tile_offset(is_b, first_line, along) : tile_offset(is_b, along, first_line)); \
+    KEEP_WHOLE(first, "r");                                                                                            \
+    UNROLL for (int own = 0; own < LARGER(OWN_RUNS(0), OWN_RUNS(1)); own++) {                                          \
+        const int skipped = own / LINE_BLOCKS(is_b) * down, block = own % LINE_BLOCKS(is_b) * BLOCK;                   \
+        int line = first_line + skipped, row = ALONG_K(is_b) ? line : block + along, k = ALONG_K(is_b) ? along : line; \
+        if (own >= OWN_RUNS(is_b) || (LINES(is_b) % down && line >= LINES(is_b)) ||                                    \
+            (!ALONG_K(is_b) && block + BLOCK > EXTENT(is_b) && row >= EXTENT(is_b)))                                   \
+            continue;                                                                                                  \
+        uint further = ALONG_K(is_b) ? skipped * LINE_BYTES(is_b) : (block / BLOCK * TILE_K + skipped) * 128;          \
+        uint offset = down % 8 ? stage + tile_offset(is_b, row, k) : first + further;                                  \
+        statements                                                                                                     \
+    }
 
 FUNCTION void copy_run(PARAMETERS, int is_b, Tile tile, int row, int k, local uchar *memory, uint offset) {
     const int bytes = WIDTH(is_b) * ELEMENT_BYTES;
@@ -67,8 +72,27 @@ FUNCTION void copy_run(PARAMETERS, int is_b, Tile tile, int row, int k, local uc
     }
 }
 
+/* An operand with a pitch needs one address, and constants. Its runs past an edge are zeros, and are never read. */
+#define PITCH(is_b) ((is_b) ? B_PITCH : A_PITCH)
+FUNCTION void copy_pitched(PARAMETERS, int is_b, Tile tile, int k0, uint item, local uchar *memory, uint stage) {
+    const int rows = is_b ? COLUMNS : ROWS, first_row = is_b ? tile.n : tile.m, bytes = WIDTH(is_b) * ELEMENT_BYTES;
+    int inside = 1;
+    global const Element *corner =
+        is_b ? locate_b(ARGUMENTS, tile.g, first_row, k0, &inside) : locate_a(ARGUMENTS, tile.g, first_row, k0, &inside);
+    corner += item / ACROSS(is_b) * PITCH(is_b) + item % ACROSS(is_b) * WIDTH(is_b);
+    KEEP_WHOLE(corner, "l");
+    FOR_OWN_RUNS(is_b, item, stage, {
+        inside = (rows % EXTENT(is_b) == 0 || row < rows - first_row) & (DEPTH % TILE_K == 0 || k < DEPTH - k0);
+        START_COPY(memory, offset, (corner + (skipped * PITCH(is_b) + block)), bytes, (inside ? bytes : 0));
+    })
+}
+
 FUNCTION void copy_operand(PARAMETERS, int is_b, Tile tile, int k0, uint item, local uchar *memory, uint stage) {
-    FOR_OWN_RUNS(is_b, item, copy_run(ARGUMENTS, is_b, tile, row, k0 + k, memory, stage + offset);)
+    if (PITCH(is_b) > 0) {
+        copy_pitched(ARGUMENTS, is_b, tile, k0, item, memory, stage);
+        return;
+    }
+    FOR_OWN_RUNS(is_b, item, stage, copy_run(ARGUMENTS, is_b, tile, row, k0 + k, memory, offset);)
 }
 
 FUNCTION void round_run(local uchar *run, int bytes) {
@@ -77,7 +101,7 @@ FUNCTION void round_run(local uchar *run, int bytes) {
 }
 
 FUNCTION void round_operand(int is_b, uint item, local uchar *stage) {
-    FOR_OWN_RUNS(is_b, item, round_run(stage + offset, WIDTH(is_b) * ELEMENT_BYTES);)
+    FOR_OWN_RUNS(is_b, item, 0, round_run(stage + offset, WIDTH(is_b) * ELEMENT_BYTES);)
 }
 
 FUNCTION uint4 fetch_rows(PARAMETERS, int is_b, Tile tile, int row, int k) {

@@ -13,10 +13,24 @@ FUNCTION int row_of(int first, int row) {
     return TURNED(0) ? (first & ~31) + row % 8 * 4 + ((first & 16) + row) / 8 : first + row;
 }
 
+/* Eight columns are two reads. The second halves of all of them lie apart, so that neither read meets a bank twice. */
+#define SPLITS_RUNS (OUT_LANES == 8)
+FUNCTION uint slab_place(uint column) {
+    return SPLITS_RUNS ? column / 8 * 4 + column % 4 + column / 4 % 2 * (SLAB_N / 2 + 4) : column;
+}
+
+FUNCTION Out read_slab(local float *row, uint column) {
+#if SPLITS_RUNS
+    return (Out)(*(local float4 *)(row + column / 2), *(local float4 *)(row + column / 2 + slab_place(4)));
+#else
+    return *(local Out *)(row + column);
+#endif
+}
+
 FUNCTION void fill_slab(Accumulator *c, uint lane, local float *slab) {
     UNROLL for (int j = 0; j < SLAB_N / STEP_N; j += TURNED(1) ? 4 : 1)
         UNROLL for (int e = 0; e < D_ELEMENTS; e += TURNED(1) ? 1 : D_RUN) {
-            local float *cell = slab + d_row(lane, e) * SLAB_PITCH + column_of(j, lane, e);
+            local float *cell = slab + d_row(lane, e) * SLAB_PITCH + slab_place(column_of(j, lane, e));
 #if TURNED(1)
             *(local float4 *)cell = (float4)(c[j][e], c[j + 1][e], c[j + 2][e], c[j + 3][e]);
 #elif D_RUN == 2
@@ -29,10 +43,14 @@ FUNCTION void fill_slab(Accumulator *c, uint lane, local float *slab) {
 
 FUNCTION void finish_slab(PARAMETERS, int matrix, int m, int n, uint lane, local float *slab, Out *sums) {
     int column = lane % ROW_LANES * OUT_LANES;
+    /* Where a test holds for the whole slab, the rows' reads can all start at once. */
+    const int is_whole = ROWS % (TURNED(0) ? 32 : SLAB_M) == 0;
+    if ((is_whole && !has_row(m)) || !has_column(n + column))
+        return;
     _Pragma("unroll 4") for (int skipped = 0; skipped < SLAB_M; skipped += ROWS_AT_ONCE) {
         int row = skipped + lane / ROW_LANES, own = row_of(m, row);
-        if ((ROWS_AT_ONCE <= SLAB_M || row < SLAB_M) && has_row(own) && has_column(n + column))
-            finish(ARGUMENTS, matrix, own, n + column, *(local Out *)(slab + row * SLAB_PITCH + column), sums);
+        if ((ROWS_AT_ONCE <= SLAB_M || row < SLAB_M) && (is_whole || has_row(own)))
+            finish(ARGUMENTS, matrix, own, n + column, read_slab(slab + row * SLAB_PITCH, column), sums);
     }
 }
 
@@ -57,13 +75,15 @@ FUNCTION void store_tile(PARAMETERS, Tile tile, uint item, local uchar *memory, 
     uint m = part / PARTS_N * PART_M + within * SLAB_M, n = part % PARTS_N * PART_N;
     uint share = part / PARTS_N * (LANES / SUB_GROUP) + within;
     local float *slab = (local float *)(memory + item / SUB_GROUP * SLAB_BYTES);
-    barrier(CLK_LOCAL_MEM_FENCE);
+    /* The stages, or for a crew the last tile's sums, lay here. */
+    if (!CREWS || SUMS)
+        SYNC_TILE();
     if (HAS_PIVOTS) {
         UNROLL for (int e = 0; e < D_ELEMENTS; e++)
             if (m + d_row(lane, e) == 0)
                 UNROLL for (int j = 0; j < BLOCKS_N; j++)
                     FIRST_ROW(memory)[n + column_of(j, lane, e)] = RESULT(c[0][j], e);
-        barrier(CLK_LOCAL_MEM_FENCE);
+        SYNC_TILE();
     }
     UNROLL_SLABS for (int first = 0; first < PART_N; first += SLAB_N) {
         Out sums[2 * SUMS + 1];

@@ -62,6 +62,13 @@ FUNCTION int has_column(int n) {
     return COLUMNS % TILE_N == 0 || n < COLUMNS;
 }
 
+/* A barrier for those who share a tile. */
+#if CREWS
+#define SYNC_TILE() AWAIT_BARRIER(1 + (uint)get_local_id(0) / ITEMS, ITEMS)
+#else
+#define SYNC_TILE() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
+
 #if STAGE_BYTES
 FUNCTION uint4 rounded_run(uint4 run) {
     return (uint4)(ROUNDED(run.x), ROUNDED(run.y), ROUNDED(run.z), ROUNDED(run.w));

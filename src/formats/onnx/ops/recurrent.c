@@ -1,4 +1,4 @@
-/* RNN, GRU and LSTM, unrolled over time. */
+/* RNN, GRU and LSTM. The usual forms are Tenon's own layers, and the others are unrolled here. */
 #include "formats/onnx/operator.h"
 
 enum { INPUT_X, INPUT_W, INPUT_R, INPUT_BIAS, INPUT_LENGTHS, INPUT_HIDDEN, INPUT_CELL, INPUT_PEEPHOLES };
@@ -22,6 +22,9 @@ typedef struct CellKind {
     const char *activations; /* the defaults, by initial */
     /* Moves the state on by one step; `inputs` is that step's share of every gate. */
     void (*step)(Cell *cell, tn_array *inputs);
+    /* The layer that is its usual form, or NULL; and where each of that one's gates lies here. */
+    tn_array *(*layer)(tn_array *x, const tn_recurrent_weights *weights, tn_recurrent_state *state);
+    int order[4];
 } CellKind;
 
 static tn_array *gate(const Cell *cell, tn_array *all, int axis, int first, int count) {
@@ -130,6 +133,40 @@ static tn_array *unroll(Cell *cell, const CellKind *kind, tn_array *x, int direc
     return tn_concat(outputs, (int)steps, 0);
 }
 
+static bool is_usual(const Cell *cell, const CellKind *kind) {
+    Call *call = cell->call;
+    bool usual =
+        kind->layer && !cell->peepholes && !call_has_input(call, INPUT_LENGTHS) && !(call_real(call, "clip", 0) > 0) &&
+        (kind->gates == 3 ? call_int(call, "linear_before_reset", 0) != 0 : !call_int(call, "input_forget", 0));
+    for (int i = 0; i < kind->activation_count; i++)
+        usual &= cell->activations[i] == (kind->activations[i] == 's' ? tn_sigmoid : tn_tanh);
+    return usual;
+}
+
+static tn_array *in_layers_order(const Cell *cell, const CellKind *kind, tn_array *all) {
+    tn_array *gates[4];
+    for (int i = 0; i < kind->gates; i++)
+        gates[i] = gate(cell, all, 0, kind->order[i], 1);
+    return all ? call_check(cell->call, tn_concat(gates, kind->gates, 0)) : NULL;
+}
+
+static tn_array *in_time(tn_array *x, bool backwards) {
+    return backwards ? tn_slice(x, 0, -1, INT64_MIN, -1) : x;
+}
+
+/* Gives what `unroll` does. */
+static tn_array *as_layer(Cell *cell, const CellKind *kind, tn_array *x, int direction, bool backwards) {
+    Call *call = cell->call;
+    build_spend(call->build, 2 * tn_dim(x, 0));
+    tn_recurrent_weights weights = {
+        .input = in_layers_order(cell, kind, call_check(call, share(call, INPUT_W, 3, 0, direction))),
+        .hidden = in_layers_order(cell, kind, cell->recurrence),
+        .input_bias = in_layers_order(cell, kind, share(call, INPUT_BIAS, 2, 0, direction)),
+        .hidden_bias = in_layers_order(cell, kind, cell->bias)};
+    return insert_axis(
+        call, call_check(call, in_time(kind->layer(in_time(x, backwards), &weights, &cell->state), backwards)), 1);
+}
+
 static tn_array *recurrent(Call *call, const CellKind *kind) {
     int batch_first = call_int(call, "layout", 0) != 0;
     int way = call_choice(call, "direction", "forward reverse bidirectional"), directions = 1 + (way == BOTH_WAYS);
@@ -137,7 +174,8 @@ static tn_array *recurrent(Call *call, const CellKind *kind) {
     tn_array *outputs[2], *hidden[2], *memory[2];
     for (int direction = 0; direction < directions; direction++) {
         Cell cell = make_cell(call, kind, x, direction);
-        outputs[direction] = unroll(&cell, kind, x, direction, way == REVERSE || direction == 1);
+        outputs[direction] =
+            (is_usual(&cell, kind) ? as_layer : unroll)(&cell, kind, x, direction, way == REVERSE || direction == 1);
         hidden[direction] = insert_axis(call, cell.state.hidden, batch_first);
         memory[direction] = insert_axis(call, cell.state.cell, batch_first);
     }
@@ -148,15 +186,15 @@ static tn_array *recurrent(Call *call, const CellKind *kind) {
 }
 
 static tn_array *rnn(Call *call) {
-    return recurrent(call, &(CellKind){1, 1, "t", simple_step});
+    return recurrent(call, &(CellKind){1, 1, "t", simple_step, NULL, {0}});
 }
 
 static tn_array *gru(Call *call) {
-    return recurrent(call, &(CellKind){3, 2, "st", gru_step});
+    return recurrent(call, &(CellKind){3, 2, "st", gru_step, tn_gru, {1, 0, 2}});
 }
 
 static tn_array *lstm(Call *call) {
-    return recurrent(call, &(CellKind){4, 3, "stt", lstm_step});
+    return recurrent(call, &(CellKind){4, 3, "stt", lstm_step, tn_lstm, {0, 2, 3, 1}});
 }
 
 /* None of the supported activations takes an alpha or a beta. */
