@@ -111,15 +111,11 @@ static char *output_path(const Run *run, int index, const char *folder) {
     return path;
 }
 
-/* One step computes all the outputs, so that they share their work. */
 static tn_status compute(Run *run) {
     tn_context *context = run->cli->context;
     if (tn_model_run(run->model, run->inputs, run->input_count, run->outputs, run->output_count) != TN_OK)
         return tn_error(context);
-    tn_step *step = tn_step_create(context);
-    for (int i = 0; i < run->output_count; i++)
-        run->outputs[i] = tn_step_output(step, run->outputs[i]);
-    return tn_step_run(step) == TN_OK ? tn_finish(context) : tn_error(context);
+    return tn_store_all(run->outputs, run->output_count) == TN_OK ? tn_finish(context) : tn_error(context);
 }
 
 static void report(const Run *run) {

@@ -90,6 +90,8 @@ TN_API tn_array *tn_from_data(tn_context *context, tn_dtype dtype, tn_dims shape
 TN_API tn_array *tn_from_buffer(tn_context *context, tn_dtype dtype, tn_dims shape, void *buffer);
 /* A new stored array with the value that x has now. */
 TN_API tn_array *tn_store(tn_array *x);
+/* Replaces each array by its tn_store. They are computed together, and so share their work. */
+TN_API tn_status tn_store_all(tn_array **arrays, int count);
 /* Copies `data` into a stored array. `bytes` must be the array's size; `data` is free again on return. */
 TN_API tn_status tn_write(tn_array *target, const void *data, size_t bytes);
 /* Sets every element of a stored array. */

@@ -2,7 +2,7 @@
 
 from . import functional, layers, losses
 from ._version import __version__
-from .arrays import Array, array
+from .arrays import Array, array, store
 from .contexts import Context, Device, default_context, devices, use
 from .data import Data
 from .errors import (
@@ -124,6 +124,7 @@ __all__ = [
     "sqrt",
     "square",
     "stop_gradient",
+    "store",
     "take",
     "take_along_axis",
     "tanh",

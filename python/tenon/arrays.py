@@ -118,6 +118,16 @@ def pointers(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:
     return (ctypes.c_void_p * len(arrays))(*(item._pointer for item in arrays))
 
 
+def store(*arrays: ArrayLike) -> list[Array]:
+    """Each array's `store()`. They are computed together, and so share their work."""
+    context = context_among(arrays)
+    given = [as_array(value, context) for value in arrays]
+    results = pointers(given)
+    with context._scope():
+        context._call("tn_store_all", results, len(results))
+        return [keep(context, pointer) for pointer in results]
+
+
 def _operator(name: str, reflected: bool = False) -> Any:
     def apply(self: Array, other: ArrayLike) -> Array:
         if other is None or isinstance(other, str):

@@ -158,6 +158,10 @@ class Model(Handle):
 
     def run(self, *inputs: ArrayLike, **named_inputs: ArrayLike) -> dict[str, npt.NDArray[Any]]:
         """Computes all outputs, by name, from all inputs, given in order or by name."""
+        return {name: array.numpy() for name, array in self.compute(*inputs, **named_inputs).items()}
+
+    def compute(self, *inputs: ArrayLike, **named_inputs: ArrayLike) -> dict[str, Array]:
+        """As `run`, but the outputs stay on the device, where they can be the next call's inputs."""
         names, output_names = self.input_names, self.output_names
         if len(inputs) > len(names) or named_inputs.keys() != set(names[len(inputs) :]):
             raise TypeError(f"the model's inputs are {names}")
@@ -167,9 +171,8 @@ class Model(Handle):
         with self.context._scope():
             self._own_params().begin(training=False)
             self.context._call("tn_model_run", self, pointers(arrays), len(arrays), outputs, len(outputs))
-            return {
-                name: keep(self.context, pointer).numpy() for name, pointer in zip(output_names, outputs, strict=True)
-            }
+            self.context._call("tn_store_all", outputs, len(outputs))
+            return {name: keep(self.context, pointer) for name, pointer in zip(output_names, outputs, strict=True)}
 
     def _open(
         self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None, **options: Any

@@ -135,11 +135,24 @@ tn_status tn_assign(tn_array *target, tn_array *value) {
     if (!check_pair("assign", target, value))
         return failure_status(tn_context_of(target ? target : value));
     tn_step *step = tn_step_create(owner(target));
-    tn_status status = step ? tn_step_assign(step, target, value) : TN_ERROR_MEMORY;
-    if (!status)
-        status = tn_step_run(step);
-    tn_step_free(step);
-    return status;
+    if (!step)
+        return TN_ERROR_MEMORY;
+    tn_step_assign(step, target, value);
+    return step_run_once(step);
+}
+
+tn_status tn_store_all(tn_array **arrays, int count) {
+    tn_context *context = NULL;
+    for (int i = 0; arrays && i < count && !context; i++)
+        context = tn_context_of(arrays[i]);
+    if (!context)
+        return count ? TN_ERROR_ARGUMENT : TN_OK;
+    tn_step *step = tn_step_create(context);
+    if (!step)
+        return TN_ERROR_MEMORY;
+    for (int i = 0; i < count; i++)
+        arrays[i] = tn_step_output(step, arrays[i]);
+    return step_run_once(step);
 }
 
 tn_status tn_read(tn_array *x, void *data, size_t bytes) {

@@ -50,6 +50,9 @@ bool common_shape(tn_dims a, tn_dims b, tn_dims *common);
 /* x cast and broadcast, or an error if it doesn't fit. */
 Node *fit_to(const char *name, Node *x, tn_dtype type, tn_dims shape);
 
+/* Runs a step that has not been compiled, and frees it. */
+tn_status step_run_once(tn_step *step);
+
 /* Fails if a step that ran since the last call met an index out of range. */
 tn_status report_bad_indices(tn_context *context);
 /* The stored array behind that, made on first use. */

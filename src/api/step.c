@@ -161,6 +161,16 @@ tn_status tn_step_run(tn_step *step) {
     return executable_run(step->executable);
 }
 
+tn_status step_run_once(tn_step *step) {
+    tn_status status = complete(step);
+    if (!status) {
+        step->context->indices_unchecked |= step->checks_indices;
+        status = runtime_assign(step->context->runtime, step->assignments, step->count, step->precision);
+    }
+    tn_step_free(step);
+    return status;
+}
+
 tn_status step_run_and_read(tn_step *step, tn_array *const *outputs, int count,
                             tn_status (*receive)(int index, void *data, void *user), void *user) {
     tn_status status = tn_step_compile(step);

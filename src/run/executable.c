@@ -4,16 +4,20 @@
 #include "run/internal.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+static tn_status set_argument(Runtime *runtime, OclKernel *kernel, int index, Argument argument, MemoryOf memory_of,
+                              void *user, Error *trouble) {
+    return argument.buffer ? ocl_set_buffer(runtime->device, kernel, index,
+                                            memory_of(argument.buffer, user)->pieces[argument.number], trouble)
+                           : ocl_set_long(runtime->device, kernel, index, argument.number, trouble);
+}
 
 tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, void *user, OclKernel **kernel,
                       Error *trouble) {
     tn_status status = ocl_kernel_create(runtime->device, unit->compiled->program, kernel, trouble);
-    for (int i = 0; i < unit->kernel.arguments.count && !status; i++) {
-        Argument argument = unit->kernel.arguments.at[i];
-        status = argument.buffer ? ocl_set_buffer(runtime->device, *kernel, i,
-                                                  memory_of(argument.buffer, user)->pieces[argument.number], trouble)
-                                 : ocl_set_long(runtime->device, *kernel, i, argument.number, trouble);
-    }
+    for (int i = 0; i < unit->kernel.arguments.count && !status; i++)
+        status = set_argument(runtime, *kernel, i, unit->kernel.arguments.at[i], memory_of, user, trouble);
     return status;
 }
 
@@ -87,13 +91,18 @@ void executable_unbind(Executable *executable) {
     executable->ready = false;
 }
 
-static double needed_bytes(const Plan *plan) {
-    size_t bytes = 0;
+double scratch_bytes(const Plan *plan) {
+    double bytes = 0;
     for (int i = 0; i < plan->slots.count; i++)
-        bytes += plan->slots.at[i].bytes;
+        bytes += (double)plan->slots.at[i].bytes;
+    return bytes;
+}
+
+static double needed_bytes(const Plan *plan) {
+    double bytes = scratch_bytes(plan);
     for (int i = 0; i < plan->stored.count; i++)
-        bytes += node_bytes(plan->stored.at[i]);
-    return (double)bytes;
+        bytes += (double)node_bytes(plan->stored.at[i]);
+    return bytes;
 }
 
 static tn_status lack_of_memory(const Executable *executable, Error *error) {
@@ -103,10 +112,15 @@ static tn_status lack_of_memory(const Executable *executable, Error *error) {
         (long long)(needed_bytes(executable->plan) / 1e6) + 1, info->name, (long long)(info->memory_bytes / 1000000));
 }
 
+/* An array that is only written needs no contents. */
 static tn_status upload_stored(const Plan *plan, Error *trouble) {
     tn_status status = TN_OK;
-    for (int i = 0; i < plan->stored.count && !status; i++)
-        status = storage_upload(plan->stored.at[i]->storage, trouble);
+    for (int i = 0; i < plan->stored.count && !status; i++) {
+        Storage *storage = plan->stored.at[i]->storage;
+        const Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
+        status = buffer && !buffer->readers ? memory_allocate(storage->runtime, &storage->memory, trouble)
+                                            : storage_upload(storage, trouble);
+    }
     return status;
 }
 
@@ -164,7 +178,13 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
     Runtime *runtime = executable->runtime;
     if (unit->rung == RUNG_HOST)
         return run_tasks_on_host(runtime, executable->plan, unit->tasks, memory_of_buffer, executable, trouble);
-    tn_status status = launch_kernel(runtime, unit->bound, &unit->kernel, trouble);
+    tn_status status = TN_OK;
+    for (int i = 0; i < unit->kernel.arguments.count && executable->is_shared && !status; i++) {
+        Argument argument = unit->kernel.arguments.at[i];
+        if (argument.buffer && argument.buffer->storage)
+            status = set_argument(runtime, unit->bound, i, argument, memory_of_buffer, executable, trouble);
+    }
+    status = status ? status : launch_kernel(runtime, unit->bound, &unit->kernel, trouble);
     if (!status && carefully)
         status = ocl_finish(runtime->device, trouble);
     if (status == TN_ERROR_DEVICE && carefully)
@@ -174,7 +194,7 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
 
 /* Skips the repacking of weights that haven't changed. A caller's buffer may change unseen. */
 static int first_unit_due(Executable *executable) {
-    int64_t versions = 1, last = executable->prepared_for;
+    uint64_t versions = 1, last = executable->prepared_for;
     bool unseen = false;
     int count = 0;
     for (; count < executable->units.count && unit_prepares(&executable->units.at[count]); count++) {
@@ -182,7 +202,7 @@ static int first_unit_due(Executable *executable) {
         for (int i = 0; i < tasks.count; i++)
             for (int j = 0; j < tasks.at[i]->inputs.count; j++) {
                 const Storage *storage = tasks.at[i]->inputs.at[j].node->storage;
-                versions += storage ? storage->version : 0;
+                versions = hash_mix(versions, storage ? (uint64_t)storage->version : 0);
                 unseen |= storage && storage->runtime->borrowed_queue;
             }
     }
@@ -331,7 +351,7 @@ void executable_unreference(Executable *executable) {
     *executable->link = executable->next;
     if (executable->next)
         executable->next->link = executable->link;
-    for (int i = 0; executable->plan && i < executable->plan->stored.count; i++)
+    for (int i = 0; executable->plan && !executable->is_shared && i < executable->plan->stored.count; i++)
         storage_unreference(executable->plan->stored.at[i]->storage);
     for (int i = 0; i < 2 * executable->count; i++)
         node_release(executable->ends[i]);
@@ -359,6 +379,36 @@ tn_status executable_run(Executable *executable) {
     if (runtime->borrowed_queue)
         return executable_enqueue(executable, false, runtime->error);
     return journal_add(runtime, (Entry){.executable = executable});
+}
+
+void executable_share(Executable *executable) {
+    executable->is_shared = true;
+    for (int i = 0; i < executable->plan->stored.count; i++)
+        storage_unreference(executable->plan->stored.at[i]->storage);
+}
+
+void executable_point_at(Executable *executable, Storage *const *storages) {
+    const Plan *plan = executable->plan;
+    for (int i = 0; i < plan->stored.count; i++) {
+        Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
+        plan->stored.at[i]->storage = storages[i];
+        if (buffer)
+            buffer->storage = storages[i];
+    }
+}
+
+tn_status executable_run_on(Executable *executable, Storage *const *storages) {
+    Runtime *runtime = executable->runtime;
+    if (runtime->borrowed_queue) {
+        executable_point_at(executable, storages);
+        return executable_enqueue(executable, false, runtime->error);
+    }
+    size_t bytes = (size_t)executable->plan->stored.count * sizeof(Storage *);
+    Storage **copy = (Storage **)malloc(bytes + 1);
+    if (!copy)
+        return error_out_of_memory(runtime->error);
+    memcpy((void *)copy, (const void *)storages, bytes);
+    return journal_add(runtime, (Entry){.executable = executable, .storages = copy});
 }
 
 int64_t executable_launches(const Executable *executable) {

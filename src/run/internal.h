@@ -30,8 +30,9 @@ struct Storage {
     bool uploaded;    /* the device holds the contents as of the journal's cursor */
     bool changed;     /* by journal entries before the cursor, so `host` is behind */
     int64_t last_use; /* the number of the last journal entry that uses it */
-    int64_t version;  /* grows whenever the device's copy changes */
+    int64_t version;  /* changes whenever the device's copy does, to a number that no array has had */
     bool abandoned;   /* its array is gone, and only the journal needs it */
+    int source;       /* scratch for plans.c */
     Storage *next, **link;
 };
 
@@ -76,19 +77,21 @@ struct Executable {
     Arena arena;
     UnitList units;
     Scratch **slots;
-    int64_t prepared_for; /* the sum of the versions of the weights that were last repacked, plus 1 */
+    uint64_t prepared_for; /* a hash of the versions of the weights that were last repacked, or 0 */
     int64_t runs;
     double first_run; /* its time */
     Tap *taps;
     int tap_count;
-    bool tapping; /* while executable_run_and_read queues its run */
-    bool ready;   /* its units are checked, and bound to memory */
+    bool tapping;   /* while executable_run_and_read queues its run */
+    bool is_shared; /* by runs on other arrays, each of which holds its own and puts them into the plan */
+    bool ready;     /* its units are checked, and bound to memory */
     Executable *next, **link;
 };
 
 /* A run, or a write of `data`. */
 typedef struct Entry {
     Executable *executable;
+    Storage **storages; /* for a shared one */
     Storage *storage;
     void *data;
 } Entry;
@@ -105,7 +108,9 @@ typedef struct Journal {
     int failures; /* since the last checkpoint */
 } Journal;
 
-enum { COMPILED_BUCKETS = 1024, LONG_RUN_STEPS = 20, LONG_RUN_SECONDS = 60 };
+typedef struct KnownPlan KnownPlan;
+
+enum { MOST_SPARES = 64, COMPILED_BUCKETS = 1024, LONG_RUN_STEPS = 20, LONG_RUN_SECONDS = 60 };
 
 struct Runtime {
     Error *error;
@@ -127,6 +132,10 @@ struct Runtime {
     Storage *storages;
     Executable *executables;
     Scratch *scratch;
+    KnownPlan *plans;
+    Memory spares[MOST_SPARES]; /* of small arrays that are gone, the oldest first */
+    int spare_count;
+    int64_t versions;
     Compiled *compiled[COMPILED_BUCKETS];
     int rungs_reported;
     int64_t ticket; /* the last that a launch was given */
@@ -147,6 +156,10 @@ void target_probe(Runtime *runtime, tn_precision precision, unsigned types);
 /* memory.c */
 tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble);
 void memory_free(Runtime *runtime, Memory *memory);
+/* Frees it, or keeps it for the next array of its size: a driver takes longer to allocate than to run a small kernel.
+ */
+void memory_spare(Runtime *runtime, Memory *memory);
+void memory_free_spares(Runtime *runtime);
 tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, void *data, size_t bytes, Error *trouble);
 tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, const void *data, size_t bytes, bool wait,
                        Error *trouble);
@@ -169,7 +182,7 @@ tn_status assign_on_host(Node *const *values, Node *const *targets, int count, E
 typedef tn_status (*Action)(void *argument, Error *trouble);
 /* Brings the device up to date and calls `action`, which may be NULL. After a failure it restarts and tries again. */
 tn_status with_recovery(Runtime *runtime, Action action, void *argument);
-/* Records an entry and queues it. It takes over `data`. */
+/* Records an entry and queues it. It takes over `data` and `storages`. */
 tn_status journal_add(Runtime *runtime, Entry entry);
 tn_status journal_checkpoint(Runtime *runtime);
 void journal_clear(Runtime *runtime);
@@ -202,8 +215,16 @@ tn_status launch_kernel(Runtime *runtime, OclKernel *bound, const Kernel *kernel
 /* Checks and binds its units, unless that is done. An Action. */
 tn_status executable_prepare(void *argument, Error *trouble);
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);
+/* Lets go of its arrays. It then runs only on those that each run names, in the order of its plan's. */
+void executable_share(Executable *executable);
+void executable_point_at(Executable *executable, Storage *const *storages);
+tn_status executable_run_on(Executable *executable, Storage *const *storages);
+double scratch_bytes(const Plan *plan);
 void executable_unbind(Executable *executable);
 void executable_unreference(Executable *executable);
+
+/* plans.c */
+void plans_forget(Runtime *runtime);
 
 /* tune.c: notes a run, and after many on an untuned card, says once that tuning may help. */
 void suggest_tuning(Executable *executable);
@@ -223,7 +244,7 @@ static inline bool unit_prepares(const Unit *unit) {
 /* Notes that the device holds new contents. */
 static inline void storage_touch(Storage *storage) {
     storage->uploaded = storage->changed = true;
-    storage->version++;
+    storage->version = ++storage->runtime->versions;
 }
 
 #endif

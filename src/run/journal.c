@@ -14,6 +14,9 @@ enum { MOST_ENTRIES = 1 << 13, MOST_ORPHANS = 64, FAILURES_BEFORE_HOST = 12 };
 #define PACE_SECONDS 0.02
 
 static void release_entry(Entry entry) {
+    for (int i = 0; entry.storages && i < entry.executable->plan->stored.count; i++)
+        storage_unreference(entry.storages[i]);
+    free((void *)entry.storages);
     if (entry.executable)
         executable_unreference(entry.executable);
     else
@@ -64,6 +67,8 @@ static tn_status take_checkpoint(void *argument, Error *trouble) {
 }
 
 static tn_status apply(Runtime *runtime, Entry entry, Error *trouble) {
+    if (entry.storages)
+        executable_point_at(entry.executable, entry.storages);
     /* Waiting for each launch shows which one fails. */
     if (entry.executable)
         return executable_enqueue(entry.executable, runtime->journal.failures > 0, trouble);
@@ -104,6 +109,7 @@ void device_restart(Runtime *runtime) {
         memory_free(runtime, &storage->memory);
         storage->uploaded = storage->changed = false;
     }
+    memory_free_spares(runtime);
     ladder_release_programs(runtime);
     runtime->broken = false;
     runtime->journal.cursor = 0;
@@ -187,8 +193,11 @@ static bool append(Journal *journal, Entry entry, double now) {
         return true;
     }
     entry.executable->references++;
-    for (int i = 0; i < entry.executable->plan->stored.count; i++)
-        entry.executable->plan->stored.at[i]->storage->last_use = number;
+    for (int i = 0; i < entry.executable->plan->stored.count; i++) {
+        Storage *storage = entry.storages ? entry.storages[i] : entry.executable->plan->stored.at[i]->storage;
+        storage->last_use = number;
+        storage->references += entry.storages != NULL;
+    }
     return true;
 }
 
@@ -198,6 +207,7 @@ tn_status journal_add(Runtime *runtime, Entry entry) {
     tn_status status = journal->count && checkpoint_is_due(runtime, now) ? journal_checkpoint(runtime) : TN_OK;
     if (status || !append(journal, entry, now)) {
         free(entry.data);
+        free((void *)entry.storages);
         return status ? status : error_out_of_memory(runtime->error);
     }
     /* Pacing keeps the queue short, so that progress and interrupts are prompt. */

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { LARGEST_SPARE = 1 << 20 };
+
 static size_t piece_bytes(const Runtime *runtime) {
     return (size_t)runtime->target.piece_bytes;
 }
@@ -14,9 +16,20 @@ static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }
 
+static Memory take_spare(Runtime *runtime, int position) {
+    Memory *spare = &runtime->spares[position], taken = *spare;
+    memmove(spare, spare + 1, (size_t)(--runtime->spare_count - position) * sizeof *spare);
+    return taken;
+}
+
 tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble) {
     if (memory->pieces)
         return TN_OK;
+    for (int i = runtime->spare_count - 1; i >= 0; i--)
+        if (runtime->spares[i].bytes == memory->bytes) {
+            *memory = take_spare(runtime, i);
+            return TN_OK;
+        }
     size_t piece = piece_bytes(runtime), count = (memory->bytes + piece - 1) / piece;
     memory->pieces = calloc(count + 1, sizeof(OclBuffer *));
     tn_status status = memory->pieces ? TN_OK : error_out_of_memory(trouble);
@@ -33,6 +46,24 @@ void memory_free(Runtime *runtime, Memory *memory) {
         ocl_buffer_release(runtime->device, *piece);
     free(memory->pieces);
     memory->pieces = NULL;
+}
+
+void memory_spare(Runtime *runtime, Memory *memory) {
+    if (!memory->pieces || memory->bytes > LARGEST_SPARE || runtime->borrowed_queue || runtime->broken) {
+        memory_free(runtime, memory);
+        return;
+    }
+    if (runtime->spare_count == MOST_SPARES) {
+        Memory oldest = take_spare(runtime, 0);
+        memory_free(runtime, &oldest);
+    }
+    runtime->spares[runtime->spare_count++] = *memory;
+    memory->pieces = NULL;
+}
+
+void memory_free_spares(Runtime *runtime) {
+    while (runtime->spare_count)
+        memory_free(runtime, &runtime->spares[--runtime->spare_count]);
 }
 
 tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, void *data, size_t bytes, Error *trouble) {

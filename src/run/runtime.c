@@ -54,7 +54,9 @@ void runtime_close(Runtime *runtime) {
     Error ignored = {0};
     if (runtime->device)
         ocl_finish(runtime->device, &ignored);
+    plans_forget(runtime);
     journal_clear(runtime);
+    memory_free_spares(runtime);
     ladder_release_programs(runtime);
     for (int i = 0; i < COMPILED_BUCKETS; i++)
         while (runtime->compiled[i]) {

@@ -34,6 +34,9 @@ tn_status storage_read(Storage *storage, void *data);
 /* Computes a node with the host interpreter, whatever the device. */
 tn_status runtime_read_on_host(Runtime *runtime, Node *value, void *data);
 
+/* Runs assignments once. If they have come before, with whatever arrays and numbers, it need not plan. */
+tn_status runtime_assign(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision);
+
 tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                             Executable **executable);
 void executable_release(Executable *executable);

@@ -43,7 +43,7 @@ void storage_unreference(Storage *storage) {
     *storage->link = storage->next;
     if (storage->next)
         storage->next->link = storage->link;
-    memory_free(storage->runtime, &storage->memory);
+    memory_spare(storage->runtime, &storage->memory);
     free(storage->host);
     free(storage);
 }
@@ -56,7 +56,7 @@ void storage_release(Storage *storage) {
         /* A replay would upload it again. */
         runtime->journal.held_bytes += storage->host ? storage->memory.bytes : 0;
         if (runtime->journal.cursor == runtime->journal.count && !runtime->broken)
-            memory_free(runtime, &storage->memory);
+            memory_spare(runtime, &storage->memory);
     }
     storage_unreference(storage);
 }
@@ -80,7 +80,7 @@ tn_status storage_upload(Storage *storage, Error *trouble) {
                      ? memory_write(runtime, &storage->memory, 0, storage->host, storage->memory.bytes, true, trouble)
                      : memory_repeat(runtime, &storage->memory, zeros, sizeof zeros, trouble);
     storage->uploaded = !status;
-    storage->version++;
+    storage->version = ++runtime->versions;
     return status;
 }
 

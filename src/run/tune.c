@@ -273,6 +273,7 @@ tn_status runtime_tune(Runtime *runtime, const Assignment *assignments, int coun
         .runtime = runtime, .assignments = assignments, .count = count, .precision = precision, .seconds = seconds};
     tn_status status = arena_call(run_search, &search, runtime->error);
     *improved = search.improved;
+    plans_forget(runtime);
     return status;
 }
 
