@@ -74,17 +74,19 @@ class _Session:
         self.failure: BaseException | None = None
         _Process.sessions.add(self)
 
-    @contextlib.contextmanager
-    def entered(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         if self.process != os.getpid():
             raise ForkError(_FORK_ADVICE)
-        with self.lock:
-            self.depth += 1
-            try:
-                yield
-            finally:
-                self.depth -= 1
+        self.lock.acquire()
+        self.depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.depth -= 1
+            if self.dropped:
                 self._free_dropped()
+        finally:
+            self.lock.release()
 
     def _free_dropped(self) -> None:
         """Waits until no call is under way, since one may still use what a callback has let go of."""
@@ -128,6 +130,23 @@ def _finish_queued_work() -> None:
             session.lock.release()
 
 
+class _Scope:
+    """Holds a context, and afterwards gives up the arrays that C returned and nothing kept."""
+
+    def __init__(self, context: Context) -> None:
+        self.session, self.pointer = context._session, context._pointer
+
+    def __enter__(self) -> None:
+        self.session.__enter__()
+        self.mark = c.function("tn_scope_begin")(self.pointer)
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            c.function("tn_scope_end")(self.pointer, self.mark)
+        finally:
+            self.session.__exit__()
+
+
 class Handle:
     """The owner of a C object, which is freed after the last of its owner and its dependants."""
 
@@ -137,7 +156,7 @@ class Handle:
 
     def _own(self, context: Context, pointer: int, free: str, *parents: Handle) -> None:
         self.context, self._session = context, context._session
-        with self._session.entered():
+        with self._session:
             needed = [holder._holder() for holder in (context, *parents)]
             self._resource = _Resource(pointer, free, needed)
 
@@ -197,20 +216,13 @@ class Context(Handle):
     def _call(self, name: str, *arguments: Any) -> Any:
         """Calls a C function, and raises the error that it leaves."""
         function: Any = c.function(name)
-        with self._session.entered():
+        with self._session:
             result = function(*map(self._argument, arguments, function.argtypes))
             self._session.raise_error()
             return result
 
-    @contextlib.contextmanager
-    def _scope(self) -> Iterator[None]:
-        """Holds the context, and afterwards gives up the arrays that C returned and nothing kept."""
-        with self._session.entered():
-            mark = c.function("tn_scope_begin")(self._pointer)
-            try:
-                yield
-            finally:
-                c.function("tn_scope_end")(self._pointer, mark)
+    def _scope(self) -> _Scope:
+        return _Scope(self)
 
     def _callback(self, name: str, target: Callable[..., Any]) -> Any:
         """A C callback. An exception in it makes it return 0, and is raised when the library has returned."""
@@ -232,7 +244,7 @@ class Context(Handle):
         def note(_signal: int, _frame: object) -> None:
             self._session.failure = KeyboardInterrupt()
 
-        with self._session.entered():
+        with self._session:
             on_main_thread = threading.current_thread() is threading.main_thread()
             if not on_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
                 yield

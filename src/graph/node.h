@@ -110,7 +110,8 @@ typedef struct Attributes {
     int32_t gemm;       /* an OP_GEMM's number in its plan */
     int16_t transform;  /* an OP_TRANSFORM's matrix */
     int16_t cell;       /* a recurrent node's CellType */
-    int32_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
+    int16_t is_thin;    /* an OP_GEMM of so few rows that it is bound by reading B */
+    int16_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
     int16_t fusion;     /* a Fusion */
     int16_t is_operand; /* a copy for products, which may be rounded for them */
     int8_t order[TN_MAX_RANK + 2];

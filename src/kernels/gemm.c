@@ -207,7 +207,7 @@ static void describe_gemm(Text *text, const Plan *plan, const Task *task) {
         text_printf(text, ", %d producers", s->producers);
 }
 
-static double gemm_operations(const Task *task) {
+double product_operations(const Task *task) {
     return 2.0 * (double)task->anchor->inputs[0]->size * (double)task->anchor->shape.at[3];
 }
 
@@ -218,6 +218,6 @@ const TaskKind task_gemm = {.name = "gemm",
                             .has_barriers = true,
                             .takes_reduction = takes_column_sum,
                             .describe = describe_gemm,
-                            .operations = gemm_operations,
+                            .operations = product_operations,
                             .has_elements = true,
                             .write_program = write_gemm};

@@ -96,8 +96,8 @@ int widest_lanes(const Program *program, const Task *task) {
     for (int i = 0; i < task->inputs.count + task->members.count; i++) {
         bool is_input = i < task->inputs.count;
         const Node *node = is_input ? task->inputs.at[i].node : task->members.at[i - task->inputs.count].node;
-        has_halves |=
-            type_is_half(value_of(plan, node)->stored_type) && (!task->kind->reads_memory || node->size == task->size);
+        has_halves |= type_is_half(value_of(plan, node)->stored_type) &&
+                      (!task->kind->reads_memory || task->kind == &task_matvec || node->size == task->size);
     }
     return has_halves && task_reductions(task) <= 4 ? 8 : 4;
 }
@@ -120,7 +120,7 @@ static Body write_body(Program *program, const Task *task, int lanes) {
 /* The widest vectors, unless so much is done lane by lane that narrower ones are nearly as brief. */
 static Body best_body(Program *program, const Task *task) {
     int lanes = widest_lanes(program, task);
-    while (!program->plan->target.is_cpu && lanes > 1 && task->size / lanes < 2048)
+    while (!program->plan->target.is_cpu && lanes > 1 && task->kind != &task_matvec && task->size / lanes < 2048)
         lanes /= 2;
     Body best = {0};
     for (; lanes >= 1; lanes /= 2) {

@@ -13,6 +13,7 @@ int widest_lanes(const Program *program, const Task *task);
 
 /* gemm.c: a contraction's pass, for people. */
 const char *pass_name(Role role);
+double product_operations(const Task *task);
 
 /* preamble.c: what a program's kernel comes after. */
 void write_preamble(const Program *program, const char *description, Text *source);

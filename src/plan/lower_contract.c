@@ -7,7 +7,7 @@
 
 /* An operand that meets this many rows of the other is worth a pass of its own. */
 enum { OFTEN = 1024 };
-enum { RECENT = 8 };
+enum { RECENT = 8, THIN_ON_GPU = 8, THIN_ON_CPU = 4 };
 
 /* A run of a loop's steps, which lie in memory as operands do. */
 static bool is_run_of_steps(Node *node) {
@@ -49,7 +49,8 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
 /* The steps of a sequence repeat a few products, and ranking schedules takes longer than all else in a step. */
 static GemmSchedule schedule_of(const Plan *plan, const GemmProblem *problem) {
     for (int i = (int)max64(plan->gemms.count - RECENT, 0); i < plan->gemms.count; i++)
-        if (!plan->gemms.at[i].fusion && !memcmp(&plan->gemms.at[i].problem, problem, sizeof *problem))
+        if (!plan->gemms.at[i].fusion && plan->gemms.at[i].schedule.splits &&
+            !memcmp(&plan->gemms.at[i].problem, problem, sizeof *problem))
             return plan->gemms.at[i].schedule;
     return schedule_choose(&plan->target, problem);
 }
@@ -114,6 +115,26 @@ static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool 
     return placed_in_order(&held, axes);
 }
 
+/* With a few rows, tiles are mostly empty, and splitting the depth costs a launch. */
+static bool is_thin(const Contraction *c) {
+    int64_t depth = c->role == ROLE_Y ? c->in_planes : c->out_planes;
+    return c->plan->target.fuses && c->batch <= (c->plan->target.is_cpu ? THIN_ON_CPU : THIN_ON_GPU) &&
+           depth > SHORT_REDUCTION && depth <= 1 << 16;
+}
+
+/* A is read by every work-group, and needs neither the operands' type nor a layout of its own but rows. */
+static Node *multiply_thin(const Contraction *c, Node *a, Node *b, bool b_along_k) {
+    Plan *plan = c->plan;
+    GemmProblem p = problem_of(c, a->shape, true, b->shape.at[1], b_along_k);
+    GemmSchedule schedule = {target_instruction(&plan->target, OPERANDS_PLAIN), .tile_m = (int)p.rows};
+    Node *product = graph_node(&plan->graph, OP_GEMM, c->type == TN_F64 ? TN_F64 : TN_F32,
+                               TN_DIMS(1, p.groups, p.rows, p.columns), (Node *[]){in_memory(a), b}, 2,
+                               &(Attributes){.chunk = p.depth, .gemm = plan->gemms.count, .is_thin = true});
+    LIST_PUSH(&plan->arena, plan->gemms, ((Gemm){p, schedule, FUSED_NOT}));
+    note_pack(c, b);
+    return node_reshape(node_cast(product, c->type), dims_remove(product->shape, 0));
+}
+
 static Placed lower_matrix_product(const Contraction *c) {
     bool a_along_k, b_along_k;
     if (c->role == ROLE_W) {
@@ -124,10 +145,14 @@ static Placed lower_matrix_product(const Contraction *c) {
         return (Placed){.node = multiply(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(0, 1, 2)};
     }
     bool forward = c->role == ROLE_Y;
-    Node *a = matrix_operand(c, forward ? ROLE_X : ROLE_Y, TN_DIMS(1, 0, 2), &a_along_k);
     Node *b = matrix_operand(c, ROLE_W, forward ? TN_DIMS(0, 1, 2) : TN_DIMS(0, 2, 1), &b_along_k);
     if (forward)
         c->by_role[ROLE_X]->meets_transposed = !b_along_k;
+    Role rows = forward ? ROLE_X : ROLE_Y;
+    if (is_thin(c))
+        return (Placed){.node = multiply_thin(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b, b_along_k),
+                        .order = TN_DIMS(1, 0, 2)};
+    Node *a = matrix_operand(c, rows, TN_DIMS(1, 0, 2), &a_along_k);
     return (Placed){.node = multiply_weights(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(1, 0, 2)};
 }
 

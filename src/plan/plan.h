@@ -79,8 +79,8 @@ typedef struct Slot {
 
 typedef struct Gemm {
     GemmProblem problem;
-    GemmSchedule schedule;
-    Fusion fusion; /* a fused kernel has schedules of its own */
+    GemmSchedule schedule; /* without splits for a thin product, which has no choices */
+    Fusion fusion;         /* a fused kernel has schedules of its own */
 } Gemm;
 
 /* Independent tasks. A matrix product is alone. */

@@ -40,8 +40,8 @@ typedef struct TaskKind {
     int64_t (*write_program)(Program *program, const Task *task, Text *source);
 } TaskKind;
 
-extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_transform, task_attention, task_correlation,
-    task_recurrent, task_winograd, task_winograd_sums;
+extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_matvec, task_transform, task_attention,
+    task_correlation, task_recurrent, task_winograd, task_winograd_sums;
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);

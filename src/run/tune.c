@@ -212,7 +212,7 @@ static tn_status run_round(void *argument, Error *trouble) {
     tn_status status =
         plan_create(search->assignments, search->count, &target, search->precision, &search->plan, trouble);
     for (int i = 0; !status && i < search->plan->gemms.count; i++)
-        if (!find_tuning(search, &search->plan->gemms.at[i].problem))
+        if (search->plan->gemms.at[i].schedule.splits && !find_tuning(search, &search->plan->gemms.at[i].problem))
             add_tuning(search, &search->plan->gemms.at[i]);
     Tuning *end = search->tunings.at + search->tunings.count;
     for (Tuning *t = search->tunings.at; t < end; t++)

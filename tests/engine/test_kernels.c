@@ -44,6 +44,8 @@ static const Setting settings[] = {
     UNITS("dpas16_tf32", "bmg", "dpas16", TF32, 5e-3),
     UNITS("packed_fp16", "mali", "hfma", FP16, 1e-2),
     {"shuffles", "gfx803", "fma", TN_PRECISION_FP32, TN_F32, "reductions long rows", 1, 2e-5, NULL, NULL},
+    {"thin", NULL, NULL, TN_PRECISION_BF16, TN_F32, "thin", 4, 4e-2, NULL, NULL},
+    {"thin_gpu", "gfx1100", "wmma3", TN_PRECISION_BF16, TN_F32, "thin", 6, 4e-2, NULL, NULL},
     {"winograd", NULL, NULL, TN_PRECISION_FP32, TN_F32, "square", 2, 2e-5, "TENON_WINOGRAD", "1"},
     {"winograd_gpu", "fma", "fma", TN_PRECISION_FP32, TN_F32, "square", 2, 2e-5, "TENON_WINOGRAD", "1"},
 };
@@ -57,6 +59,10 @@ static void assert_planned_as_set(tn_context *device, const Setting *setting) {
     snprintf(instruction, sizeof instruction, ", %s ", setting->instruction ? setting->instruction : "");
     if (setting->instruction)
         assert_contains(launches, instruction);
+    if (strstr(setting->name, "thin"))
+        assert_contains(test_launches(tn_matmul(tn_zeros(device, TN_F32, TN_DIMS(4, 40)),
+                                                tn_zeros(device, TN_F32, TN_DIMS(40, 5)))),
+                        "matvec");
     if (strstr(setting->name, "winograd"))
         assert_contains(launches, "winograd");
 }

@@ -176,6 +176,16 @@ static tn_array *matmul(Formula *f) {
     return tn_add(tn_matmul(a, b), formula_input(f, TN_DIMS(columns)));
 }
 
+/* A few rows, and sizes that suit vectors half the time. The input's gradient reads the weights the other way. */
+static tn_array *thin(Formula *f) {
+    tn_dims batch = between(f, 0, 2) ? TN_NO_DIMS : TN_DIMS(3);
+    int64_t unit = between(f, 0, 1) ? 8 : 1, rows = between(f, 1, 4),
+            depth = unit * between(f, 33 / unit + 1, 40 * (int64_t)f->scale / unit);
+    int64_t columns = unit * between(f, 33 / unit + 1, 40 * (int64_t)f->scale / unit);
+    tn_array *a = matrix(f, batch, rows * between(f, 1, 2), depth), *b = matrix(f, batch, depth, columns);
+    return tn_add(tn_matmul(a, b), formula_input(f, TN_DIMS(columns)));
+}
+
 static tn_array *convolve(Formula *f, int64_t groups, int64_t in_planes, int64_t out_planes, bool transposed) {
     int spatial = between(f, 0, 2) ? 2 : (int)between(f, 1, 3);
     tn_conv_options options = {.groups = groups};
@@ -287,7 +297,8 @@ const FormulaKind formula_kinds[] = {{"unary", unary},
                                      {"matmul", matmul},
                                      {"convolution", convolution},
                                      {"block", block},
-                                     {"square", square}};
+                                     {"square", square},
+                                     {"thin", thin}};
 const int formula_kind_count = COUNT_OF(formula_kinds);
 
 void formula_build(Formula *formula, const FormulaKind *kind) {
