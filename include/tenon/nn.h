@@ -116,7 +116,8 @@ typedef struct tn_recurrent_state {
     tn_array *hidden, *cell;
 } tn_recurrent_state;
 
-/* Maps [time, batch, in] to [time, batch, width]. `state`, if not NULL, gives the first state and receives the last. */
+/* Maps [time, batch, in] to [time, batch, width]. `state`, if not NULL, gives the first state and receives the last.
+ * After more than four steps, as in PyTorch, no gradient passes between the output and the parts of the last state. */
 TN_API tn_array *tn_lstm(tn_array *x, const tn_recurrent_weights *weights, tn_recurrent_state *state);
 /* Likewise. */
 TN_API tn_array *tn_gru(tn_array *x, const tn_recurrent_weights *weights, tn_recurrent_state *state);

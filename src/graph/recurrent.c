@@ -19,7 +19,7 @@ static Node *as_rows(Node *x) {
 }
 
 static Node *one_less(Node *x) {
-    return x ? node_binary(OP_SUB, node_like(x, 1), x) : NULL;
+    return node_binary(OP_SUB, node_like(x, 1), x);
 }
 
 /* ROLE_Y takes [batch, width] to [batch, gates * width], and ROLE_X back. */
@@ -102,7 +102,7 @@ static Node *plain_gradient(CellType cell, const Step *steps, Node *weights, Nod
         hidden = node_add(row(slope, time), through_weights(ROLE_X, gates, weights));
         carry = back.carry;
     }
-    Node *zeros = hidden ? node_like(hidden, 0) : NULL;
+    Node *zeros = node_like(hidden, 0);
     Node *firsts[] = {cell == CELL_LSTM ? hidden : node_add(hidden, carry), cell == CELL_LSTM ? carry : zeros, zeros,
                       zeros};
     rows[length] = as_rows(node_concat(firsts, 4, 1));
@@ -135,11 +135,22 @@ static Node *composite(CellType cell, Node *const *in, Node *slope) {
                       &(Attributes){.role = slope ? LOOP_GRADIENT : LOOP_STATES, .cell = cell});
 }
 
-Node *node_recurrent(CellType cell, Node *const *inputs) {
+Recurrence node_recurrent(CellType cell, Node *const *inputs) {
     for (int i = 0; i < LOOP_INPUT_COUNT; i++)
         if (!inputs[i])
-            return NULL;
-    return composite(cell, inputs, NULL);
+            return (Recurrence){0};
+    int64_t length = inputs[LOOP_INPUTS]->shape.at[0];
+    if (length > FEW_PARTS) {
+        Node *states = composite(cell, inputs, NULL), *carry = row(states, length + 1);
+        return (Recurrence){node_slice(states, 0, 1, 1, length), cell == CELL_LSTM ? row(states, length) : carry,
+                            carry};
+    }
+    Step steps[FEW_PARTS + 1];
+    Node *rows[FEW_PARTS];
+    unroll(cell, inputs, steps);
+    for (int i = 0; i < length; i++)
+        rows[i] = as_rows(steps[i + 1].hidden);
+    return (Recurrence){node_concat(rows, (int)length, 0), steps[length].hidden, steps[length].carry};
 }
 
 Node *recurrent_gradient(Node *states, Node *slope, int input) {

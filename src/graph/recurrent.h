@@ -17,12 +17,13 @@ typedef enum CellType { CELL_NONE, CELL_LSTM, CELL_GRU } CellType;
 
 /* A node's `role`. Only the first two are composites too. */
 typedef enum LoopPart {
-    LOOP_STATES,
+    LOOP_STATES, /* when planned, without the last carry */
     LOOP_GRADIENT,
     LOOP_GATES,   /* [time, batch, 4 * width], after their functions; a GRU's fourth is the hidden share of its third */
     LOOP_CARRIES, /* [time + 1, batch, width], from the first on */
     LOOP_SLOPES,  /* of the carries, likewise, from the last on */
-    LOOP_PROGRESS, /* of each tile of a step, by which work-groups wait for each other */
+    LOOP_LAST_CARRY, /* [1, batch, width], if it is used */
+    LOOP_PROGRESS,   /* of each tile of a step, by which work-groups wait for each other */
     LOOP_GRADIENT_PROGRESS
 } LoopPart;
 
@@ -32,8 +33,12 @@ enum { LOOP_WEIGHTS, LOOP_INPUTS, LOOP_BIAS, LOOP_FIRST_HIDDEN, LOOP_FIRST_CARRY
 /* Those of a planned gradient. Either kind of planned node may have its kernel's other results after these. */
 enum { LOOP_SLOPE = 1, LOOP_KEPT_GATES, LOOP_KEPT_CARRIES, LOOP_GRADIENT_INPUT_COUNT };
 
-/* The inputs have one type. The bias is for the hidden state's share. */
-Node *node_recurrent(CellType cell, Node *const *inputs);
+typedef struct Recurrence {
+    Node *outputs, *hidden, *carry; /* the hidden state of each step, and the last state */
+} Recurrence;
+
+/* The inputs have one type. The bias is for the hidden state's share. A few steps are left as primitives. */
+Recurrence node_recurrent(CellType cell, Node *const *inputs);
 /* What passes from the states to one of their composite's inputs. */
 Node *recurrent_gradient(Node *states, Node *slope, int input);
 

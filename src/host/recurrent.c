@@ -89,13 +89,10 @@ double loop_element(const Node *node, LoopPart part, int64_t position, const Loo
     int64_t blocks = part == LOOP_GATES || part == LOOP_GRADIENT ? 4 : 1, row = position / (p.batch * blocks * p.width);
     p.unit = position % p.width;
     p.example = position / (blocks * p.width) % p.batch;
-    p.step = part == LOOP_GATES                        ? row + 1
-             : part == LOOP_GRADIENT && row < p.length ? p.length - 1 - row
-                                                       : min64(row, p.length);
+    p.step = part == LOOP_GATES ? row + 1 : part == LOOP_GRADIENT && row < p.length ? p.length - 1 - row : row;
+    p.step = part == LOOP_LAST_CARRY ? p.length : p.step;
     Cell cell = is_loop_gradient(node) ? backward_cell(&p) : forward_cell(&p);
-    return blocks > 1                               ? cell.gates[position / p.width % 4]
-           : part == LOOP_STATES && row <= p.length ? cell.hidden
-                                                    : cell.carry;
+    return blocks > 1 ? cell.gates[position / p.width % 4] : part == LOOP_STATES ? cell.hidden : cell.carry;
 }
 
 typedef struct Arrays {
@@ -118,7 +115,7 @@ static void store_cell(const Place *p, bool is_gradient, float *const *parts) {
         parts[is_gradient ? LOOP_GRADIENT : LOOP_GATES][at(p, row, 4, i)] = (float)cell.gates[i];
     parts[is_gradient ? LOOP_SLOPES : LOOP_CARRIES][at(p, p->step, 1, 0)] = (float)cell.carry;
     parts[LOOP_STATES][at(p, p->step, 1, 0)] = (float)cell.hidden;
-    parts[LOOP_STATES][at(p, p->length + 1, 1, 0)] = (float)cell.carry;
+    parts[LOOP_LAST_CARRY][at(p, 0, 1, 0)] = (float)cell.carry;
 }
 
 void host_recurrent(Arena *scratch, const Node *node, const void *const *inputs, void *out) {
@@ -131,7 +128,7 @@ void host_recurrent(Arena *scratch, const Node *node, const void *const *inputs,
     for (int part = 0; part < LOOP_PROGRESS; part++) {
         int64_t blocks = part == LOOP_GATES || part == LOOP_GRADIENT ? 4 : 1;
         arrays.parts[part] =
-            part == node->attr.role ? out : ARENA_NEW(scratch, float, (p.length + 2) * p.batch * blocks * p.width);
+            part == node->attr.role ? out : ARENA_NEW(scratch, float, (p.length + 1) * p.batch * blocks * p.width);
     }
     for (p.step = 0; p.step <= p.length; p.step++)
         for (p.example = 0; p.example < p.batch; p.example++)

@@ -137,8 +137,10 @@ static Body best_body(Program *program, const Task *task) {
 
 /* Large groups have few rows in flight, so that long ones stay in the cache from one phase to the next. */
 static int wanted_group_size(const Program *program, TaskList tasks) {
-    if (program->plan->target.is_cpu || program->rung != RUNG_TUNED)
-        return program->plan->target.is_cpu ? 1 : program->rung == RUNG_CONSERVATIVE ? 32 : 8;
+    if (program->plan->target.is_cpu)
+        return 1;
+    if (program->rung != RUNG_TUNED)
+        return program->rung == RUNG_CONSERVATIVE ? 32 : 8;
     bool has_long_rows =
         tasks.count == 1 && task_phases(tasks.at[0]) > 1 && reduction_run(tasks.at[0]->anchor) > 1 << 14;
     return has_long_rows ? 1024 : 256;

@@ -32,8 +32,8 @@ static int64_t write_recurrent(Program *program, const Task *task, Text *source)
     static const char *const inputs[][LOOP_INPUT_COUNT] = {
         {"weight_of", "input_of", "bias_of", "first_hidden_of", "first_carry_of"},
         {"weight_of", "slope_of", "gate_of", "carry_of"}};
-    static const char *const results[] = {"EXCHANGED", "EXCHANGED", "KEPT_GATES", "CARRIES",
-                                          "CARRIES",   "PROGRESS",  "PROGRESS"};
+    static const char *const results[] = {"EXCHANGED", "EXCHANGED",  "KEPT_GATES", "CARRIES",
+                                          "CARRIES",   "LAST_CARRY", "PROGRESS",   "PROGRESS"};
     const Node *node = task->anchor;
     const Target *target = &program->plan->target;
     const Instruction *instruction = loop_instruction(program->plan);

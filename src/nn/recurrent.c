@@ -39,7 +39,7 @@ static tn_array *recur(const Cell *cell, tn_array *x, const tn_recurrent_weights
     tn_recurrent_state state = given ? *given : (tn_recurrent_state){0};
     if (!arguments_fit(cell, x, weights, &state))
         return NULL;
-    int64_t length = tn_dim(x, 0), batch = tn_dim(x, 1), width = tn_dim(weights->hidden, 1);
+    int64_t batch = tn_dim(x, 1), width = tn_dim(weights->hidden, 1);
     bool is_lstm = cell->type == CELL_LSTM;
     tn_array *bias = weights->input_bias, *hidden_bias = weights->hidden_bias;
     /* An LSTM's hidden bias only ever adds to the input's. */
@@ -48,7 +48,7 @@ static tn_array *recur(const Cell *cell, tn_array *x, const tn_recurrent_weights
         hidden_bias = NULL;
     }
     tn_array *inputs[] = {[LOOP_WEIGHTS] = tn_reshape(weights->hidden, TN_DIMS(cell->gates, width, width)),
-                          [LOOP_INPUTS] = nn_as_real(tn_dense(x, weights->input, bias)),
+                          [LOOP_INPUTS] = tn_dense(x, weights->input, bias),
                           [LOOP_BIAS] = or_zeros(hidden_bias, weights->hidden, TN_DIMS(1, 1, cell->gates * width)),
                           [LOOP_FIRST_HIDDEN] = or_zeros(state.hidden, weights->hidden, TN_DIMS(1, batch, width)),
                           [LOOP_FIRST_CARRY] =
@@ -57,14 +57,11 @@ static tn_array *recur(const Cell *cell, tn_array *x, const tn_recurrent_weights
     for (int i = 0; i < LOOP_INPUT_COUNT; i++)
         type = common_type(type, tn_type(inputs[i]));
     for (int i = 0; i < LOOP_INPUT_COUNT; i++)
-        inputs[i] = tn_cast(inputs[i], type);
-    tn_array *states = node_recurrent(cell->type, inputs);
-    state.hidden = tn_reshape(tn_slice(states, 0, length, length + 1, 1), TN_DIMS(batch, width));
-    state.cell =
-        is_lstm ? tn_reshape(tn_slice(states, 0, length + 1, length + 2, 1), TN_DIMS(batch, width)) : state.cell;
+        inputs[i] = nn_as_real(tn_cast(inputs[i], type));
+    Recurrence result = node_recurrent(cell->type, inputs);
     if (given)
-        *given = state;
-    return tn_slice(states, 0, 1, length + 1, 1);
+        *given = (tn_recurrent_state){result.hidden, is_lstm ? result.carry : state.cell};
+    return result.outputs;
 }
 
 tn_array *tn_lstm(tn_array *x, const tn_recurrent_weights *weights, tn_recurrent_state *state) {

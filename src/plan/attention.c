@@ -74,17 +74,18 @@ static AttentionSchedule on_matrix_units(const Target *target, const Instruction
 /* Warp groups hide each other's softmax behind their products, so a compute unit gets as many as its registers and
  * local memory hold. Forward, two share their streamed tiles, or the copies would bound the speed. */
 static AttentionSchedule on_warp_groups(const Target *target, const Instruction *instruction, const Node *node,
-                                        int span, AttentionPart part) {
+                                        AttentionPart part) {
     const Card *card = target->card;
     Node *const *inputs = attention_inputs(node);
-    int64_t head = inputs[INPUT_QUERY]->shape.at[3], row_bytes = round_up(2 * head, 128);
+    int head = (int)inputs[INPUT_QUERY]->shape.at[3];
+    int64_t row_bytes = round_up(2 * (int64_t)head, 128);
     int products = part == ATTENTION_OUTPUT ? 1 : 2, results = part == ATTENTION_KEY_GRADIENT ? 2 : 1;
     bool has_formulas = is_biased(inputs) || !node_is_const(inputs[INPUT_FACTOR], 1);
-    if (head % instruction->k || (span < head && span % 64))
+    if (head % instruction->k)
         return (AttentionSchedule){0};
     for (int tile = 64; tile >= 32; tile /= 2) {
         /* Sums, scores, and weights packed for the next product. */
-        int needed = (results * span + (products + has_formulas) * tile) / 2 + results * tile / 4 + WARP_GROUP_SPARE;
+        int needed = (results * head + (products + has_formulas) * tile) / 2 + results * tile / 4 + WARP_GROUP_SPARE;
         int residents = (int)min64(card->unit_registers / instruction->lanes / needed, 4);
         for (; residents >= 2; residents--)
             for (int parts = part == ATTENTION_OUTPUT && residents % 2 == 0 ? 2 : 1; parts <= 2; parts++)
@@ -96,7 +97,7 @@ static AttentionSchedule on_warp_groups(const Target *target, const Instruction 
                     if (bytes <= target->local_bytes && (bytes + 1024) * (residents / parts) <= card->unit_local_kib
                                                                                                     << 10)
                         return (AttentionSchedule){
-                            instruction, parts * instruction->lanes, instruction->m, parts, tile, tile, span, stages,
+                            instruction, parts * instruction->lanes, instruction->m, parts, tile, tile, head, stages,
                             registers};
                 }
     }
@@ -131,8 +132,8 @@ AttentionSchedule attention_schedule(const Plan *plan, const Node *node, Attenti
     bool is_long = keys > (int64_t)LONG_IN_HEADS * head || target->is_forced;
     const Instruction *best = target_instruction(target, operands_of(plan->precision, query->type));
     AttentionSchedule s = {0};
-    for (int slices = 1; has_units && best->scope == SCOPE_WARP_GROUP && !s.instruction && slices <= 4; slices *= 2)
-        s = on_warp_groups(target, best, node, head / slices, part);
+    if (has_units && best->scope == SCOPE_WARP_GROUP)
+        s = on_warp_groups(target, best, node, part);
     for (int slices = 1; has_units && !s.instruction && slices <= (is_long ? 4 : 1); slices++)
         s = head % slices ? s : on_matrix_units(target, instruction, node, head / slices, part);
     return s.instruction || !is_long ? s : on_items(target, head, part);

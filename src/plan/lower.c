@@ -127,6 +127,15 @@ static Placed lower_sequence_slice(const Node *node, Placed x) {
     return x;
 }
 
+/* A slice that lies within one part of a concatenation needs none of the others. */
+static Node *slice_of_parts(Node *x, int axis, int64_t start, int64_t step, int64_t length) {
+    bool has_parts = x->op == OP_CONCAT && !is_in_place(x) && x->attr.axis == axis && step == 1;
+    for (int64_t i = 0, first = 0; has_parts && i < x->input_count; first += x->inputs[i++]->shape.at[axis])
+        if (start >= first && start + length <= first + x->inputs[i]->shape.at[axis])
+            return node_slice(x->inputs[i], axis, start - first, 1, length);
+    return node_slice(x, axis, start, step, length);
+}
+
 static Placed lower_view(const Node *node, Placed x) {
     const Attributes *attr = &node->attr;
     /* An axis of length 1 has no place in memory yet. Padded, it takes its own, unless the data lies in another order.
@@ -142,7 +151,7 @@ static Placed lower_view(const Node *node, Placed x) {
     if (node->op == OP_SLICE && attr->step == 1 && x.slices > FEW_PARTS && x.distinct)
         return lower_sequence_slice(node, x);
     if (node->op == OP_SLICE) {
-        x.node = node_slice(x.node, axis, attr->start, attr->step, length);
+        x.node = slice_of_parts(x.node, axis, attr->start, attr->step, length);
     } else if (node->op == OP_PAD) {
         Attributes moved = *attr;
         moved.axis = axis;

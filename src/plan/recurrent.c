@@ -19,7 +19,7 @@ bool recurrent_is_fused(const Plan *plan, const Node *composite) {
     bool is_resident = width / LOOP_TILE <= target->compute_units &&
                        ceil_div(shape[1], LOOP_TILE) * (width / LOOP_TILE) <= 8 * (int64_t)target->compute_units;
     return target->fuses && target->fusions & FUSION_RECURRENT && composite->type == TN_F32 && loop_instruction(plan) &&
-           length > FEW_PARTS && width <= WIDEST && (is_resident || target->emulates) &&
+           width <= WIDEST && (is_resident || target->emulates) &&
            (length + 2) * shape[1] * width * 4 * (int64_t)sizeof(float) <= min64(target->piece_bytes, INT32_MAX);
 }
 
@@ -34,18 +34,17 @@ static Node *with_width(Node *x, int64_t from, int64_t to) {
 typedef struct Loop {
     Plan *plan;
     int cell, count;
-    Node *inputs[LOOP_INPUT_COUNT + 3];
+    Node *inputs[LOOP_INPUT_COUNT + 5];
 } Loop;
 
-/* Each result takes those before it as inputs, so that the last one needs them all. */
+/* Each result takes those before it as inputs, so that whichever is used brings all that the loop needs. */
 static Node *add_result(Loop *loop, LoopPart part, tn_dims shape) {
     tn_dtype type = part >= LOOP_PROGRESS ? TN_I64 : TN_F32;
     Node *node = graph_node(&loop->plan->graph, OP_RECURRENT, type, shape, loop->inputs, loop->count,
                             &(Attributes){.role = part, .cell = loop->cell});
     if (part <= LOOP_GATES)
         LIST_PUSH(&loop->plan->arena, loop->plan->narrow, node);
-    if (part > LOOP_GRADIENT)
-        loop->inputs[loop->count++] = node;
+    loop->inputs[loop->count++] = node;
     return node;
 }
 
@@ -66,7 +65,7 @@ Placed lower_recurrent(Plan *plan, const Node *composite, const Placed *placed) 
     add_result(&loop, LOOP_PROGRESS, tiles);
     Node *kept = add_result(&loop, LOOP_CARRIES, carries);
     Node *gates = add_result(&loop, LOOP_GATES, TN_DIMS(length, batch, 4 * width));
-    Node *result = add_result(&loop, LOOP_STATES, TN_DIMS(length + 2, batch, width));
+    Node *result = add_result(&loop, LOOP_STATES, carries);
     if (is_loop_gradient(composite)) {
         /* The kernel needs the states too, though the gradient doesn't read them. */
         loop = (Loop){plan,
@@ -78,6 +77,11 @@ Placed lower_recurrent(Plan *plan, const Node *composite, const Placed *placed) 
         result = add_result(&loop, LOOP_GRADIENT, TN_DIMS(length + 1, batch, 4 * width));
     }
     result = with_width(result, width, given);
+    /* The last carry stays in f32, as the next call may go on adding to it. */
+    if (!is_loop_gradient(composite))
+        result = node_concat(
+            (Node *[]){result, with_width(add_result(&loop, LOOP_LAST_CARRY, TN_DIMS(1, batch, width)), width, given)},
+            2, 0);
     return (Placed){.node = result,
                     .order = identity_order(3),
                     .distinct = result->size,

@@ -158,12 +158,14 @@ static bool loads_whole(const GemmProblem *p, const Layout *layout, int blocks) 
     return layout->load != LOAD_MATRICES || blocks * layout->elements * element_bytes(p) % 16 == 0;
 }
 
-/* A producer neither rounds nor turns. The largest parts leave it too few registers for a convolution's addresses, or
- * for a second producer; and the compiler refuses an instruction that is wider than the registers it starts with. */
+/* A producer only starts copies, of 4 bytes or more. The largest parts leave it too few registers for a convolution's
+ * addresses, or for a second producer; and the compiler refuses an instruction that is wider than the registers it
+ * starts with. */
 static bool suits_producers(const GemmProblem *p, const GemmSchedule *s) {
     const Instruction *instruction = s->instruction;
     bool is_large = s->part_m * s->part_n > 128 * instruction->lanes;
-    return instruction->scope == SCOPE_WARP_GROUP && !instruction->only_along_k && s->stages > 1 &&
+    bool copies_pairs = (p->a_along_k ? p->depth : p->rows) % 2 == 0 && (p->b_along_k ? p->depth : p->columns) % 2 == 0;
+    return instruction->scope == SCOPE_WARP_GROUP && !instruction->only_along_k && s->stages > 1 && copies_pairs &&
            CONSUMERS * instruction->lanes % schedule_tile_items(s) == 0 && !(is_large && p->taps > 1) &&
            (s->producers == 1 || (s->producers == 2 && !is_large && s->part_n <= 192));
 }

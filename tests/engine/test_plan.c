@@ -306,6 +306,15 @@ static void a_gpu_computes_an_activation_again(void **state) {
     }
 }
 
+static void producers_never_stage_single_elements(void **state) {
+    (void)state;
+    Target target = target_of_card(card_find("sm_90"));
+    for (int64_t depth = 1023; depth <= 1024; depth++) {
+        GemmProblem problem = {1, 8192, 3072, depth, TN_BF16, OPERANDS_BF16, true, true, 1, ROLE_Y};
+        assert_int_equal(schedule_choose(&target, &problem).producers, depth % 2 == 0);
+    }
+}
+
 static void a_pool_finds_its_winners_with_its_maxima(void **state) {
     tn_array *x = ZEROS(16, 16, 64, 64), *y = relu(tn_max_pool(x, TN_DIMS(2, 2), NULL)), *values[2];
     values[0] = tn_conv(y, ZEROS(8, 16, 3, 3), NULL);
@@ -344,6 +353,7 @@ int main(void) {
                                        cmocka_unit_test(moments_join_a_product),
                                        cmocka_unit_test(a_recurrent_weight_gets_its_gradient_from_one_product),
                                        cmocka_unit_test(a_gpu_computes_an_activation_again),
+                                       cmocka_unit_test(producers_never_stage_single_elements),
                                        cmocka_unit_test(a_pool_finds_its_winners_with_its_maxima),
                                        cmocka_unit_test(large_filters_and_embeddings_get_their_own_kernels),
                                        cmocka_unit_test(a_norm_and_a_softmax_are_one_task_each),

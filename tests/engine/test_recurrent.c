@@ -39,17 +39,20 @@ static tn_array *recur(Formula *f) {
     return tn_add(y, state.cell ? tn_sub(state.hidden, state.cell) : state.hidden);
 }
 
-static void the_loop_matches_its_steps(void **state) {
-    current = *state;
-    if (test_small())
-        test_skip("a simulator takes minutes over it");
-    test_set_environment("TENON_SCHEDULES", current->schedules);
+static tn_context *open_able_device(bool may_emulate) {
     tn_context *device = test_open_device();
     const OclInfo *info = context_device_info(device);
-    if (current->schedules ? info->local_bytes < 64 << 10 && !info->nvidia_capability : info->nvidia_capability < 80) {
+    if (test_small() || !(info->nvidia_capability >= 80 || (may_emulate && info->local_bytes >= 64 << 10))) {
         tn_close(device);
-        test_skip("the device's work-groups can't wait for each other, or it lacks the local memory to emulate that");
+        test_skip("the device's work-groups can't wait for each other, and it is too slow or small to emulate that");
     }
+    return device;
+}
+
+static void the_loop_matches_its_steps(void **state) {
+    current = *state;
+    test_set_environment("TENON_SCHEDULES", current->schedules);
+    tn_context *device = open_able_device(current->schedules);
     tn_set_precision(device, current->precision);
     FormulaKind kind = {"recurrent", recur};
     Formula settings = {.context = device, .random = 1, .type = TN_F32, .short_fractions = true}, planned = settings;
@@ -60,6 +63,23 @@ static void the_loop_matches_its_steps(void **state) {
     assert_contains(test_launches(gradients[2]), "recurrent");
     /* Each step rounds its gates and its state, and the next steps' gates damp that. */
     formula_compare(&kind, settings, device, current->precision == TN_PRECISION_BF16 ? 3e-2 : 4e-3);
+    tn_close(device);
+}
+
+/* With its gates held open, a cell gains a little at each step, which 16 bits would lose. */
+static void a_carried_state_keeps_its_bits(void **state) {
+    (void)state;
+    test_set_environment("TENON_SCHEDULES", "sm_86");
+    tn_context *device = open_able_device(true);
+    tn_set_precision(device, TN_PRECISION_BF16);
+    tn_recurrent_weights weights = {.input = tn_zeros(device, TN_F32, TN_DIMS(4, 1)),
+                                    .hidden = tn_zeros(device, TN_F32, TN_DIMS(4, 1))};
+    weights.hidden_bias = ARRAY(device, TN_F32, TN_DIMS(4), 30, 30, 0.03125, 0);
+    tn_recurrent_state carried = {.cell = ARRAY(device, TN_F32, TN_DIMS(1, 1), 100)};
+    tn_lstm(tn_zeros(device, TN_F32, TN_DIMS(5, 1, 1)), &weights, &carried);
+    assert_contains(test_launches(carried.cell), "recurrent");
+    assert_true(fabs(tn_item(carried.cell) - 100 - 5 * tanh(0.03125)) < 1e-3);
+    assert_int_equal(tn_count(device, TN_COUNT_FALLBACKS), 0);
     tn_close(device);
 }
 
@@ -104,8 +124,9 @@ static void a_plan_runs_on_the_host_and_does_not_grow(void **state) {
 }
 
 int main(int argc, char **argv) {
-    struct CMUnitTest tests[COUNT_OF(cases) + 1] = {[COUNT_OF(cases)] =
-                                                        cmocka_unit_test(a_plan_runs_on_the_host_and_does_not_grow)};
+    struct CMUnitTest tests[COUNT_OF(cases) + 2] = {[COUNT_OF(cases)] =
+                                                        cmocka_unit_test(a_plan_runs_on_the_host_and_does_not_grow),
+                                                    cmocka_unit_test(a_carried_state_keeps_its_bits)};
     for (int i = 0; i < COUNT_OF(cases); i++)
         tests[i] = (struct CMUnitTest){cases[i].name, the_loop_matches_its_steps, NULL, NULL, (void *)&cases[i]};
     if (argc > 1)

@@ -91,7 +91,7 @@ FUNCTION void multiply_rows(local uchar *memory, uint step, int second, uint par
 }
 
 /* Starts adding weights times a tile of streamed rows. */
-FUNCTION void add_weighted_rows(local uchar *memory, uint tile, int column, Scores weights, Sums sums) {
+FUNCTION void add_weighted_rows(local uchar *memory, uint tile, Scores weights, Sums sums) {
     Weights a;
     EACH for (int k = 0; k < CHUNK / STEP_K; k++) {
         pack_weights(weights, k * STEP_K, a[k]);
@@ -100,7 +100,7 @@ FUNCTION void add_weighted_rows(local uchar *memory, uint tile, int column, Scor
     }
     BEGIN_WARP_GROUP();
     EACH for (int k = 0; k < CHUNK / STEP_K; k++)
-        ADD_WEIGHTED_ROWS(a[k], describe(ADDRESS(memory) + tile + (column / BLOCK * TILE + k * STEP_K) * 128, TILE * 128), sums[0], 1);
+        ADD_WEIGHTED_ROWS(a[k], describe(ADDRESS(memory) + tile + k * STEP_K * 128, TILE * 128), sums[0], 1);
     COMMIT_WARP_GROUP();
 }
 
@@ -150,13 +150,13 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) kernel void run(PARAMETERS) {
         if (OWNS_KEYS || !BACKWARD) {
             Scores kept;
             drop_shares(ARGUMENTS, rows, own, streamed, lane, scores, kept);
-            add_weighted_rows(memory, STAGE(step) + SECOND_TILE, rows.column, kept, sums[OWNS_KEYS]);
+            add_weighted_rows(memory, STAGE(step) + SECOND_TILE, kept, sums[OWNS_KEYS]);
         }
 #if BACKWARD
         AWAIT_WARP_GROUP(OWNS_KEYS);
         pin(slopes[0], BLOCKS(1));
         find_slopes(ARGUMENTS, rows, own, streamed, numbers + TILE, lane, state, scores, slopes);
-        add_weighted_rows(memory, STAGE(step), rows.column, slopes, sums[0]);
+        add_weighted_rows(memory, STAGE(step), slopes, sums[0]);
 #endif
     }
     AWAIT_WARP_GROUP(0);

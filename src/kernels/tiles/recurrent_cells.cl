@@ -79,8 +79,10 @@ FUNCTION void finish_cell(PARAMETERS, int step, int example, int unit, Cell cell
     }
     EXCHANGED[AT(step, example, WIDTH) + unit] = pack_pair(cell.hidden, 0.0f);
     CARRIES[AT(step, example, WIDTH) + unit] = cell.carry;
+#ifdef LAST_CARRY
     if (step == LENGTH)
-        EXCHANGED[AT(LENGTH + 1, example, WIDTH) + unit] = pack_pair(cell.carry, 0.0f);
+        LAST_CARRY[AT(0, example, WIDTH) + unit] = cell.carry;
+#endif
     UNROLL for (int i = 0; i < 4 && step; i++)
         KEPT_GATES[AT(step - 1, example, 4 * WIDTH) + i * WIDTH + unit] = pack_pair(g[i], 0.0f);
 }
