@@ -215,6 +215,10 @@ TN_API tn_array *tn_argmin(tn_array *x, tn_dims axes, bool keep);
  */
 TN_API tn_array *tn_matmul(tn_array *a, tn_array *b);
 
+/* NumPy's einsum, such as "bij,bjk->bik", of 1 to 64 operands, which are multiplied from left to right. The axes of a
+ * "..." that the result leaves out are summed over. */
+TN_API tn_array *tn_einsum(const char *equation, tn_array *const *operands, int count);
+
 /* A convolution's geometry. Each list has one number for all spatial axes, one for each, or none for the default. */
 typedef struct tn_conv_options {
     tn_dims stride;         /* 1 */

@@ -97,6 +97,16 @@ def concat(parts: Sequence[ArrayLike], axis: int = 0) -> Array:
         return keep(context, context._call("tn_concat", pointers(arrays), len(arrays), axis))
 
 
+def einsum(equation: str, *operands: ArrayLike) -> Array:
+    """As `numpy.einsum`. The operands are multiplied from left to right."""
+    context = context_among(operands)
+    arrays = [as_array(operand, context) for operand in operands]
+    if not arrays:
+        raise ValueError("einsum: there are no operands")
+    with context._scope():
+        return keep(context, context._call("tn_einsum", equation, pointers(arrays), len(arrays)))
+
+
 def pad(x: ArrayLike, axis: int, before: int, after: int, value: float = 0) -> Array:
     return formula("tn_pad", x, axis, before, after, value)
 
