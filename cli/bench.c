@@ -49,6 +49,7 @@ int command_bench(Cli *cli) {
         .examples = "tenon bench lenet go\n"
                     "tenon bench resnet50:32 --precision tf32,bf16 --profile\n"
                     "tenon bench 32c3z-relu-mp2-10n --input 3x32x32 --infer\n"
+                    "tenon bench decoder.onnx --infer --input 1 --input past_sequence_length=127\n"
                     "tenon bench matmul:1024",
         .options = options,
         .min_operands = 1,

@@ -89,6 +89,10 @@ tn_context *cli_open(Cli *cli);
 bool parse_precision(const char *name, tn_precision *precision);
 const char *precision_name(tn_precision precision);
 
+static inline bool is_real(tn_dtype dtype) {
+    return dtype == TN_F32 || dtype == TN_F64 || dtype == TN_F16 || dtype == TN_BF16;
+}
+
 /* ---- Output ---- */
 
 /* These print a cause to standard error (with --json, also as {"error": ...}), then set and return the status. */

@@ -41,10 +41,6 @@ static int find_input(const Run *run, const char *argument, const char **path) {
     return found < 0 && run->input_count == 1 && (!strchr(argument, '=') || path_exists(argument)) ? 0 : found;
 }
 
-static bool is_real(tn_dtype dtype) {
-    return dtype == TN_F32 || dtype == TN_F64 || dtype == TN_F16 || dtype == TN_BF16;
-}
-
 static int load_input(Run *run, const char *argument, const char *names) {
     const char *path;
     int index = find_input(run, argument, &path);

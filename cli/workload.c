@@ -4,36 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ROUNDS = 5, LARGE_IMAGE = 3 * 128 * 128, STEP_TOKENS = 8192, MAX_PRECISIONS = 8 };
-
-static uint32_t next_random(uint64_t *state) {
-    *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
-    return (uint32_t)(*state >> 32);
-}
-
-/* Made on the host, so that neither kernels nor memory of the making count against the step. Reals have unit variance;
- * integers are below `limit`. */
-static tn_array *random_array(tn_context *context, tn_dtype dtype, tn_dims shape, int64_t limit) {
-    tn_array *array = tn_zeros(context, dtype, shape);
-    size_t count = (size_t)tn_size(array), width = tn_dtype_size(dtype);
-    unsigned char *data = array ? calloc(count + 1, width) : NULL;
-    uint64_t state = count + (uint64_t)tn_count(context, TN_COUNT_ARRAYS);
-    for (size_t i = 0; data && i < count; i++) {
-        uint32_t bits = next_random(&state);
-        double real = (bits * 0x1p-31 - 1) * sqrt(3);
-        /* 16-bit values from 0.5 to 2, of either sign */
-        uint16_t half = (uint16_t)(dtype == TN_BF16 ? 0x3f00 | (bits & 0x80ff) : 0x3800 | (bits & 0x87ff));
-        int64_t integer = bits % limit;
-        const void *value = dtype == TN_F32                       ? (const void *)&(float){(float)real}
-                            : dtype == TN_F64                     ? (const void *)&real
-                            : dtype == TN_F16 || dtype == TN_BF16 ? (const void *)&half
-                                                                  : (const void *)&integer;
-        memcpy(data + i * width, value, width);
-    }
-    bool written = data && !tn_write(array, data, count * width);
-    free(data);
-    return written ? array : NULL;
-}
+enum { ROUNDS = 5, MAX_PRECISIONS = 8 };
 
 static tn_status build_product(tn_context *context, Workload *workload) {
     tn_precision precision = tn_get_precision(context);
@@ -62,7 +33,7 @@ static int64_t usual_batch(const tn_model *model, double example_size) {
         return port->shape.at[0];
     if (net)
         return (int64_t)fmax(STEP_TOKENS / fmax(example_size, (double)net->length), 1);
-    return example_size >= LARGE_IMAGE ? 64 : 128;
+    return batch_for_size(example_size);
 }
 
 static tn_array *random_batch(tn_context *context, Workload *workload) {
@@ -77,31 +48,96 @@ static tn_array *random_batch(tn_context *context, Workload *workload) {
     return random_array(context, tn_model_input(workload->model, 0)->dtype, shape, net ? net->words : 2);
 }
 
-static tn_status add_training(tn_context *context, Workload *workload, tn_array *x) {
+static tn_status add_training(tn_context *context, Workload *workload, tn_array *logits, bool on_tokens) {
     tn_params *params = tn_model_params(workload->model);
-    tn_params_begin(params, true);
-    tn_array *logits = tn_model_forward(workload->model, x);
-    const tn_builtin_net *net = token_net(workload->model);
-    if (net && net->per_token)
-        logits = tn_reshape(logits, TN_DIMS(-1, net->classes));
     tn_array *labels = logits ? random_array(context, TN_I32, TN_DIMS(tn_dim(logits, 0)), tn_dim(logits, 1)) : NULL;
-    workload->optimizer = net ? tn_optimizer_create(params, "adamw", 1e-4) : tn_optimizer_create(params, "sgd", 1e-3);
+    workload->optimizer =
+        on_tokens ? tn_optimizer_create(params, "adamw", 1e-4) : tn_optimizer_create(params, "sgd", 1e-3);
     tn_optimizer_set(workload->optimizer, TN_MOMENTUM, 0.9);
     return tn_minimize(workload->optimizer, workload->step, tn_cross_entropy(logits, labels, NULL));
 }
 
-static tn_status build_net(Cli *cli, Workload *workload, const WorkloadOptions *options) {
-    tn_model_options model_options = {.size = sizeof model_options, .weights = options->weights};
-    tn_model *model = workload->model = tn_model_open(cli->context, workload->net, &model_options);
-    tn_dims shape = TN_DIMS(1, 28, 28);
-    if (options->input ? parse_shape(options->input, &shape) : tn_model_shape(model).count == 0)
-        tn_model_set_shape(model, shape);
-    if (!tn_model_build(model) || (options->infer && tn_model_fold(model)))
+static tn_status add_net(tn_context *context, Workload *workload) {
+    tn_model *model = workload->model;
+    if (!tn_model_build(model) || (workload->infer && tn_model_fold(model)))
         return TN_ERROR_ARGUMENT;
-    tn_array *x = random_batch(cli->context, workload);
-    if (!options->infer)
-        return add_training(cli->context, workload, x);
-    return tn_step_output(workload->step, tn_model_forward(model, x)) ? TN_OK : TN_ERROR_ARGUMENT;
+    tn_array *x = random_batch(context, workload);
+    if (workload->infer)
+        return tn_step_output(workload->step, tn_model_forward(model, x)) ? TN_OK : TN_ERROR_ARGUMENT;
+    tn_params_begin(tn_model_params(model), true);
+    tn_array *logits = tn_model_forward(model, x);
+    const tn_builtin_net *net = token_net(model);
+    if (net && net->per_token)
+        logits = tn_reshape(logits, TN_DIMS(-1, net->classes));
+    return add_training(context, workload, logits, net);
+}
+
+static int build_with_one_input(Cli *cli, Workload *workload, Words given) {
+    tn_model *model = workload->model;
+    tn_dims shape = TN_DIMS(1, 28, 28);
+    if (!sole_input_shape(cli, model, given, &shape))
+        return cli->status;
+    if (given.count || tn_model_shape(model).count == 0)
+        tn_model_set_shape(model, shape);
+    if (!check_shape_is_known(cli, model))
+        return cli->status;
+    return add_net(cli->context, workload) ? cli_fail_context(cli) : EXIT_DONE;
+}
+
+static int fail_in_net(Cli *cli, const Workload *workload) {
+    return cli_fail(cli, "%s: %s", workload->net, tn_error_message(cli->context));
+}
+
+static int add_all_outputs(Cli *cli, Workload *workload, tn_array *const *inputs) {
+    int count = tn_model_output_count(workload->model);
+    tn_array **outputs = calloc((size_t)count + 1, sizeof(tn_array *));
+    if (!outputs)
+        return cli_fail(cli, "out of host memory");
+    tn_model_apply(workload->model, inputs, tn_model_input_count(workload->model), outputs, count);
+    for (int i = 0; i < count && !tn_error(cli->context); i++)
+        tn_step_output(workload->step, outputs[i]);
+    free(outputs);
+    return tn_error(cli->context) ? fail_in_net(cli, workload) : EXIT_DONE;
+}
+
+/* A text model's classes are on the last axis, so that it may have a label for each token. */
+static int train_first_output(Cli *cli, Workload *workload, tn_array *const *inputs, bool on_tokens) {
+    tn_model *model = workload->model;
+    tn_params_begin(tn_model_params(model), true);
+    tn_array *y = tn_model_forward_inputs(model, inputs, tn_model_input_count(model), NULL, NULL);
+    if (!y)
+        return fail_in_net(cli, workload);
+    if (tn_rank(y) < 2 || !tn_size(y) || !is_real(tn_type(y)))
+        return cli_fail(cli, "%s can't be trained, since its first output, '%s', holds no scores: give --infer",
+                        workload->net, tn_model_output(model, 0)->name);
+    tn_array *logits = tn_reshape(y, on_tokens ? TN_DIMS(-1, tn_dim(y, tn_rank(y) - 1)) : TN_DIMS(tn_dim(y, 0), -1));
+    if (add_training(cli->context, workload, logits, on_tokens))
+        return cli_fail(cli, "%s can't be trained: %s; give --infer", workload->net, tn_error_message(cli->context));
+    return EXIT_DONE;
+}
+
+static int build_with_several_inputs(Cli *cli, Workload *workload, Words given) {
+    InputShapes shapes;
+    bool found = find_input_shapes(cli, workload->model, given, workload->batch, 0, &shapes);
+    tn_array **inputs = found ? make_stand_ins(cli, workload->model, &shapes) : NULL;
+    workload->batch = shapes.batch;
+    int status = !inputs           ? cli->status
+                 : workload->infer ? add_all_outputs(cli, workload, inputs)
+                                   : train_first_output(cli, workload, inputs, shapes.tokens >= 0);
+    free(inputs);
+    free(shapes.at);
+    return status;
+}
+
+static int build(Cli *cli, Workload *workload, const WorkloadOptions *options) {
+    if (strcmp(workload->net, "matmul") == 0)
+        return build_product(cli->context, workload) ? cli_fail_context(cli) : EXIT_DONE;
+    tn_model_options model_options = {.size = sizeof model_options, .weights = options->weights};
+    workload->model = tn_model_open(cli->context, workload->net, &model_options);
+    if (!workload->model)
+        return cli_fail_context(cli);
+    return tn_model_input_count(workload->model) > 1 ? build_with_several_inputs(cli, workload, options->inputs)
+                                                     : build_with_one_input(cli, workload, options->inputs);
 }
 
 static int run_workload(Cli *cli, Workload workload, const WorkloadOptions *options, WorkloadHandler handler,
@@ -110,9 +146,9 @@ static int run_workload(Cli *cli, Workload workload, const WorkloadOptions *opti
     if (!cli_open(cli))
         return cli->status;
     workload.step = tn_step_create(cli->context);
-    bool is_product = strcmp(workload.net, "matmul") == 0;
-    tn_status built = is_product ? build_product(cli->context, &workload) : build_net(cli, &workload, options);
-    int status = built ? cli_fail_context(cli) : handler(cli, &workload, user);
+    int status = build(cli, &workload, options);
+    if (status == EXIT_DONE)
+        status = handler(cli, &workload, user);
     tn_step_free(workload.step);
     tn_optimizer_free(workload.optimizer);
     tn_model_free(workload.model);
@@ -147,12 +183,11 @@ static int parse_precisions(const char *list, tn_precision *precisions) {
 
 int for_each_workload(Cli *cli, const WorkloadOptions *options, WorkloadHandler handler, void *user) {
     tn_precision precisions[MAX_PRECISIONS];
-    tn_dims shape;
     int count = parse_precisions(cli->precision ? cli->precision : "fp32", precisions), worst = EXIT_DONE;
     if (!count)
         return cli_usage_error(cli, "--precision lists fp32, tf32, bf16, fp16 or fp64, not '%s'", cli->precision);
-    if (options->input && !parse_shape(options->input, &shape))
-        return cli_usage_error(cli, "--input takes a shape such as 3x32x32, not '%s'", options->input);
+    if (!check_input_options(cli, options->inputs))
+        return cli->status;
     for (int i = 0; i < cli->operands.count; i++) {
         Workload workload = {.net = cli->operands.at[i], .infer = options->infer};
         workload.batch = take_batch(cli->operands.at[i], options->batch);

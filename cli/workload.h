@@ -2,11 +2,11 @@
 #ifndef TENON_CLI_WORKLOAD_H
 #define TENON_CLI_WORKLOAD_H
 
-#include "cli.h"
+#include "stand_ins.h"
 
 typedef struct WorkloadOptions {
-    int64_t batch;     /* 0: the net's usual one */
-    const char *input; /* --input, or NULL */
+    int64_t batch; /* 0: the net's usual one */
+    Words inputs;  /* each --input */
     const char *weights;
     bool infer;
 } WorkloadOptions;
@@ -18,8 +18,7 @@ typedef struct WorkloadOptions {
      .integer = &(options).batch,                                                                                      \
      .low = 1,                                                                                                         \
      .high = INT32_MAX},                                                                                               \
-        {"input", "SHAPE", "One example's shape, such as 3x32x32, or its number of tokens (the net's own; 1x28x28)",   \
-         .text = &(options).input},                                                                                    \
+        INPUT_SHAPE_OPTION((options).inputs),                                                                          \
         {"weights", "FILE", "A Caffe net's weights, or safetensors", .text = &(options).weights}, {                    \
         "infer", NULL, "Inference, with batch norm folded, in place of training", .flag = &(options).infer             \
     }

@@ -59,6 +59,8 @@ typedef struct tn_port {
     tn_dtype dtype;
     tn_dims shape;         /* with the batch axis; -1 for a free length, and no axes if the model doesn't say */
     const char *file_type; /* NULL, or NumPy's name for the type in the file, such as "int8", where `dtype` is wider */
+    /* NULL unless an ONNX file gives the shape: then each free length's name, such as "sequence_length", or "". */
+    const char *const *axis_names;
 } tn_port;
 
 TN_API int tn_model_input_count(const tn_model *model);  /* the number of inputs */
@@ -113,6 +115,9 @@ TN_API tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int inpu
 TN_API tn_array *tn_model_forward(tn_model *model, tn_array *x);
 /* As tn_model_forward, and reports each layer in order. */
 TN_API tn_array *tn_model_layers(tn_model *model, tn_array *x, tn_layer_handler handler, void *user);
+/* As tn_model_layers, given all of a model's inputs. The first output keeps its shape, and `handler` may be NULL. */
+TN_API tn_array *tn_model_forward_inputs(tn_model *model, tn_array *const *inputs, int input_count,
+                                         tn_layer_handler handler, void *user);
 
 /* ---- Plain safetensors files ---- */
 

@@ -152,9 +152,25 @@ class Model(Handle):
         """Writes the whole model as one safetensors file, atomically."""
         self._call("tn_model_save", path)
 
-    def __call__(self, x: ArrayLike) -> Array:
-        """The formula for the first output, without any final softmax, in the mode of `params.begin`."""
-        return formula("tn_model_forward", self, x)
+    def _in_order(self, inputs: Sequence[ArrayLike], named_inputs: Mapping[str, ArrayLike]) -> list[ArrayLike]:
+        names = self.input_names
+        if len(inputs) > len(names) or named_inputs.keys() != set(names[len(inputs) :]):
+            raise TypeError(f"the model's inputs are {names}")
+        return [*inputs, *(named_inputs[name] for name in names[len(inputs) :])]
+
+    def __call__(self, *inputs: ArrayLike, **named_inputs: ArrayLike) -> Array:
+        """The formula for the first output, without any final softmax, in the mode of `params.begin`.
+
+        Inputs are given as in `run`; a sole one may also be called `x`. With one input, the result is [batch, outputs].
+        With several, it keeps its shape.
+        """
+        if not inputs and named_inputs.keys() == {"x"}:
+            inputs, named_inputs = (named_inputs["x"],), {}
+        given = self._in_order(inputs, named_inputs)
+        if len(given) == 1:
+            return formula("tn_model_forward", self, given[0])
+        arrays = [as_array(value, self.context) for value in given]
+        return formula("tn_model_forward_inputs", self, pointers(arrays), len(arrays), None, None)
 
     def run(self, *inputs: ArrayLike, **named_inputs: ArrayLike) -> dict[str, npt.NDArray[Any]]:
         """Computes all outputs, by name, from all inputs, given in order or by name."""
@@ -162,11 +178,8 @@ class Model(Handle):
 
     def compute(self, *inputs: ArrayLike, **named_inputs: ArrayLike) -> dict[str, Array]:
         """As `run`, but the outputs stay on the device, where they can be the next call's inputs."""
-        names, output_names = self.input_names, self.output_names
-        if len(inputs) > len(names) or named_inputs.keys() != set(names[len(inputs) :]):
-            raise TypeError(f"the model's inputs are {names}")
-        given = [*inputs, *(named_inputs[name] for name in names[len(inputs) :])]
-        arrays = [as_array(value, self.context) for value in given]
+        arrays = [as_array(value, self.context) for value in self._in_order(inputs, named_inputs)]
+        output_names = self.output_names
         outputs = (ctypes.c_void_p * len(output_names))()
         with self.context._scope():
             self._own_params().begin(training=False)

@@ -61,6 +61,8 @@ tn_status model_add_input(tn_model *model, const char *name, tn_dtype dtype, tn_
 tn_status model_add_output(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape);
 /* Sets `file_type` of the input or output declared last, to a static string. */
 void model_set_file_type(tn_model *model, bool of_output, const char *file_type);
+/* Likewise `axis_names`, which are copied. */
+void model_set_axis_names(tn_model *model, bool of_output, const char *const *names);
 /* Notes a file that the model reads, by its real path, so that it isn't overwritten. */
 void model_note_file(tn_model *model, const char *real_path);
 /* Takes an entry out of tn_model_params, for `replace_head`. That makes a new set: don't keep the pointer. */

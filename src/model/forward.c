@@ -124,6 +124,19 @@ tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int input_count
     return apply(model, inputs, input_count, outputs, output_count, true);
 }
 
+/* The first output, without any final softmax. */
+static tn_array *first_scores(tn_model *model, tn_array *const *inputs, ModelPass *pass) {
+    pass->outputs = calloc((size_t)model->outputs.count, sizeof(tn_array *));
+    tn_array *y = NULL;
+    if (!pass->outputs)
+        error_out_of_memory(model_error(model));
+    else if (!run_pass(model, inputs, pass))
+        y = pass->logits && !model->target_scaling.count ? pass->logits : pass->outputs[0];
+    free(pass->outputs);
+    pass->outputs = NULL;
+    return y;
+}
+
 static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
     if (model->inputs.count != 1 || model->outputs.count < 1) {
         error_set(model_error(model), TN_ERROR_UNSUPPORTED,
@@ -131,14 +144,7 @@ static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
                   model->inputs.count, model->outputs.count);
         return NULL;
     }
-    pass->outputs = calloc((size_t)model->outputs.count, sizeof(tn_array *));
-    tn_array *y = NULL;
-    if (!pass->outputs)
-        error_out_of_memory(model_error(model));
-    else if (!run_pass(model, &x, pass))
-        y = pass->logits && !model->target_scaling.count ? pass->logits : pass->outputs[0];
-    free(pass->outputs);
-    pass->outputs = NULL;
+    tn_array *y = first_scores(model, &x, pass);
     if (y && tn_dim(y, 0) != tn_dim(x, 0)) {
         error_set(model_error(model), TN_ERROR_UNSUPPORTED, "%s turns the batch %s into %s, not a row for each example",
                   model->net, dims_text(tn_shape(x)).text, dims_text(tn_shape(y)).text);
@@ -160,6 +166,20 @@ tn_array *tn_model_forward(tn_model *model, tn_array *x) {
 
 tn_array *tn_model_layers(tn_model *model, tn_array *x, tn_layer_handler handler, void *user) {
     return model_forward(model, x, &(ModelPass){.on_layer = handler, .user = user});
+}
+
+tn_array *tn_model_forward_inputs(tn_model *model, tn_array *const *inputs, int input_count, tn_layer_handler handler,
+                                  void *user) {
+    if (!model_is_usable(model))
+        return NULL;
+    if (input_count != model->inputs.count || (input_count && !inputs) || !model->outputs.count) {
+        error_set(model_error(model), TN_ERROR_ARGUMENT,
+                  "%s has %d inputs and %d outputs; this got %d inputs, and needs an output", model->net,
+                  model->inputs.count, model->outputs.count, inputs ? input_count : 0);
+        return NULL;
+    }
+    tn_array *y = first_scores(model, inputs, &(ModelPass){.on_layer = handler, .user = user});
+    return model_finish_weights(model) ? NULL : y;
 }
 
 int64_t model_fixed_batch(const tn_model *model) {

@@ -76,17 +76,24 @@ tn_status model_add_input(tn_model *model, const char *name, tn_dtype dtype, tn_
     if (model->inputs.count == 0 && model->shape.count == 0)
         for (int axis = 1; axis < shape.count; axis++)
             model->shape.at[model->shape.count++] = max64(shape.at[axis], 0);
-    return add_port(model, &model->inputs, (tn_port){model_copy_text(model, name), dtype, shape, NULL});
+    return add_port(model, &model->inputs, (tn_port){model_copy_text(model, name), dtype, .shape = shape});
 }
 
 tn_status model_add_output(tn_model *model, const char *name, tn_dtype dtype, tn_dims shape) {
-    return add_port(model, &model->outputs, (tn_port){model_copy_text(model, name), dtype, shape, NULL});
+    return add_port(model, &model->outputs, (tn_port){model_copy_text(model, name), dtype, .shape = shape});
 }
 
 void model_set_file_type(tn_model *model, bool of_output, const char *file_type) {
     Ports *ports = of_output ? &model->outputs : &model->inputs;
     if (ports->count)
         ports->at[ports->count - 1].file_type = file_type;
+}
+
+void model_set_axis_names(tn_model *model, bool of_output, const char *const *names) {
+    static const char *const of_scalar[] = {""};
+    Ports *ports = of_output ? &model->outputs : &model->inputs;
+    tn_port *port = &ports->at[ports->count - 1];
+    port->axis_names = port->shape.count ? model_copy_names(model, names, port->shape.count).at : of_scalar;
 }
 
 tn_params *model_new_params(const tn_model *model) {

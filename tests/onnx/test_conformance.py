@@ -40,13 +40,21 @@ def operators(graph):
     return names
 
 
+def widened(port, value):
+    """bfloat16 as f32, which is how the command takes and gives it. Old cases hold its bits as uint16."""
+    if port.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16:
+        return value
+    return (np.asarray(value).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+
+
 def passes(model, inputs, outputs, folder, device="host", **tolerance):
     """Whether the case passed. `inputs` and `outputs` are lists, and may hold what .npy files can't."""
     initialised = {tensor.name for tensor in model.graph.initializer}
-    names = [port.name for port in model.graph.input if port.name not in initialised]
+    ports = [port for port in model.graph.input if port.name not in initialised]
+    values = {port.name: widened(port, value) for port, value in zip(ports, inputs, strict=False)}
     given = {
         name: value
-        for name, value in zip(names, inputs, strict=False)
+        for name, value in values.items()
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiub"
     }
     try:
@@ -56,10 +64,15 @@ def passes(model, inputs, outputs, folder, device="host", **tolerance):
         assert "not supported" in str(refusal) or "random" in str(refusal), refusal
         return False
     if not operators(model.graph) & RANDOM:
-        expected = {port.name: np.asarray(value) for port, value in zip(model.graph.output, outputs, strict=True)}
+        expected = {
+            port.name: np.asarray(widened(port, value)) for port, value in zip(model.graph.output, outputs, strict=True)
+        }
         # The expected values of 16-bit cases were rounded at other places than ours.
-        half = any(value.dtype == np.float16 for value in expected.values())
-        assert_same(actual, expected, **({"rtol": 4e-3, "atol": 2e-3} if half else tolerance))
+        if any(port.type.tensor_type.elem_type == onnx.TensorProto.BFLOAT16 for port in model.graph.output):
+            tolerance = {"rtol": 1.6e-2, "atol": 2e-3}
+        elif any(value.dtype == np.float16 for value in expected.values()):
+            tolerance = {"rtol": 4e-3, "atol": 2e-3}
+        assert_same(actual, expected, **tolerance)
     return True
 
 
@@ -74,6 +87,8 @@ def stored_case_passes(case, folder, device="host"):
     model = onnx.load(case / "model.onnx")
     has_tensors = all(port.type.HasField("tensor_type") for port in [*model.graph.input, *model.graph.output])
     inputs, outputs = (stored_tensors(case, side) if has_tensors else [] for side in ("input", "output"))
+    if re.match("test_castlike_.*BFLOAT16", case.name):  # their stored `like` lacks its declared shape
+        inputs[1] = np.resize(inputs[1], inputs[0].shape)
     return passes(model, inputs, outputs, folder, device, rtol=1e-3, atol=1e-6)
 
 

@@ -35,6 +35,8 @@ static void declare_port(tn_model *model, const Port *port, bool is_output) {
     tn_status status = (is_output ? model_add_output : model_add_input)(model, port->name, info.carrier, port->shape);
     if (status == TN_OK && info.bits && onnx_type_of(info.carrier) != port->type)
         model_set_file_type(model, is_output, info.name);
+    if (status == TN_OK && port->has_shape)
+        model_set_axis_names(model, is_output, port->axis_names);
 }
 
 static tn_status open_net(tn_model *model, const void *data, size_t size, const char *path) {

@@ -10,8 +10,9 @@ typedef struct Port {
     const char *name;
     OnnxType type;
     bool has_shape;
-    tn_dims shape;    /* -1 for a free length */
-    bool names_batch; /* when it is written, its first axis is called "batch" */
+    tn_dims shape;                       /* -1 for a free length */
+    bool names_batch;                    /* when it is written, its first axis is called "batch" */
+    const char *axis_names[TN_MAX_RANK]; /* as read; "" for a length that is fixed or has no name */
 } Port;
 
 /* An initialiser of the main graph. */

@@ -169,7 +169,8 @@ static void put_initializer(Draft *draft, PbWriter *writer, const Item *item) {
 
 static void put_port(PbWriter *writer, const char *side, DraftPort given) {
     Extent extent = given.item->extent;
-    Port port = {given.item->name, given.type, true, extent.dims, extent.batched & 1 && extent.dims.at[0] == 1};
+    Port port = {given.item->name, given.type, true, extent.dims,
+                 .names_batch = extent.batched & 1 && extent.dims.at[0] == 1};
     for (int axis = 0; axis < port.shape.count; axis++)
         port.shape.at[axis] = extent.batched >> axis & 1 ? -1 : port.shape.at[axis];
     onnx_put_port(writer, side, &port);
