@@ -24,6 +24,7 @@ DType: TypeAlias = "str | type | np.dtype[Any]"
 
 _NUMPY = {"f32": "f4", "f64": "f8", "f16": "f2", "bf16": "f4", "i32": "i4", "i64": "i8", "u8": "u1", "bool": "b1"}
 _NAMES = list(_NUMPY)
+_NO_AXES = c.api.ctype("tn_dims")()
 _OF_NUMPY = {"i1": "i32", "i2": "i32", "u2": "i32", "u4": "i64", "u8": "i64", "f12": "f64", "f16": "f64"}
 _OF_NUMPY |= {code: name for name, code in _NUMPY.items() if name != "bf16"}
 
@@ -100,14 +101,27 @@ def keep(context: Context, pointer: int | None) -> Array:
     return result
 
 
+def _operand(value: ArrayLike, context: Context, like: Array | None) -> Array | int:
+    """An array, or for a Python number the pointer to a constant that lasts as long as the present scope."""
+    if like is None or not isinstance(value, int | float) or (isinstance(value, int) and abs(value) > 2**53):
+        return as_array(value, context, None if like is None else like.dtype)
+    code = _NAMES.index(_scalar_type(value, like.dtype))
+    pointer: int = c.function("tn_full")(context._pointer, code, _NO_AXES, float(value))
+    return pointer
+
+
 def formula(name: str, *arguments: Any) -> Array:
     """Calls a C function that returns an array, converting whatever it takes as an array."""
-    context = context_among(arguments)
-    like = next((value for value in reversed(arguments) if isinstance(value, Array)), None)
+    context, like = None, None
+    for value in arguments:
+        if isinstance(value, Handle):
+            context = context or value.context
+            like = value if isinstance(value, Array) else like
+    context = context or default_context()
     with context._scope():
         converted = [
-            as_array(value, context, None if like is None else like.dtype)
-            if kind == "tn_array*" and value is not None
+            _operand(value, context, like)
+            if kind == "tn_array*" and value is not None and not isinstance(value, Array)
             else value
             for value, kind in zip(arguments, c.api.functions[name].parameters, strict=True)
         ]
@@ -189,8 +203,9 @@ class Array(Handle):
 
     def numpy(self) -> npt.NDArray[Any]:
         """Computes the array, and copies it to the host. bf16 comes as float32."""
-        source = self.astype("f32") if self.dtype == "bf16" else self
-        host = np.empty(self.shape, _NUMPY[self.dtype])
+        dtype = self.dtype
+        source = self.astype("f32") if dtype == "bf16" else self
+        host = np.empty(self.shape, _NUMPY[dtype])
         self.context._call("tn_read", source, host.ctypes.data, host.nbytes)
         return host
 

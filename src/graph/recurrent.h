@@ -23,7 +23,7 @@ typedef enum LoopPart {
     LOOP_CARRIES, /* [time + 1, batch, width], from the first on */
     LOOP_SLOPES,  /* of the carries, likewise, from the last on */
     LOOP_LAST_CARRY, /* [1, batch, width], if it is used */
-    LOOP_PROGRESS,   /* of each tile of a step, by which work-groups wait for each other */
+    LOOP_PROGRESS,   /* of each work-group, by which they wait for each other */
     LOOP_GRADIENT_PROGRESS
 } LoopPart;
 

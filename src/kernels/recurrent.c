@@ -40,7 +40,7 @@ static int64_t write_recurrent(Program *program, const Task *task, Text *source)
     if (program->rung != RUNG_TUNED || !instruction || target->group_size < ITEMS)
         return 0;
     tn_dims shape = loop_shape(task);
-    int64_t tiles = node->shape.at[2], shares = clamp64(target->compute_units / tiles, 1, node->shape.at[1]);
+    int64_t tiles = node->shape.at[2], shares = node->shape.at[1];
     program->group_size = ITEMS;
     program->uses_pairs = program->uses_fast_math = true;
     write_instruction(program, instruction, source);

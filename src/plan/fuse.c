@@ -16,8 +16,9 @@ typedef struct Walk {
     const Task *task;    /* whose members are looked through, or NULL */
     NodeList recomputed; /* materialised nodes that are looked through too */
     InputList inputs;
-    NodeList pooled;  /* what the short reductions on the way have read */
-    Task **pooled_by; /* by node id: the first task with a short reduction of that node */
+    NodeList pooled;   /* what the short reductions on the way have read */
+    Task **pooled_by;  /* by node id: the first task with a short reduction of that node */
+    int *last_readers; /* by node id: a task's position */
 } Walk;
 
 static void add_input(Plan *plan, InputList *inputs, Input input) {
@@ -256,30 +257,68 @@ static void place_node(Walk *walk, Node *node) {
             walk->pooled_by[walk->pooled.at[i]->id] = value_of(plan, node)->task;
 }
 
+static bool is_large(const Node *leaf, const Node *node) {
+    return 16 * leaf->size > node->size;
+}
+
+static bool is_cheap(const Plan *plan, const Node *node) {
+    return op_is_elementwise(node->op) &&
+           value_of(plan, node)->operations <= (plan->target.is_cpu ? RECOMPUTED_ON_CPU : RECOMPUTED_ON_GPU);
+}
+
 /* An activation is cheaper to compute again than to read, when the task reads its source anyway. */
-static bool follows_from_inputs(const Plan *plan, const Task *task, Input input) {
-    const Value *value = value_of(plan, input.node);
+static bool follows_from_inputs(const Plan *plan, const Task *task, const Node *node) {
+    NodeList leaves = value_of(plan, node)->leaves;
     bool follows = false;
-    if (!input.in_step || !op_is_elementwise(input.node->op) ||
-        value->operations > (plan->target.is_cpu ? RECOMPUTED_ON_CPU : RECOMPUTED_ON_GPU))
-        return false;
-    for (int i = 0; i < value->leaves.count; i++) {
-        const Node *leaf = value->leaves.at[i];
-        if (16 * leaf->size > input.node->size) {
-            if (!task_reads(task, leaf) || leaf->size != input.node->size)
+    for (int i = 0; i < leaves.count; i++)
+        if (is_large(leaves.at[i], node)) {
+            if (!task_reads(task, leaves.at[i]) || leaves.at[i]->size != node->size)
                 return false;
             follows = true;
         }
-    }
     return follows;
+}
+
+/* The one large array from which a reducing task made an activation on its way, or NULL. Lists the steps between. */
+static Node *sole_source(Plan *plan, Node *node, NodeList *steps) {
+    const Value *value = value_of(plan, node);
+    Node *source = NULL;
+    LIST_PUSH(&plan->arena, *steps, node);
+    for (int i = 0; i < value->leaves.count; i++) {
+        Node *leaf = value->leaves.at[i];
+        if (!is_large(leaf, node))
+            continue;
+        if (value_of(plan, leaf)->task == value->task)
+            leaf = is_cheap(plan, leaf) && steps->count < 2 ? sole_source(plan, leaf, steps) : NULL;
+        if (!leaf || leaf->size != node->size || (source && leaf != source))
+            return NULL;
+        source = leaf;
+    }
+    return source;
+}
+
+/* A GPU as soon reads an activation's source instead, if that must be kept for a later task anyway. */
+static void note_recomputed(Walk *walk, const Task *task, Node *node) {
+    Plan *plan = walk->plan;
+    const Value *value = value_of(plan, node);
+    NodeList steps = {0};
+    if (follows_from_inputs(plan, task, node)) {
+        LIST_PUSH(&plan->arena, walk->recomputed, node);
+    } else if (!plan->target.is_cpu && value->task->kind == &task_reduce && task_phases(value->task) == 1) {
+        const Node *source = sole_source(plan, node, &steps);
+        if (source && walk->last_readers[source->id] >= task->position &&
+            value_of(plan, source)->stored_type == value->stored_type)
+            for (int i = 0; i < steps.count; i++)
+                LIST_PUSH(&plan->arena, walk->recomputed, steps.at[i]);
+    }
 }
 
 static void settle_inputs(Walk *walk, Task *task) {
     Plan *plan = walk->plan;
     walk->recomputed = (NodeList){0};
     for (int i = 0; i < task->inputs.count && plan->target.fuses; i++)
-        if (follows_from_inputs(plan, task, task->inputs.at[i]))
-            LIST_PUSH(&plan->arena, walk->recomputed, task->inputs.at[i].node);
+        if (task->inputs.at[i].in_step && is_cheap(plan, task->inputs.at[i].node))
+            note_recomputed(walk, task, task->inputs.at[i].node);
     if (!walk->recomputed.count)
         return;
     begin_walk(walk, task);
@@ -299,10 +338,14 @@ static void mark_written(Plan *plan, Node *node) {
 void plan_fuse(Plan *plan, NodeList materialised) {
     Walk walk = {.plan = plan,
                  .seen = ARENA_NEW(&plan->arena, int, ACCESSES * plan->graph.created),
+                 .last_readers = ARENA_NEW(&plan->arena, int, plan->graph.created),
                  .pooled_by = ARENA_NEW(&plan->arena, Task *, plan->graph.created)};
     for (int i = 0; i < materialised.count; i++)
         if (materialised.at[i]->op != OP_STORED && !is_in_place(materialised.at[i]))
             place_node(&walk, materialised.at[i]);
+    for (int i = 0; i < plan->tasks.count; i++)
+        for (int j = 0; j < plan->tasks.at[i]->inputs.count; j++)
+            walk.last_readers[plan->tasks.at[i]->inputs.at[j].node->id] = i;
     for (int i = 0; i < plan->tasks.count; i++) {
         Task *task = plan->tasks.at[i];
         settle_inputs(&walk, task);

@@ -7,7 +7,7 @@
 
 /* An operand that meets this many rows of the other is worth a pass of its own. */
 enum { OFTEN = 1024 };
-enum { RECENT = 8, THIN_ON_GPU = 8, THIN_ON_CPU = 4 };
+enum { RECENT = 8, FEW_ROWS = 4 };
 
 /* A run of a loop's steps, which lie in memory as operands do. */
 static bool is_run_of_steps(Node *node) {
@@ -115,10 +115,11 @@ static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool 
     return placed_in_order(&held, axes);
 }
 
-/* With a few rows, tiles are mostly empty, and splitting the depth costs a launch. */
-static bool is_thin(const Contraction *c) {
+/* With a few rows, tiles are mostly empty, and splitting the depth costs a launch. A GPU has registers for fewer rows
+ * where its vectors run along the columns. */
+static bool is_thin(const Contraction *c, bool b_along_k) {
     int64_t depth = c->role == ROLE_Y ? c->in_planes : c->out_planes;
-    return c->plan->target.fuses && c->batch <= (c->plan->target.is_cpu ? THIN_ON_CPU : THIN_ON_GPU) &&
+    return c->plan->target.fuses && c->batch <= (c->plan->target.is_cpu || !b_along_k ? FEW_ROWS : 2 * FEW_ROWS) &&
            depth > SHORT_REDUCTION && depth <= 1 << 16;
 }
 
@@ -149,7 +150,7 @@ static Placed lower_matrix_product(const Contraction *c) {
     if (forward)
         c->by_role[ROLE_X]->meets_transposed = !b_along_k;
     Role rows = forward ? ROLE_X : ROLE_Y;
-    if (is_thin(c))
+    if (is_thin(c, b_along_k))
         return (Placed){.node = multiply_thin(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b, b_along_k),
                         .order = TN_DIMS(1, 0, 2)};
     Node *a = matrix_operand(c, rows, TN_DIMS(1, 0, 2), &a_along_k);

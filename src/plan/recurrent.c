@@ -57,8 +57,8 @@ Placed lower_recurrent(Plan *plan, const Node *composite, const Placed *placed) 
             with_width(placed_in_order(&placed[composite->inputs[i]->place], identity_order(3)), given, width);
     inputs[LOOP_WEIGHTS] = node_pad(inputs[LOOP_WEIGHTS], 1, 0, 1, width, 0);
     int64_t length = composite->inputs[1 + LOOP_INPUTS]->shape.at[0], batch = composite->shape.at[1];
-    tn_dims tiles = TN_DIMS(1, ceil_div(batch, LOOP_TILE), width / LOOP_TILE),
-            carries = TN_DIMS(length + 1, batch, width);
+    int64_t shares = clamp64(plan->target.compute_units / (width / LOOP_TILE), 1, ceil_div(batch, LOOP_TILE));
+    tn_dims tiles = TN_DIMS(1, shares, width / LOOP_TILE), carries = TN_DIMS(length + 1, batch, width);
     Loop loop = {plan, composite->attr.cell, LOOP_INPUT_COUNT, {0}};
     for (int i = 0; i < LOOP_INPUT_COUNT; i++)
         loop.inputs[i] = inputs[i];

@@ -306,6 +306,20 @@ static void a_gpu_computes_an_activation_again(void **state) {
     }
 }
 
+/* As in squeeze-and-excite, where the activation is summed, then scaled, and is needed again for the scale's gradient.
+ */
+static void a_summed_activation_is_not_kept(void **state) {
+    tn_array *x = ZEROS(64, 512, 32), *y = tn_silu(x), *gradient;
+    tn_array *scaled = tn_mul(y, tn_sigmoid(tn_matmul(tn_mean(y, TN_DIMS(1), true), ZEROS(32, 32))));
+    tn_gradients(tn_sum(tn_square(scaled), TN_NO_DIMS, false), &x, 1, &gradient);
+    Plan *plan = plan_of(&targets[1], &gradient, 1);
+    const Task *first = plan->launches.at[0].tasks.at[0];
+    assert_ptr_equal(first->kind, &task_reduce);
+    for (int i = 0; i < first->members.count; i++)
+        assert_false(first->members.at[i].written && first->members.at[i].node->size == x->size);
+    plan_free(plan);
+}
+
 static void producers_never_stage_single_elements(void **state) {
     (void)state;
     Target target = target_of_card(card_find("sm_90"));
@@ -353,6 +367,7 @@ int main(void) {
                                        cmocka_unit_test(moments_join_a_product),
                                        cmocka_unit_test(a_recurrent_weight_gets_its_gradient_from_one_product),
                                        cmocka_unit_test(a_gpu_computes_an_activation_again),
+                                       cmocka_unit_test(a_summed_activation_is_not_kept),
                                        cmocka_unit_test(producers_never_stage_single_elements),
                                        cmocka_unit_test(a_pool_finds_its_winners_with_its_maxima),
                                        cmocka_unit_test(large_filters_and_embeddings_get_their_own_kernels),

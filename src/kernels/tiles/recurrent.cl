@@ -2,7 +2,7 @@
  * depth, each with its part of the units' weights in registers, and add up their products in local memory, where each
  * work-item then finishes one cell.
  *
- * A step needs the step before it from every tile of the same examples. So each tile's PROGRESS counts its steps from
+ * A step needs the step before it from every tile of the same examples. So each work-group's PROGRESS counts its steps from
  * `ticket`, which differs at each launch, and work-groups wait for each other. That needs them all to be running. One
  * that waits in vain starts again alone, and computes all tiles of its examples: slowly, but with the same bits. */
 #define TILES (WIDTH / SIDE)
@@ -97,25 +97,28 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) kernel void run(PARAMETERS) {
         gave_up = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     ROLLED for (int alone = 0; alone <= gave_up; alone++)
-        ROLLED for (uint job = 0; job < (LENGTH + 1) * ROUNDS * (alone ? TILES : 1); job++) {
-            uint tile = alone ? job % TILES : own_tile, turn = alone ? job / TILES : job;
-            int step = turn / ROUNDS, rows = turn % ROUNDS * SHARES + share, example = rows * SIDE + item / SIDE;
-            int unit = tile * SIDE + item % SIDE, has_rows = ROW_TILES % SHARES == 0 || rows < ROW_TILES;
+        ROLLED for (uint job = 0; job < (LENGTH + 1) * (alone ? TILES : 1); job++) {
+            uint tile = alone ? job % TILES : own_tile;
+            int step = alone ? job / TILES : job, unit = tile * SIDE + item % SIDE;
             if (alone || !job)
                 load_weights(ARGUMENTS, tile, item, weights);
-            Cell cell = read_cell(ARGUMENTS, step, SMALLER(example, BATCH - 1), unit);
-            if (item < TILES && step && has_rows && !gave_up && !has_reached(PROGRESS + rows * TILES + item, ticket, step))
-                gave_up = 1;
-            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
-            int works = has_rows && gave_up == alone;
-            if (EMULATED || (step && works))
-                multiply_step(ARGUMENTS, LARGER(step, 1), rows * SIDE, item, weights, memory);
-            barrier(CLK_LOCAL_MEM_FENCE);
-            if (works && example < BATCH)
-                finish_step(ARGUMENTS, step, example, unit, item, cell, (local float *)memory);
-            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+            ROLLED for (int round = 0; round < ROUNDS; round++) {
+                int rows = round * SHARES + share, example = rows * SIDE + item / SIDE;
+                Cell cell = read_cell(ARGUMENTS, step, SMALLER(example, BATCH - 1), unit);
+                if (item < TILES && step && !round && !gave_up && !has_reached(PROGRESS + share * TILES + item, ticket, step))
+                    gave_up = 1;
+                barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+                int works = (ROW_TILES % SHARES == 0 || rows < ROW_TILES) && gave_up == alone;
+                if (EMULATED || (step && works))
+                    multiply_step(ARGUMENTS, LARGER(step, 1), rows * SIDE, item, weights, memory);
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (works && example < BATCH)
+                    finish_step(ARGUMENTS, step, example, unit, item, cell, (local float *)memory);
+            }
             /* On real hardware, the first-run check must see that a work-group gave up. */
-            if (item == ITEMS - 1 && works && tile == own_tile && (EMULATED || !alone))
-                release(PROGRESS + rows * TILES + tile, ticket + step + 1);
+            int reports = item == ITEMS - 1 && gave_up == alone && tile == own_tile && (EMULATED || !alone);
+            barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+            if (reports)
+                release(PROGRESS + share * TILES + tile, ticket + step + 1);
         }
 }
