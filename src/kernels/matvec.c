@@ -40,7 +40,7 @@ static bool share_out(Matvec *m) {
     m->team = (int)min64(p->b_along_k ? 32 : 8, group_size);
     while (2 * m->team <= (p->b_along_k ? group_size : group_size / 2) &&
            4 * (int64_t)m->team <= p->depth / m->depth_lanes &&
-           ceil_div(m->blocks * m->team, group_size) < target->compute_units * 3 / 2)
+           ceil_div(m->blocks * m->team, group_size) < 3 * (int64_t)target->compute_units)
         m->team *= 2;
     m->teams = group_size / m->team;
     return true;

@@ -44,7 +44,9 @@ def compare(ours, theirs, our_inputs, their_inputs, precision, kernel):
         assert_close(*pair, TOLERANCES[precision], f"gradient {index}" if index else "value")
     context, step, names = ours.context, tenon.Step(), []
     step.output(slopes[1])
-    note = context._callback("tn_kernel_handler", lambda k: names.append(c.struct_at("tn_kernel_source", k).description))
+    note = context._callback(
+        "tn_kernel_handler", lambda k: names.append(c.struct_at("tn_kernel_source", k).description)
+    )
     context._call("tn_step_kernels", step, None, None, note, None)
     assert sum(name.startswith(kernel) for name in names) == 2, names
     assert context.count("fallbacks") == 0

@@ -64,3 +64,15 @@ def test_bf16_comes_and_goes_as_float32(tmp_path):
     model = tenon.load(save(tmp_path / "half.onnx", [helper.make_node("Neg", ["x"], ["y"])], *ports))
     rounded = TABLE.astype(helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)).astype("f")
     assert_array_equal(model.run(TABLE)["y"], -rounded, strict=True)
+
+
+def test_outputs_stay_on_the_device_and_are_fed_back(tmp_path):
+    nodes = [helper.make_node("Add", ["total", "x"], ["sum"]), helper.make_node("Neg", ["sum"], ["negated"])]
+    ports = [helper.make_tensor_value_info(n, TensorProto.FLOAT, [5, 3]) for n in ("total", "x", "sum", "negated")]
+    model, total = tenon.load(save(tmp_path / "m.onnx", nodes, ports[:2], ports[2:])), np.zeros_like(TABLE)
+    for _ in range(4):
+        total, negated = model.compute(total, x=TABLE).values()
+    doubled, same = tenon.store(2 * total, negated)
+    total.write(TABLE)
+    assert_allclose(doubled.numpy(), 8 * TABLE, rtol=1e-6)
+    assert_allclose(same.numpy(), -4 * TABLE, rtol=1e-6)
