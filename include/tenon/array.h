@@ -209,6 +209,14 @@ TN_API tn_array *tn_argmax(tn_array *x, tn_dims axes, bool keep);
 /* Likewise for the smallest. */
 TN_API tn_array *tn_argmin(tn_array *x, tn_dims axes, bool keep);
 
+/* ---- Order along an axis ---- */
+
+/* The i64 positions of the first `count` elements in sorted order; tn_gather_along gives the elements. Equal ones keep
+ * their order, and NaN is above all. A small count takes less time. */
+TN_API tn_array *tn_argsort(tn_array *x, int axis, bool descending, int64_t count);
+/* Running sums, in the type that tn_sum gives. */
+TN_API tn_array *tn_cumsum(tn_array *x, int axis);
+
 /* ---- Contraction ---- */
 
 /* NumPy's matmul: leading axes are batches and broadcast; a vector counts as a row on the left, a column on the right.
@@ -244,6 +252,8 @@ TN_API tn_array *tn_random_key(tn_array *key, tn_array *data);
 TN_API tn_array *tn_random_uniform(tn_array *key, tn_dims shape);
 /* Likewise, from the standard normal distribution. */
 TN_API tn_array *tn_random_normal(tn_array *key, tn_dims shape);
+/* For each row of the last axis, an i64 position drawn with the probabilities softmax(logits). */
+TN_API tn_array *tn_random_choice(tn_array *key, tn_array *logits);
 
 /* ---- Gradients ---- */
 

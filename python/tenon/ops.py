@@ -125,6 +125,33 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int) -> Array:
     return formula("tn_gather_along", x, _indices(indices), axis)
 
 
+def _length(x: Array, axis: int) -> int:
+    """0 for an axis that the library will refuse."""
+    return x.shape[axis] if -x.ndim <= axis < x.ndim else 0
+
+
+def argsort(x: ArrayLike, axis: int = -1, descending: bool = False) -> Array:
+    """Equal elements keep their order, and NaN is above all."""
+    x = as_array(x, context_among([x]))
+    return formula("tn_argsort", x, axis, descending, _length(x, axis))
+
+
+def sort(x: ArrayLike, axis: int = -1, descending: bool = False) -> Array:
+    x = as_array(x, context_among([x]))
+    return take_along_axis(x, argsort(x, axis, descending), axis)
+
+
+def top_k(x: ArrayLike, k: int, axis: int = -1) -> tuple[Array, Array]:
+    """The `k` largest elements, from the largest down, and their positions."""
+    x = as_array(x, context_among([x]))
+    positions = formula("tn_argsort", x, axis, True, k)
+    return take_along_axis(x, positions, axis), positions
+
+
+def cumsum(x: ArrayLike, axis: int) -> Array:
+    return formula("tn_cumsum", x, axis)
+
+
 def scatter_add(values: ArrayLike, indices: ArrayLike, axis: int, length: int) -> Array:
     """Zeros with `length` along `axis`, to which each of `values` is added at its index."""
     return formula("tn_scatter_add", values, _indices(indices), axis, length)
@@ -147,6 +174,12 @@ def random_uniform(key: ArrayLike, shape: c.Dims) -> Array:
 
 def random_normal(key: ArrayLike, shape: c.Dims) -> Array:
     return formula("tn_random_normal", key, shape)
+
+
+def random_choice(key: ArrayLike, logits: ArrayLike) -> Array:
+    """For each row of the last axis, a position drawn with the probabilities softmax(logits)."""
+    context = context_among([key, logits])
+    return formula("tn_random_choice", as_array(key, context), as_array(logits, context))
 
 
 def gradients(scalar: Array, values: Sequence[Array]) -> list[Array]:

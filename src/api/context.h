@@ -21,6 +21,9 @@ tn_status context_read_on_host(tn_array *x, void *data, size_t bytes);
 tn_status step_run_and_read(tn_step *step, tn_array *const *outputs, int count,
                             tn_status (*receive)(int index, void *data, void *user), void *user);
 
+/* Running sums or products along an axis, in x's type; from its end for a `direction` of -1. */
+tn_array *running_total(tn_array *x, int axis, int direction, bool multiplies);
+
 /* A list as text, such as "[2, 3]", for messages: dims_text(tn_shape(x)).text */
 typedef struct DimsText {
     char text[TN_MAX_RANK * 22 + 4];

@@ -42,3 +42,13 @@ tn_array *tn_random_normal(tn_array *key, tn_dims shape) {
     Node *angle = tn_mul_scalar(unit_interval(tn_random_key(bits, node_like(bits, 1))), 6.283185307179586);
     return tn_mul(radius, tn_cos(angle));
 }
+
+/* The largest logit after adding Gumbel noise, for which the uniform numbers must be neither 0 nor 1. */
+tn_array *tn_random_choice(tn_array *key, tn_array *logits) {
+    int axis = -1;
+    if (!check_pair("random_choice", key, logits) || !check_axis("random_choice", logits, &axis))
+        return NULL;
+    Node *uniform = unit_interval(random_bits("random_choice", key, logits->shape));
+    uniform = tn_add_scalar(tn_mul_scalar(uniform, 1 - 0x1p-23), 0x1p-24);
+    return tn_argmax(tn_sub(logits, tn_log(tn_neg(tn_log(uniform)))), TN_DIMS(axis), false);
+}

@@ -4,7 +4,7 @@
 #include "graph/build.h"
 
 static bool is_number(const Node *node) {
-    return node->size && (node->op == OP_CONST || node->op == OP_SLICE);
+    return node->size && (node->op == OP_CONST || node->op == OP_SLICE || node->op == OP_PAD);
 }
 
 Scalar number_of(const Node *node) {
@@ -12,7 +12,10 @@ Scalar number_of(const Node *node) {
 }
 
 tn_dtype number_type(const Node *node) {
-    return node->op == OP_CONST ? node->type : node->inputs[0]->shape.at[node->attr.axis] > INT32_MAX ? TN_I64 : TN_I32;
+    if (node->op == OP_CONST)
+        return node->type;
+    bool is_short = node->size < 1 << 28 && node->inputs[0]->size < 1 << 28;
+    return is_short ? TN_I32 : TN_I64;
 }
 
 typedef struct Walk {
@@ -52,7 +55,7 @@ Structure structure_of(Arena *arena, const Assignment *assignments, int count) {
             LIST_PUSH(arena, structure.stored, node);
         if (is_number(node)) {
             LIST_PUSH(arena, structure.numbers, node);
-            attr.start = attr.value.integer = 0;
+            *(node->op == OP_CONST ? &attr.value.integer : &attr.start) = 0;
         }
         uint64_t kind = hash_mix(hash_mix(node->op, node->type), (uint64_t)node->input_count);
         fold(&structure, hash_bytes(kind, node->shape.at, (size_t)node->shape.count * sizeof *node->shape.at));
@@ -63,13 +66,23 @@ Structure structure_of(Arena *arena, const Assignment *assignments, int count) {
     return structure;
 }
 
-static Node *slice_from(const Node *slice, Node *x, Node *start) {
-    tn_dims line = slice->shape;
-    for (int axis = 0; axis < line.count; axis++)
-        line.at[axis] = axis == slice->attr.axis ? line.at[axis] : 1;
-    Node *steps = node_reshape(node_iota(x->graph, start->type, line.at[slice->attr.axis]), line);
-    steps = node_add(node_mul(steps, node_like(steps, (double)slice->attr.step)), node_broadcast(start, line));
-    return node_gather(x, node_broadcast(steps, slice->shape), slice->attr.axis);
+/* A slice or a padding, as a gather. */
+static Node *view_from(const Node *view, Node *x, Node *start) {
+    int axis = view->attr.axis;
+    tn_dims line = view->shape;
+    for (int i = 0; i < line.count; i++)
+        line.at[i] = i == axis ? line.at[i] : 1;
+    Node *place = node_reshape(node_iota(x->graph, start->type, line.at[axis]), line);
+    Node *step = node_like(place, (double)view->attr.step);
+    start = node_broadcast(start, line);
+    if (view->op == OP_SLICE)
+        return node_gather(x, node_broadcast(node_add(node_mul(place, step), start), view->shape), axis);
+    Node *offset = node_binary(OP_SUB, place, start), *source = node_binary(OP_DIV, offset, step);
+    Node *inside = node_binary(OP_AND, node_binary(OP_LESS_EQUAL, node_like(place, 0), source),
+                               node_binary(OP_LESS, source, node_like(place, (double)x->shape.at[axis])));
+    inside = node_binary(OP_AND, inside, node_binary(OP_EQUAL, node_mul(source, step), offset));
+    return node_where(node_broadcast(inside, view->shape), node_gather(x, node_broadcast(source, view->shape), axis),
+                      node_const(x->graph, view->type, view->shape, view->attr.value));
 }
 
 bool replace_numbers(Arena *arena, const Structure *structure, Node *const *stand_ins, Assignment *assignments,
@@ -87,7 +100,7 @@ bool replace_numbers(Arena *arena, const Structure *structure, Node *const *stan
                 graph_node(node->graph, node->op, node->type, node->shape, inputs, node->input_count, &node->attr);
         else
             made[place] =
-                node->op == OP_CONST ? node_broadcast(stand_in, node->shape) : slice_from(node, inputs[0], stand_in);
+                node->op == OP_CONST ? node_broadcast(stand_in, node->shape) : view_from(node, inputs[0], stand_in);
         if (!made[place])
             return false;
     }

@@ -1,5 +1,5 @@
 /* What two sets of assignments must share for one plan to serve both: everything but which arrays are stored in them,
- * and their numbers. A number is a constant's value, or where a slice starts. */
+ * and their numbers. A number is a constant's value, or where a slice or a padding starts. */
 #ifndef TENON_GRAPH_STRUCTURE_H
 #define TENON_GRAPH_STRUCTURE_H
 

@@ -18,6 +18,9 @@ static int count_executables(const tn_context *context) {
 static tn_array *formula_of_pass(tn_context *context, tn_array *table, int pass) {
     tn_array *row = ARRAY(context, TN_F32, TN_DIMS(3), pass, 1, -2 * pass);
     tn_array *window = tn_slice(tn_slice(table, 0, pass + 1, pass + 3, 1), 1, 14 - pass, 8 - pass, -2);
+    row = tn_slice(
+        tn_replace_slice(tn_slice(table, 0, 0, 1, 1), TN_DIMS(0, pass), TN_DIMS(1, pass + 6), TN_DIMS(1, 2), row), 1, 3,
+        6, 1);
     tn_array *steps = tn_add_scalar(tn_arange(context, TN_I32, 3), 20 + pass);
     return tn_matmul(tn_add(tn_mul_scalar(window, 0.5 + pass), steps), tn_reshape(row, TN_DIMS(3, 1)));
 }

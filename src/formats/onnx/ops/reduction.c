@@ -1,4 +1,5 @@
 /* Reductions and running totals. */
+#include "api/context.h"
 #include "formats/onnx/operator.h"
 
 #include <math.h>
@@ -71,18 +72,15 @@ static tn_array *find_extreme(Call *call) {
     return tn_add_scalar(tn_neg(from_end), (double)(tn_dim(x, axis) - 1));
 }
 
-/* Each round combines every element with the one twice as far back as before. */
 static tn_array *accumulate(Call *call) {
     tn_array *x = call_input(call, 0);
     call_value(call, 1);
     int axis = call_axis(call, call_read_int(call, 1, 0), tn_rank(x));
-    int64_t length = tn_dim(x, axis), direction = call_int(call, "reverse", 0) ? -1 : 1;
-    double neutral = call->known->binary == tn_mul;
-    if (call_int(call, "exclusive", 0) && length > 0)
-        x = tn_pad(x, axis, direction, -direction, neutral);
-    for (int64_t reach = 1; reach < length; reach *= 2)
-        x = call->known->binary(x, tn_pad(x, axis, direction * reach, -direction * reach, neutral));
-    return x;
+    int direction = call_int(call, "reverse", 0) ? -1 : 1;
+    bool multiplies = call->known->binary == tn_mul;
+    if (call_int(call, "exclusive", 0) && tn_dim(x, axis) > 0)
+        x = tn_pad(x, axis, direction, -direction, multiplies);
+    return running_total(x, axis, direction, multiplies);
 }
 
 #define REDUCE(name, function)                                                                                         \

@@ -1,4 +1,5 @@
-/* Operators that choose elements by their values. The choice is made on the host, while the graph is built. */
+/* Operators that choose elements by their values. Where that sets a size, it is done on the host, as the graph is
+ * built. */
 #include "formats/onnx/operator.h"
 
 #include <math.h>
@@ -6,7 +7,6 @@
 
 typedef struct Candidate {
     double key;
-    int64_t exact; /* tells apart the integers that a double doesn't */
     int64_t position;
 } Candidate;
 
@@ -17,38 +17,16 @@ static int compare_candidates(const void *left, const void *right) {
         return isnan(a->key) ? -1 : 1;
     if (!isnan(a->key) && a->key != b->key)
         return a->key > b->key ? -1 : 1;
-    if (a->exact != b->exact)
-        return a->exact > b->exact ? -1 : 1;
     return a->position < b->position ? -1 : 1;
 }
 
 static tn_array *top_k(Call *call) {
-    Value *value = call_value(call, 0);
-    const void *contents = value_contents(call->build, value);
     tn_array *x = call_input(call, 0);
     int axis = call_axis(call, call_int(call, "axis", -1), tn_rank(x));
     int64_t k = call_read_int(call, 1, call_int(call, "k", -1)), length = tn_dim(x, axis);
     if (k < 0 || k > length)
         job_fail(call->job, TN_ERROR_ARGUMENT, "k is %lld, on an axis of length %lld", (long long)k, (long long)length);
-    bool largest = call_int(call, "largest", 1) != 0;
-    tn_dtype dtype = onnx_type_info(value->type).carrier;
-    tn_dims shape = tn_shape(x);
-    shape.at[axis] = k;
-    Ints chosen = call_new_ints(call, shape_count(shape));
-    int64_t inner = length_of_axes(x, axis + 1, shape.count);
-    Candidate *line = ARENA_NEW(call->job.arena, Candidate, chosen.count ? length : 0);
-    for (int64_t row = 0; k > 0 && row < chosen.count / k; row++) {
-        for (int64_t i = 0; i < length; i++) {
-            int64_t at = (row / inner * length + i) * inner + row % inner;
-            int64_t exact = dtype == TN_I64 ? element_as_int(contents, dtype, at) : 0;
-            double key = element_as_real(contents, dtype, at);
-            line[i] = largest ? (Candidate){key, exact, i} : (Candidate){isnan(key) ? -INFINITY : -key, ~exact, i};
-        }
-        qsort(line, (size_t)length, sizeof *line, compare_candidates);
-        for (int64_t i = 0; i < k; i++)
-            chosen.at[(row / inner * k + i) * inner + row % inner] = line[i].position;
-    }
-    tn_array *positions = call_int_array(call, chosen.at, shape);
+    tn_array *positions = call_check(call, tn_argsort(x, axis, call_int(call, "largest", 1) != 0, k));
     call_output(call, 1, positions, ONNX_INT64);
     return tn_gather_along(x, positions, axis);
 }
@@ -116,7 +94,7 @@ static int64_t suppress(const Suppression *rules, const double *boxes, const dou
     int64_t count = 0, kept = 0;
     for (int64_t i = 0; i < rules->boxes; i++)
         if (scores[i] > rules->score_limit)
-            candidates[count++] = (Candidate){scores[i], 0, i};
+            candidates[count++] = (Candidate){scores[i], i};
     qsort(candidates, (size_t)count, sizeof *candidates, compare_candidates);
     for (int64_t i = 0; i < count && kept < rules->most; i++) {
         bool apart = true;
