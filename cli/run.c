@@ -109,9 +109,9 @@ static char *output_path(const Run *run, int index, const char *folder) {
 
 static tn_status compute(Run *run) {
     tn_context *context = run->cli->context;
-    if (tn_model_run(run->model, run->inputs, run->input_count, run->outputs, run->output_count) != TN_OK)
+    if (tn_model_compute(run->model, run->inputs, run->input_count, run->outputs, run->output_count) != TN_OK)
         return tn_error(context);
-    return tn_store_all(run->outputs, run->output_count) == TN_OK ? tn_finish(context) : tn_error(context);
+    return tn_finish(context);
 }
 
 static void report(const Run *run) {

@@ -29,7 +29,7 @@ def decode(file: dict[str, Any], prompt: list[int], count: int) -> Iterator[int]
 
     def with_past(row: tenon.Array) -> tenon.Array:
         cache = tenon.zeros((1, length, width))
-        rows = tenon.where((places == position)[:, None], row, cache)
+        rows = tenon.replace_at(cache, 1, position, row)
         step.assign(cache, rows)
         return rows
 

@@ -181,6 +181,12 @@ TN_API tn_array *tn_slice(tn_array *x, int axis, int64_t start, int64_t stop, in
 /* x with `value` broadcast into a slice. `starts`, `stops` and `steps` cover the leading axes, as in tn_slice.
  * To change a stored array: tn_assign(x, tn_replace_slice(x, ...)). */
 TN_API tn_array *tn_replace_slice(tn_array *x, tn_dims starts, tn_dims stops, tn_dims steps, tn_array *value);
+/* `length` elements of an axis, from a position that an integer array of one element holds. It is checked as the
+ * indices of tn_gather are. */
+TN_API tn_array *tn_slice_at(tn_array *x, int axis, tn_array *start, int64_t length);
+/* x with such a slice replaced by `value`, which has x's rank, and whose other axes broadcast. Assigned to x, this and
+ * tn_replace_slice read and write only the slice. */
+TN_API tn_array *tn_replace_at(tn_array *x, int axis, tn_array *start, tn_array *value);
 /* Joins `count` arrays along an axis. */
 TN_API tn_array *tn_concat(tn_array *const *parts, int count, int axis);
 /* Adds `before` and `after` elements of `value` to the ends of an axis. A negative amount crops. */
@@ -242,6 +248,14 @@ typedef struct tn_conv_options {
 TN_API tn_array *tn_conv(tn_array *x, tn_array *weight, const tn_conv_options *options);
 /* Its transpose, as in PyTorch: weight is [in, out / groups, ...]. */
 TN_API tn_array *tn_conv_transpose(tn_array *x, tn_array *weight, const tn_conv_options *options);
+
+/* ---- Small weights ---- */
+
+/* A real matrix [rows, length] as signed integers of 8 or 4 bits, in u8 [rows, length * bits / 8], low bits first. Each
+ * `group` of a row's elements, or with 0 the whole row, has one of `scales` [rows, groups]. Store both. */
+TN_API tn_array *tn_quantize(tn_array *weights, int bits, int64_t group, tn_array **scales);
+/* The matrix again, in the scales' type. Products and gathers compute this formula as they go, and keep no copy. */
+TN_API tn_array *tn_dequantize(tn_array *levels, tn_array *scales, int bits);
 
 /* ---- Random numbers: pure functions of an integer key, the same on every device ---- */
 

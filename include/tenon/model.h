@@ -111,6 +111,9 @@ TN_API tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int in
  * shapes or axes as inputs. */
 TN_API tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
                               int output_count);
+/* As tn_model_run and tn_store_all, in evaluation mode. An ONNX model builds its formulas only for new shapes. */
+TN_API tn_status tn_model_compute(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                                  int output_count);
 /* For a model with one input: its first output as [batch, outputs], without any final softmax. */
 TN_API tn_array *tn_model_forward(tn_model *model, tn_array *x);
 /* As tn_model_forward, and reports each layer in order. */

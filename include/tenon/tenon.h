@@ -8,6 +8,7 @@
 #include "tenon/data.h"
 #include "tenon/deepcl.h"
 #include "tenon/devices.h"
+#include "tenon/function.h"
 #include "tenon/group.h"
 #include "tenon/loss.h"
 #include "tenon/model.h"

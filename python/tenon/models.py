@@ -182,9 +182,7 @@ class Model(Handle):
         output_names = self.output_names
         outputs = (ctypes.c_void_p * len(output_names))()
         with self.context._scope():
-            self._own_params().begin(training=False)
-            self.context._call("tn_model_run", self, pointers(arrays), len(arrays), outputs, len(outputs))
-            self.context._call("tn_store_all", outputs, len(outputs))
+            self.context._call("tn_model_compute", self, pointers(arrays), len(arrays), outputs, len(outputs))
             return {name: keep(self.context, pointer) for name, pointer in zip(output_names, outputs, strict=True)}
 
     def _open(

@@ -125,6 +125,32 @@ def take_along_axis(x: ArrayLike, indices: ArrayLike, axis: int) -> Array:
     return formula("tn_gather_along", x, _indices(indices), axis)
 
 
+def slice_at(x: ArrayLike, axis: int, start: ArrayLike, length: int) -> Array:
+    """`length` elements of an axis, from the position that the array `start` holds when the formula runs."""
+    return formula("tn_slice_at", x, axis, _indices(start), length)
+
+
+def replace_at(x: ArrayLike, axis: int, start: ArrayLike, value: ArrayLike) -> Array:
+    """`x` with such a slice replaced. Assigned to `x`, it writes only the slice."""
+    return formula("tn_replace_at", x, axis, _indices(start), value)
+
+
+def quantize(weights: ArrayLike, bits: int, group: int = 0) -> tuple[Array, Array]:
+    """A matrix [out, in] as stored levels of 8 or 4 bits, and a scale for each `group` of a row, or for all of it."""
+    context = context_among([weights])
+    results = (ctypes.c_void_p * 2)()
+    with context._scope():
+        scales = ctypes.addressof(results) + ctypes.sizeof(ctypes.c_void_p)
+        results[0] = context._call("tn_quantize", as_array(weights, context), bits, group, scales)
+        context._call("tn_store_all", results, 2)
+        return keep(context, results[0]), keep(context, results[1])
+
+
+def dequantize(levels: ArrayLike, scales: ArrayLike, bits: int) -> Array:
+    """The formula for the matrix again. As the second operand of a product, or in `take`, it stays small."""
+    return formula("tn_dequantize", levels, scales, bits)
+
+
 def _length(x: Array, axis: int) -> int:
     """0 for an axis that the library will refuse."""
     return x.shape[axis] if -x.ndim <= axis < x.ndim else 0

@@ -84,9 +84,8 @@ bool check_axis(const char *name, const Node *x, int *axis) {
 }
 
 tn_dtype common_type(tn_dtype a, tn_dtype b) {
-    static const int rank[] = {[TN_BOOL] = 0, [TN_U8] = 1,   [TN_I32] = 2, [TN_I64] = 3,
-                               [TN_F16] = 4,  [TN_BF16] = 4, [TN_F32] = 5, [TN_F64] = 6};
-    return a != b && rank[a] == rank[b] ? TN_F32 : rank[a] > rank[b] ? a : b;
+    bool ties = a != b && type_traits[a].rank == type_traits[b].rank;
+    return ties ? TN_F32 : type_traits[a].rank > type_traits[b].rank ? a : b;
 }
 
 Node *as_real(Node *x) {

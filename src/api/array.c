@@ -138,7 +138,7 @@ tn_status tn_assign(tn_array *target, tn_array *value) {
     if (!step)
         return TN_ERROR_MEMORY;
     tn_step_assign(step, target, value);
-    return step_run_once(step);
+    return step_run_once(step, NULL, NULL);
 }
 
 tn_status tn_store_all(tn_array **arrays, int count) {
@@ -152,7 +152,7 @@ tn_status tn_store_all(tn_array **arrays, int count) {
         return TN_ERROR_MEMORY;
     for (int i = 0; i < count; i++)
         arrays[i] = tn_step_output(step, arrays[i]);
-    return step_run_once(step);
+    return step_run_once(step, NULL, NULL);
 }
 
 tn_status tn_read(tn_array *x, void *data, size_t bytes) {
@@ -161,6 +161,7 @@ tn_status tn_read(tn_array *x, void *data, size_t bytes) {
     tn_context *context = owner(x);
     if (!check_data("read", context, x->type, x->shape, data, bytes))
         return TN_ERROR_ARGUMENT;
+    note_read(x);
     while (x->op == OP_RESHAPE)
         x = x->inputs[0];
     size_t mark = tn_scope_begin(context);
@@ -175,6 +176,7 @@ tn_status tn_read(tn_array *x, void *data, size_t bytes) {
 tn_status context_read_on_host(tn_array *x, void *data, size_t bytes) {
     if (!x || !check_data("read", owner(x), x->type, x->shape, data, bytes))
         return TN_ERROR_ARGUMENT;
+    note_read(x);
     return bytes ? runtime_read_on_host(owner(x)->runtime, x, data) : TN_OK;
 }
 

@@ -17,6 +17,8 @@ struct tn_context {
     tn_step *steps;
     Node *index_flag; /* stored: 1 more than the length that some index missed, or 0 */
     bool indices_unchecked;
+    int bodies;          /* of functions, that are being built, */
+    int64_t oldest_read; /* and the least id of the stored arrays that the innermost has read from */
     tn_notice_handler notice_handler;
     void *notice_user;
     int held_notice_count;
@@ -50,8 +52,10 @@ bool common_shape(tn_dims a, tn_dims b, tn_dims *common);
 /* x cast and broadcast, or an error if it doesn't fit. */
 Node *fit_to(const char *name, Node *x, tn_dtype type, tn_dims shape);
 
-/* Runs a step that has not been compiled, and frees it. */
-tn_status step_run_once(tn_step *step);
+/* Runs a step that has not been compiled, and frees it. The last two are NULL, or both receive results. */
+tn_status step_run_once(tn_step *step, Recording **recording, bool *checks_indices);
+/* Tells a function that its body has computed x, and so may depend on contents. */
+void note_read(Node *x);
 
 /* Fails if a step that ran since the last call met an index out of range. */
 tn_status report_bad_indices(tn_context *context);

@@ -209,6 +209,44 @@ tn_array *tn_gather_along(tn_array *x, tn_array *indices, int axis) {
     return gather(node_broadcast(x, source), indices, axis);
 }
 
+/* 0, 1, ..., count - 1 along an axis of x, plus `sign` times where a slice starts. */
+static Node *counted_from(const char *name, const Node *x, int axis, Node *start, int64_t length, int sign) {
+    if (start->size != 1 || length < 0 || length > x->shape.at[axis])
+        return refuse(owner(x),
+                      "%s: a start of shape %s and a length of %" PRId64 " do not fit axis %d of the shape %s", name,
+                      dims_text(start->shape).text, length, axis, dims_text(x->shape).text);
+    tn_dims line = x->shape;
+    for (int i = 0; i < line.count; i++)
+        line.at[i] = i != axis ? 1 : sign > 0 ? length : line.at[i];
+    tn_dtype type = x->shape.at[axis] < 1 << 30 ? TN_I32 : TN_I64;
+    start = node_cast(checked(name, node_reshape(start, TN_NO_DIMS), x->shape.at[axis] - length + 1), type);
+    return tn_add(node_reshape(node_iota(x->graph, type, line.at[axis]), line), sign > 0 ? start : tn_neg(start));
+}
+
+tn_array *tn_slice_at(tn_array *x, int axis, tn_array *start, int64_t length) {
+    if (!check_pair("slice_at", x, start) || !check_axis("slice_at", x, &axis))
+        return NULL;
+    tn_dims shape = x->shape;
+    shape.at[axis] = length;
+    return gather(x, node_broadcast(counted_from("slice_at", x, axis, start, length, 1), shape), axis);
+}
+
+tn_array *tn_replace_at(tn_array *x, int axis, tn_array *start, tn_array *value) {
+    const char *name = "replace_at";
+    if (!check_pair(name, x, start) || !check_pair(name, x, value) || !check_axis(name, x, &axis))
+        return NULL;
+    if (value->shape.count != x->shape.count)
+        return refuse(owner(x), "%s: the shapes %s and %s differ in rank", name, dims_text(x->shape).text,
+                      dims_text(value->shape).text);
+    tn_dims shape = x->shape;
+    int64_t length = shape.at[axis] = value->shape.at[axis];
+    Node *source = counted_from(name, x, axis, start, length, -1);
+    Node *inside =
+        tn_and(tn_less_equal(node_like(source, 0), source), tn_less(source, node_like(source, (double)length)));
+    value = gather(fit_to(name, value, x->type, shape), node_broadcast(source, x->shape), axis);
+    return node_where(node_broadcast(inside, x->shape), value, x);
+}
+
 tn_array *tn_scatter_add(tn_array *values, tn_array *indices, int axis, int64_t length) {
     const char *name = "scatter_add";
     if (!check_pair(name, values, indices) || !check_axis(name, values, &axis))

@@ -128,6 +128,8 @@ static tn_status complete(tn_step *step) {
     tn_context *context = step->context;
     if (step->failure.status)
         return error_set(&context->error, step->failure.status, "%s", step->failure.message);
+    for (int i = 0; i < step->count && context->bodies; i++)
+        note_read(step->assignments[i].value);
     if (step->executable)
         return TN_OK;
     size_t mark = tn_scope_begin(context);
@@ -161,12 +163,14 @@ tn_status tn_step_run(tn_step *step) {
     return executable_run(step->executable);
 }
 
-tn_status step_run_once(tn_step *step) {
+tn_status step_run_once(tn_step *step, Recording **recording, bool *checks_indices) {
     tn_status status = complete(step);
     if (!status) {
         step->context->indices_unchecked |= step->checks_indices;
-        status = runtime_assign(step->context->runtime, step->assignments, step->count, step->precision);
+        status = runtime_assign(step->context->runtime, step->assignments, step->count, step->precision, recording);
     }
+    if (checks_indices)
+        *checks_indices = step->checks_indices;
     tn_step_free(step);
     return status;
 }

@@ -230,6 +230,14 @@ Node *node_scatter(Node *values, Node *indices, int axis, int64_t length) {
                       &(Attributes){.axis = axis});
 }
 
+Node *node_unpack(Node *bytes, tn_dtype type, tn_dims shape, int bits, bool is_signed, int zero) {
+    bytes = bytes ? node_reshape(bytes, TN_DIMS(bytes->size)) : NULL;
+    int sign = is_signed << (bits - 1);
+    Attributes attr = {.step = bits, .start = sign, .value = {.real = sign + zero}};
+    tn_dims row = TN_DIMS(dims_product(&shape, 0, shape.count));
+    return bytes ? node_reshape(graph_node(bytes->graph, OP_UNPACK, type, row, &bytes, 1, &attr), shape) : NULL;
+}
+
 Node *node_reduce(Op op, Node *x, uint32_t axes, tn_dtype type) {
     if (!x)
         return NULL;

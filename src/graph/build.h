@@ -41,6 +41,8 @@ Node *node_fold(Node *x, int axis, int64_t length, int64_t step, int64_t dilatio
 Node *node_concat(Node **parts, int count, int axis);
 Node *node_gather(Node *x, Node *indices, int axis);
 Node *node_scatter(Node *values, Node *indices, int axis, int64_t length);
+/* The integers of 2, 4 or 8 bits that u8 holds, less the integer `zero`, as reals. `bytes` may have some to spare. */
+Node *node_unpack(Node *bytes, tn_dtype type, tn_dims shape, int bits, bool is_signed, int zero);
 
 /* `type` is the result's, which differs from x's only for positions. */
 Node *node_reduce(Op op, Node *x, uint32_t axes, tn_dtype type);

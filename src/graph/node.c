@@ -221,26 +221,17 @@ NodeList graph_value_order(Arena *arena, Node *const *roots, int count, bool (*s
 
 const char *op_name(Op op) {
     static const char *const names[] = {
-        "stored",    "const",    "iota",          "neg",           "abs",       "sqrt",      "exp",       "expm1",
-        "log",       "log1p",    "sin",           "cos",           "tanh",      "sigmoid",   "erf",       "floor",
-        "round",     "cast",     "stop_gradient", "check_indices", "copy",      "add",       "sub",       "mul",
-        "div",       "rem",      "pow",           "atan2",         "maximum",   "minimum",   "and",       "or",
-        "xor",       "hash",     "less",          "less_equal",    "equal",     "where",     "reshape",   "permute",
-        "broadcast", "slice",    "pad",           "unfold",        "overlap",   "concat",    "gather",    "scatter_add",
-        "fold",      "sum",      "prod",          "max",           "min",       "mean",      "variance",  "argmax",
-        "argmin",    "contract", "composite",     "attention",     "recurrent", "correlate", "transform", "gemm"};
+        "stored",    "const",  "iota",          "neg",           "abs",       "sqrt",      "exp",       "expm1",
+        "log",       "log1p",  "sin",           "cos",           "tanh",      "sigmoid",   "erf",       "floor",
+        "round",     "cast",   "stop_gradient", "check_indices", "copy",      "add",       "sub",       "mul",
+        "div",       "rem",    "pow",           "atan2",         "maximum",   "minimum",   "and",       "or",
+        "xor",       "hash",   "less",          "less_equal",    "equal",     "where",     "reshape",   "permute",
+        "broadcast", "slice",  "pad",           "unfold",        "overlap",   "concat",    "gather",    "scatter_add",
+        "fold",      "unpack", "sum",           "prod",          "max",       "min",       "mean",      "variance",
+        "argmax",    "argmin", "contract",      "composite",     "attention", "recurrent", "correlate", "transform",
+        "gemm"};
     _Static_assert(sizeof names / sizeof *names == OP_GEMM + 1, "a name for each operation");
     return names[op];
-}
-
-size_t tn_dtype_size(tn_dtype dtype) {
-    static const size_t sizes[] = {4, 8, 2, 2, 4, 8, 1, 1};
-    return (unsigned)dtype <= TN_BOOL ? sizes[dtype] : 0;
-}
-
-const char *tn_dtype_name(tn_dtype dtype) {
-    static const char *const names[] = {"f32", "f64", "f16", "bf16", "i32", "i64", "u8", "bool"};
-    return (unsigned)dtype <= TN_BOOL ? names[dtype] : "unknown";
 }
 
 bool dims_equal(tn_dims a, tn_dims b) {

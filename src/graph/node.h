@@ -3,7 +3,7 @@
 #define TENON_GRAPH_NODE_H
 
 #include "base/arena.h"
-#include "tenon/array.h"
+#include "graph/types.h"
 
 #define MAX_ELEMENTS ((int64_t)1 << 40)
 enum { MAX_SPATIAL = 3 };
@@ -65,6 +65,7 @@ typedef enum Op {
     OP_GATHER,  /* of values, by indices of the result's shape; 0 outside the axis */
     OP_SCATTER, /* the adjoint of GATHER */
     OP_FOLD,    /* the adjoint of UNFOLD */
+    OP_UNPACK,  /* a row of bytes as fields of `step` bits, from the lowest: each is (field ^ `start`) - `value` */
 
     /* Reductions keep their `axes`, with length 1. With a `chunk`, one axis is reduced in runs of that length. */
     OP_SUM,
@@ -86,7 +87,8 @@ typedef enum Op {
 } Op;
 
 /* A contraction relates X[batch, G, Ci, S...], W[G, Co, Ci, K...] and Y[batch, G, Co, O...], and computes one of them
- * from the other two, which are its inputs in that order. A matrix product has no spatial axes. */
+ * from the other two, which are its inputs in that order. A matrix product has no spatial axes. With run-time lengths
+ * it may have a third input: how many of its last rows nothing needs. An OP_GEMM with that input gives zeros there. */
 typedef enum Role { ROLE_X, ROLE_W, ROLE_Y } Role;
 
 /* Of planned nodes that would each have a kernel, but share one: those that never reach memory, and the last. */
@@ -110,11 +112,13 @@ typedef struct Attributes {
     int32_t gemm;       /* an OP_GEMM's number in its plan */
     int16_t transform;  /* an OP_TRANSFORM's matrix */
     int16_t cell;       /* a recurrent node's CellType */
-    int16_t is_thin;    /* an OP_GEMM of so few rows that it is bound by reading B */
+    int8_t is_thin;     /* an OP_GEMM of so few rows that it is bound by reading B */
+    int8_t unpacks;     /* one whose B is a formula of small weights, which its kernel computes */
     int16_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
     int16_t fusion;     /* a Fusion */
     int16_t is_operand; /* a copy for products, which may be rounded for them */
-    int8_t order[TN_MAX_RANK + 2];
+    int16_t is_padded;  /* a stored array whose storage holds only its first elements */
+    int8_t order[TN_MAX_RANK];
     int64_t start, step, dilation, length, chunk;
     int64_t behind, ahead; /* how far from its own position a query sees */
     int64_t identity;      /* keeps apart stored arrays, and copies that must not be shared */
@@ -210,12 +214,6 @@ static inline bool op_is_moment(Op op) {
 }
 static inline bool op_finds_position(Op op) {
     return op == OP_ARGMAX || op == OP_ARGMIN;
-}
-static inline bool type_is_real(tn_dtype type) {
-    return type <= TN_BF16;
-}
-static inline bool type_is_half(tn_dtype type) {
-    return type == TN_F16 || type == TN_BF16;
 }
 static inline size_t node_bytes(const Node *node) {
     return (size_t)node->size * tn_dtype_size(node->type);

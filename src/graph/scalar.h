@@ -21,6 +21,12 @@ void scalars_apply(Op op, tn_dtype type, const Scalar *a, const Scalar *b, Scala
 void scalars_load(const void *data, tn_dtype type, int64_t first, Scalar *out, int count);
 void scalars_store(void *data, tn_dtype type, int64_t first, const Scalar *values, int count);
 
+/* Element `position` of an OP_UNPACK, from the byte that holds it. */
+static inline Scalar scalar_unpacked(const Node *node, int64_t position, int64_t byte) {
+    int64_t bits = node->attr.step, field = byte >> position * bits % 8 & ((1 << bits) - 1);
+    return (Scalar){.real = (double)(field ^ node->attr.start) - node->attr.value.real};
+}
+
 /* The operation with which a reduction combines values, and the value that it starts from. */
 Op reduction_combiner(Op op);
 Scalar reduction_identity(Op op, tn_dtype type);

@@ -135,11 +135,12 @@ void host_gemm(Arena *scratch, const Node *node, const void *const *inputs, void
     const Scalar *a = widen(scratch, node->inputs[0], inputs[0]), *b = widen(scratch, node->inputs[1], inputs[1]);
     Scalar *c = widen(scratch, node, NULL), *next = c;
     int64_t rows = node->shape.at[2], columns = node->shape.at[3], depth = node->inputs[0]->shape.at[2];
+    int64_t used = rows - (node->input_count > 2 ? scalar_at(inputs[2], TN_I32, 0).integer : 0);
     for (int64_t k = 0; k < depth; k += node->attr.chunk)
         for (int64_t row = 0; row < node->shape.at[1] * rows; row++)
             for (int64_t column = 0; column < columns; column++)
                 (next++)->real = dot(a + row * depth + k, b + (row / rows * columns + column) * depth + k,
-                                     min64(node->attr.chunk, depth - k));
+                                     row % rows < used ? min64(node->attr.chunk, depth - k) : 0);
     narrow(node, c, out);
 }
 

@@ -8,7 +8,7 @@
 #include <math.h>
 
 double rounding_error(tn_dtype type) {
-    return type == TN_F64 ? 0x1p-53 : type == TN_F16 ? 0x1p-11 : type == TN_BF16 ? 0x1p-8 : 0x1p-24;
+    return type_traits[type].rounding_error;
 }
 
 /* Kernels compute 16-bit types as f32. */
@@ -138,7 +138,7 @@ static Estimate estimate_reduction(Estimator *estimator, const Node *node, int64
 }
 
 /* Inputs are short fractions, so matrix units lose nothing by dropping bits, and short sums are exact. Those of
- * a fused product are computed, and not exact. */
+ * a fused or unpacking product are computed, and not exact. */
 static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t position) {
     int64_t groups = node->shape.at[1], rows = node->shape.at[2], columns = node->shape.at[3];
     int64_t depth = node->inputs[0]->shape.at[2], matrix = position / columns / rows, group = matrix % groups;
@@ -146,6 +146,9 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
     int64_t first = matrix / groups * node->attr.chunk;
     Total total = {0};
     double in_f16 = 0;
+    if (node->input_count > 2 &&
+        position / columns % rows >= rows - host_estimate(estimator, node->inputs[2], 0).value.integer)
+        return total.estimate;
     for (int64_t k = first; k < min64(first + node->attr.chunk, depth); k++) {
         Estimate x = host_estimate(estimator, node->inputs[0], a + k),
                  y = host_estimate(estimator, node->inputs[1], b + k);
@@ -156,7 +159,8 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
         double error = fabs(in_f16) > 32 ? fabs(in_f16) * rounding_error(TN_F16) : 0;
         add_term(&total, OP_SUM, node->type, (Estimate){{.real = term}, error + inherited});
     }
-    return total.magnitude < 1 << 14 && !node->attr.fusion ? total.estimate : settle(total, OP_SUM, node->type);
+    bool is_exact = total.magnitude < 1 << 14 && !node->attr.fusion && !node->attr.unpacks;
+    return is_exact ? total.estimate : settle(total, OP_SUM, node->type);
 }
 
 static Estimate estimate_correlation(Estimator *estimator, const Node *node, int64_t position) {
@@ -275,6 +279,11 @@ static Estimate estimate_concat(Estimator *estimator, const Node *node, int64_t 
     return host_estimate(estimator, *part, row * ((*part)->size / rows) + position);
 }
 
+static Estimate estimate_unpacked(Estimator *estimator, const Node *node, int64_t position) {
+    Estimate byte = host_estimate(estimator, node->inputs[0], position * node->attr.step / 8);
+    return (Estimate){scalar_unpacked(node, position, byte.value.integer), byte.error};
+}
+
 static Estimate compute(Estimator *estimator, const Node *node, int64_t position) {
     if (op_is_elementwise(node->op))
         return estimate_elementwise(estimator, node, position);
@@ -284,6 +293,7 @@ static Estimate compute(Estimator *estimator, const Node *node, int64_t position
     case OP_CONST: return (Estimate){node->attr.value, 0};
     case OP_IOTA: return (Estimate){scalar_cast((Scalar){position}, TN_I64, node->type), 0};
     case OP_CONCAT: return estimate_concat(estimator, node, position);
+    case OP_UNPACK: return estimate_unpacked(estimator, node, position);
     case OP_ATTENTION: return estimate_attention(estimator, node, position);
     case OP_RECURRENT: return estimate_loop(estimator, node, position);
     case OP_CORRELATE: return estimate_correlation(estimator, node, position);

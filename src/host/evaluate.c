@@ -79,6 +79,8 @@ static void compute_whole(Arena *scratch, const Slot *slots, const Node *node, v
         host_concat(node, inputs, out);
     else if (node->op == OP_GATHER)
         host_gather(node, inputs, out);
+    else if (node->op == OP_UNPACK)
+        host_unpack(node, inputs[0], out);
     else if (node->op == OP_CONTRACT)
         host_contract(scratch, node, inputs, out);
     else if (node->op == OP_COMPOSITE)

@@ -167,3 +167,8 @@ void host_accumulate(Arena *scratch, const Node *node, const void *const *inputs
     for (int64_t position = 0; position < node->size; position++)
         scalars_store(out, node->type, position, &sums[position], 1);
 }
+
+void host_unpack(const Node *node, const uint8_t *bytes, void *out) {
+    for (int64_t i = 0; i < node->size; i++)
+        scalars_store(out, node->type, i, (Scalar[]){scalar_unpacked(node, i, bytes[i * node->attr.step / 8])}, 1);
+}

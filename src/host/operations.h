@@ -6,6 +6,7 @@
 
 void host_view(const Node *node, const void *input, void *out);
 void host_concat(const Node *node, const void *const *inputs, void *out);
+void host_unpack(const Node *node, const uint8_t *bytes, void *out);
 void host_gather(const Node *node, const void *const *inputs, void *out);
 /* OP_SCATTER and OP_FOLD. */
 void host_accumulate(Arena *scratch, const Node *node, const void *const *inputs, void *out);

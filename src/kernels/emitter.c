@@ -89,17 +89,11 @@ const char *component(Emitter *e, const char *vector, int lanes, int lane) {
 
 const char *value_type(Emitter *e, tn_dtype type, int lanes) {
     e->program->uses_f64 |= type == TN_F64;
-    return vector_name(e,
-                       type == TN_F64       ? "double"
-                       : type_is_real(type) ? "float"
-                       : type == TN_I64     ? "long"
-                                            : "int",
-                       lanes);
+    return vector_name(e, type_traits[type].in_register, lanes);
 }
 
 const char *memory_type(tn_dtype type) {
-    static const char *const names[] = {"float", "double", "ushort", "ushort", "int", "long", "uchar", "uchar"};
-    return names[type];
+    return type_traits[type].in_memory;
 }
 
 const char *counter_type(int64_t limit) {

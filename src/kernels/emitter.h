@@ -142,6 +142,8 @@ bool is_aligned(const Emitter *e, const Node *node, Index first, int lanes);
 bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, Operand *value);
 /* Likewise for a concatenation whose parts all lie in memory alike: one load, from the part that has the position. */
 bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char *mask, Operand *value);
+/* Likewise for the lanes of an OP_UNPACK, from whole words. */
+bool emit_unpacked_load(Emitter *e, const Node *unpack, Index position, const char *mask, Operand *value);
 void emit_store(Emitter *e, const Node *node, Index position, Operand value);
 
 #endif

@@ -143,6 +143,14 @@ static int64_t write_pipeline(const Product *product, int64_t tiles) {
     return groups;
 }
 
+static void write_used_rows(const Product *product) {
+    const Node *anchor = product->task->anchor;
+    Emitter *e = emitter_create(product->program, product->task, 1);
+    const char *spare = anchor->input_count > 2 ? emit_value(e, anchor->inputs[2], index_constant(0), NULL).text : "0";
+    text_printf(product->source, "FUNCTION int used_rows(PARAMETERS) {\n%s    return ROWS - %s;\n}\n",
+                text_string(&e->code), spare);
+}
+
 static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     const Target *target = &program->plan->target;
     const Gemm *gemm = gemm_of(program->plan, task->anchor);
@@ -163,7 +171,12 @@ static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     write_instruction(program, instruction, source);
     write_sizes(&product);
     write_locator(&product, 0);
-    write_locator(&product, 1);
+    if (instruction->scope == SCOPE_CORE) {
+        write_loader(&product);
+        write_used_rows(&product);
+    } else {
+        write_locator(&product, 1);
+    }
     write_local_memory(&product, write_epilogue(&product));
     groups = is_pipelined ? write_pipeline(&product, groups) : groups;
     if (instruction->scope == SCOPE_WARP_GROUP && !target->emulates)

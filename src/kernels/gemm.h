@@ -19,6 +19,8 @@ int register_lanes(const Product *product);
 
 /* These write the functions that tiles/tile.cl lists. */
 void write_locator(const Product *product, int input);
+/* In place of B's, for a CPU. */
+void write_loader(const Product *product);
 /* Gives the width of the vectors that are finished at once. */
 int write_epilogue(const Product *product);
 

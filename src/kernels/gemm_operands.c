@@ -99,19 +99,17 @@ int register_lanes(const Product *product) {
     return (int)min64(part & -part, max64(product->problem->type == TN_F64 ? most / 2 : most, 2));
 }
 
-static int operand_lanes(const Product *product, int input, bool along_k) {
-    if (product->program->rung != RUNG_TUNED)
-        return 1;
+static int operand_lanes(const Product *product) {
     Scope scope = product->schedule.instruction->scope;
-    if (scope == SCOPE_CORE)
-        return input == 1 && !(along_k && type_is_half((tn_dtype)product->problem->type)) ? register_lanes(product) : 1;
+    if (product->program->rung != RUNG_TUNED || scope == SCOPE_CORE)
+        return 1;
     return (int)min64(scope == SCOPE_ITEM ? 4 : 8, 16 / (int)tn_dtype_size((tn_dtype)product->problem->type));
 }
 
 void write_locator(const Product *product, int input) {
     bool along_k = input ? product->problem->b_along_k : product->problem->a_along_k;
     Locator locator = {0};
-    for (int lanes = operand_lanes(product, input, along_k); !locator.emitter; lanes = (lanes + 1) / 2)
+    for (int lanes = operand_lanes(product); !locator.emitter; lanes = (lanes + 1) / 2)
         locator = try_locator(product, product->task->anchor->inputs[input], along_k, lanes);
     const Definition facts[] = {{"ALONG_K", along_k},
                                 {"LANES", locator.emitter->lanes},
@@ -124,4 +122,27 @@ void write_locator(const Product *product, int input) {
     text_printf(product->source,
                 "FUNCTION global const Element *locate_%c(PARAMETERS, int g, int row, int k, int *inside) {\n%s}\n",
                 input ? 'b' : 'a', text_string(&locator.emitter->code));
+}
+
+/* A CPU packs its panels of B from values, and so takes any formula, in the widest vectors that need no gathering. */
+void write_loader(const Product *product) {
+    const Node *b = product->task->anchor->inputs[1];
+    bool along_k = product->problem->b_along_k;
+    for (int lanes = product->program->rung == RUNG_TUNED ? register_lanes(product) : 1;; lanes /= 2) {
+        if (b->shape.at[along_k ? 2 : 1] % lanes)
+            continue;
+        Emitter *e = emitter_create(product->program, product->task, lanes);
+        Around cell = {.outer = index_variable(&e->algebra, "g", b->shape.at[0], 0)};
+        cell.at = coordinate(e, "n", b->shape.at[1], !along_k, 0);
+        cell.inner = coordinate(e, "k", b->shape.at[2], along_k, 0);
+        Operand run = emit_value(e, b, join_around(e, cell, b->shape.at[1], b->shape.at[2]), NULL);
+        if (e->scattered)
+            continue;
+        const char *whole = spread(e, run, b->type, lanes);
+        text_printf(product->source,
+                    "#define B_ALONG_K %d\n#define B_LANES %d\ntypedef %s Run;\n"
+                    "FUNCTION Run load_b(PARAMETERS, int g, int n, int k) {\n%s    return %s;\n}\n",
+                    along_k, lanes, value_type(e, b->type, lanes), text_string(&e->code), whole);
+        return;
+    }
 }

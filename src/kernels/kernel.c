@@ -92,6 +92,8 @@ int widest_lanes(const Program *program, const Task *task) {
     const Plan *plan = program->plan;
     if (program->rung != RUNG_TUNED || plan->target.is_cpu)
         return program->rung == RUNG_TUNED ? plan->target.vector_width : 1;
+    if (task->kind == &task_matvec && task->anchor->attr.unpacks)
+        return 16;
     bool has_halves = false;
     for (int i = 0; i < task->inputs.count + task->members.count; i++) {
         bool is_input = i < task->inputs.count;

@@ -26,12 +26,34 @@ int64_t open_each(Emitter *e, int64_t count, int64_t span, Index *i) {
     return ceil_div(count, span);
 }
 
+/* The condition, if all that a task writes is where(condition, anything, what lies there already). */
+static const Node *changed_where(const Plan *plan, const Task *task) {
+    const Node *written = NULL;
+    for (int i = 0; i < task->members.count; i++) {
+        if (task->members.at[i].written && written)
+            return NULL;
+        written = task->members.at[i].written ? task->members.at[i].node : written;
+    }
+    const Node *where = written && written->op == OP_COPY ? under_reshapes(written->inputs[0]) : written;
+    if (!where || where->op != OP_WHERE || task_reads(task, where))
+        return NULL;
+    const Node *old = under_reshapes(where->inputs[2]);
+    bool stays = old->op == OP_STORED && value_of(plan, old)->buffer == value_of(plan, written)->buffer;
+    return stays ? where->inputs[0] : NULL;
+}
+
 static int64_t write_map(Emitter *e) {
     if (e->task->size % e->lanes)
         return 0;
     Index i;
     int64_t groups = open_each(e, e->task->size / e->lanes, CPU_ELEMENTS / e->lanes, &i);
+    const Node *condition = changed_where(e->program->plan, e->task);
+    Operand changes = condition ? emit_value(e, condition, lanes_of(e, i), NULL) : (Operand){0};
+    if (changes.lanes == 1)
+        emit_open(e, "if (%s)", changes.text);
     emit_members(e, true, lanes_of(e, i));
+    if (changes.lanes == 1)
+        emit_close(e);
     emit_close(e);
     return groups;
 }

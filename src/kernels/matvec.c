@@ -32,7 +32,10 @@ static bool share_out(Matvec *m) {
     if (p->depth % m->depth_lanes || p->columns % m->column_lanes || p->rows * m->column_lanes > room)
         return false;
     /* More columns share each load of A, and a CPU needs as many sums to keep its units busy. */
-    m->own = target->is_cpu ? (int)clamp64(8 / p->rows, 1, 4) : !p->b_along_k ? 1 : p->rows > 2 ? 4 : 2;
+    m->own = target->is_cpu                                    ? (int)clamp64(8 / p->rows, 1, 4)
+             : !p->b_along_k                                   ? 1
+             : p->rows > 2 || m->e->task->anchor->attr.unpacks ? 4
+                                                               : 2;
     while (p->columns / m->column_lanes % m->own || sum_count(m) > room)
         m->own--;
     m->blocks = p->groups * p->columns / m->column_lanes / m->own;

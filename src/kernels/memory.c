@@ -1,4 +1,5 @@
 /* Loads and stores. */
+#include "base/integer.h"
 #include "kernels/emitter.h"
 
 #include <inttypes.h>
@@ -142,6 +143,39 @@ bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, O
 bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char *mask, Operand *value) {
     int lanes = index_uses(position) & USES_LANE ? e->lanes : 1;
     return load_from(e, joined_address(e, concat, position, mask, lanes), concat->type, lanes, value);
+}
+
+/* Converting integers is slow on a GPU. So each field stays where it is in its half of a word, and gets the exponent
+ * that makes its lowest bit worth 1; subtracting that power of two leaves the field's value. */
+bool emit_unpacked_load(Emitter *e, const Node *unpack, Index position, const char *mask, Operand *value) {
+    const Node *bytes = unpack->inputs[0];
+    int bits = (int)unpack->attr.step, lanes = e->lanes, word_count = (lanes * bits + 31) / 32;
+    if (lanes * bits < 16 || !task_reads(e->task, bytes) || !index_is_contiguous(&e->algebra, position, &position) ||
+        index_alignment(position) % lanes || value_of(e->program->plan, bytes)->alignment % (lanes * bits / 8))
+        return false;
+    const char *first = address_of(e, bytes, index_quotient(&e->algebra, position, 8 / bits), mask, 1).pointer;
+    const char *words = bind(e, vector_name(e, "uint", word_count),
+                             vector_at(e, lanes * bits == 16 ? "ushort" : "uint", word_count, first, true));
+    Text lists[5];
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        lists[i] = (Text){.arena = e->arena};
+    for (int lane = 0; lane < lanes; lane++) {
+        const char *comma = lane ? ", " : "";
+        int place = lane * bits % 16;
+        text_printf(&lists[0], "%s%s", comma, component(e, words, word_count, lane * bits / 32));
+        text_printf(&lists[1], "%s%du", comma, lane * bits % 32 - place);
+        text_printf(&lists[2], "%s%du", comma, ((1 << bits) - 1) << place);
+        text_printf(&lists[3], "%s%du", comma, (150 - place) << 23 | (int)unpack->attr.start << place);
+        text_printf(&lists[4], "%s%s", comma,
+                    literal(e, TN_F32, (Scalar){.real = (1 << (23 - place)) + unpack->attr.value.real}));
+    }
+    const char *fields =
+        FORMAT(e, "as_float%d(((uint%d)(%s) >> (uint%d)(%s) & (uint%d)(%s)) ^ (uint%d)(%s)) - (float%d)(%s)", lanes,
+               lanes, text_string(&lists[0]), lanes, text_string(&lists[1]), lanes, text_string(&lists[2]), lanes,
+               text_string(&lists[3]), lanes, text_string(&lists[4]));
+    *value = (Operand){bind(e, value_type(e, TN_F32, lanes), fields), lanes};
+    *value = unpack->type == TN_F64 ? emit_cast(e, *value, TN_F32, TN_F64) : *value;
+    return true;
 }
 
 /* A NaN's bits could carry into its sign. */

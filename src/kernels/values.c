@@ -124,6 +124,20 @@ static Operand emit_gather(Emitter *e, const Node *node, Index position, const c
     return emit_select(e, node->type, (Operand){inside, 1}, value, constant(e, node->type, (Scalar){0}));
 }
 
+static Operand emit_unpack(Emitter *e, const Node *node, Index position, const char *mask) {
+    Operand value;
+    if (lanes_at(e, position) > 1)
+        return emit_unpacked_load(e, node, position, mask, &value) ? value : lane_by_lane(e, node, position, mask);
+    int64_t bits = node->attr.step;
+    Operand byte = emit_value(e, node->inputs[0], index_quotient(&e->algebra, position, 8 / bits), mask);
+    const char *type = value_type(e, node->type, 1),
+               *field = index_text(e, index_remainder(&e->algebra, position, 8 / bits));
+    return (Operand){bind(e, type,
+                          FORMAT(e, "(%s)((%s >> (int)(%s) * %d & %d) ^ %d) - %s", type, byte.text, field, (int)bits,
+                                 (1 << bits) - 1, (int)node->attr.start, literal(e, node->type, node->attr.value))),
+                     1};
+}
+
 /* Opens a loop over run number `run` of an axis. */
 static Index open_run(Emitter *e, Index run, int64_t chunk, int64_t length, Index *offset) {
     const char *k = fresh_name(e, "k"), *type = counter_type(length + chunk), *first = "0";
@@ -219,6 +233,9 @@ static Operand emit_product(Emitter *e, const Node *node, Index position) {
         emit_value(e, node->inputs[1], join_around(e, (Around){matrix.at, cell.inner, k}, columns, depth), NULL);
     emit_line(e, "%s += %s * %s;", sum.text, a.text, b.text);
     emit_close(e);
+    if (node->input_count > 2)
+        emit_line(e, "%s = %s < %" PRId64 " - %s ? %s : 0;", sum.text, index_text(e, cell.at), rows,
+                  emit_value(e, node->inputs[2], index_constant(0), NULL).text, sum.text);
     return sum;
 }
 
@@ -252,6 +269,7 @@ static Operand compute_value(Emitter *e, const Node *node, Index position, const
     case OP_IOTA: return emit_iota(e, node, position, mask);
     case OP_CONCAT: return emit_concat(e, node, position, mask);
     case OP_GATHER: return emit_gather(e, node, position, mask);
+    case OP_UNPACK: return emit_unpack(e, node, position, mask);
     case OP_SCATTER: return emit_scattered_sum(e, node, position);
     case OP_TRANSFORM: return emit_transformed(e, node, position);
     case OP_GEMM: return emit_product(e, node, position);

@@ -27,6 +27,7 @@ typedef struct ModelPass {
 /* Errors go to the model's context; the file's name is put before those of `import` and `restore`. */
 typedef struct Architecture {
     const char *name; /* kept in saved models */
+    bool is_pure;     /* in evaluation mode, `forward` builds the same formulas for the same shapes */
     /* Whether a file looks like this format. It must be quick. */
     bool (*recognize)(const unsigned char *data, size_t size);
     /* Reads a file: declares the ports, and enters the weights in tn_model_params, now or in `forward`. `weights` is

@@ -100,8 +100,8 @@ static tn_status run_pass(tn_model *model, tn_array *const *given, ModelPass *pa
     return tn_error(model->context);
 }
 
-static tn_status apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs, int output_count,
-                       bool once) {
+static tn_status check_ports(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                             int output_count) {
     if (!model_is_usable(model))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
     if (input_count != model->inputs.count || output_count != model->outputs.count || (input_count && !inputs) ||
@@ -110,18 +110,41 @@ static tn_status apply(tn_model *model, tn_array *const *inputs, int input_count
                          model->inputs.count, model->outputs.count, inputs ? input_count : 0,
                          outputs ? output_count : 0);
     memset(outputs, 0, (size_t)output_count * sizeof(tn_array *));
+    return TN_OK;
+}
+
+static tn_status apply(tn_model *model, tn_array *const *inputs, tn_array **outputs, bool once) {
     run_pass(model, inputs, &(ModelPass){.outputs = outputs, .once = once});
     return model_finish_weights(model);
 }
 
 tn_status tn_model_apply(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
                          int output_count) {
-    return apply(model, inputs, input_count, outputs, output_count, false);
+    tn_status status = check_ports(model, inputs, input_count, outputs, output_count);
+    return status ? status : apply(model, inputs, outputs, false);
 }
 
 tn_status tn_model_run(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
                        int output_count) {
-    return apply(model, inputs, input_count, outputs, output_count, true);
+    tn_status status = check_ports(model, inputs, input_count, outputs, output_count);
+    return status ? status : apply(model, inputs, outputs, true);
+}
+
+static bool apply_once(tn_array *const *inputs, tn_array **outputs, void *model) {
+    return apply(model, inputs, outputs, true) == TN_OK;
+}
+
+tn_status tn_model_compute(tn_model *model, tn_array *const *inputs, int input_count, tn_array **outputs,
+                           int output_count) {
+    tn_status status = check_ports(model, inputs, input_count, outputs, output_count);
+    if (status)
+        return status;
+    tn_params_begin(model->params, false);
+    if (!model->architecture->is_pure || !output_count)
+        return apply(model, inputs, outputs, true) ? tn_error(model->context) : tn_store_all(outputs, output_count);
+    if (!model->function)
+        model->function = tn_function_create(model->context, apply_once, model);
+    return tn_function_call(model->function, inputs, input_count, outputs, output_count);
 }
 
 /* The first output, without any final softmax. */

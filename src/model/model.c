@@ -96,6 +96,11 @@ void model_set_axis_names(tn_model *model, bool of_output, const char *const *na
     port->axis_names = port->shape.count ? model_copy_names(model, names, port->shape.count).at : of_scalar;
 }
 
+void model_forget_formulas(tn_model *model) {
+    tn_function_free(model->function);
+    model->function = NULL;
+}
+
 tn_params *model_new_params(const tn_model *model) {
     tn_params *params = tn_params_create(model->context, model->options.seed);
     tn_params_set_init(params, model->options.init);
@@ -119,6 +124,7 @@ tn_status model_drop_param(tn_model *model, const char *name) {
     for (int i = 0; i < tn_params_count(model->params); i++)
         if (i != dropped)
             move_entry(rest, model->params->entries[i]);
+    model_forget_formulas(model);
     tn_params_free(model->params);
     model->params = rest;
     return tn_error(model->context);
@@ -140,6 +146,7 @@ tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mea
         if (!isfinite(mean[i]) || !isfinite(deviation[i]) || deviation[i] <= 0)
             return error_set(model_error(model), TN_ERROR_ARGUMENT, "can't normalise with mean %s and deviation %s",
                              number_text(mean[i]).text, number_text(deviation[i]).text);
+    model_forget_formulas(model);
     release_scaling(scaling);
     if (!count)
         return TN_OK;
@@ -156,6 +163,7 @@ void tn_model_free(tn_model *model) {
         return;
     if (model->state && model->architecture->release)
         model->architecture->release(model->state);
+    model_forget_formulas(model);
     release_scaling(&model->input_scaling);
     release_scaling(&model->target_scaling);
     tn_params_free(model->params);

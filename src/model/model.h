@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "formats/safetensors/safetensors.h"
 #include "model/architecture.h"
+#include "tenon/function.h"
 
 /* Tensors in a model file whose names start with this are not weights. */
 #define RESERVED_PREFIX "__tenon__."
@@ -39,6 +40,7 @@ struct tn_model {
     Ports inputs, outputs;
 
     tn_params *params;
+    tn_function *function;    /* of tn_model_compute, or NULL */
     tn_model_options options; /* without `weights` */
     TensorFile weights;       /* open until all the parameters exist */
     bool pretrained;          /* it has weights from a file, or from training */
@@ -79,6 +81,8 @@ bool model_is_usable(const tn_model *model);
 /* A copy in the model's arena; NULL for NULL. */
 const char *model_copy_text(tn_model *model, const char *text);
 Names model_copy_names(tn_model *model, const char *const *names, int64_t count);
+/* Call it when the net, its preprocessing or its set of parameters changes. */
+void model_forget_formulas(tn_model *model);
 /* An empty set, with the model's seed and initialiser. */
 tn_params *model_new_params(const tn_model *model);
 tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mean, const double *deviation,

@@ -13,8 +13,10 @@ typedef struct Contraction {
     Plan *plan;
     Role role;
     Placed *by_role[3]; /* NULL for the result */
+    Node *spare_rows;   /* or NULL; a GPU has no use for it */
     tn_dtype type, operand_type;
     const Instruction *instruction; /* the best that the target has for its operands */
+    bool unpacks;                   /* its product computes the weights from small ones */
     int spatial;
     int64_t batch, groups, in_planes, out_planes, taps;
     int64_t in_lengths[MAX_SPATIAL];

@@ -61,6 +61,7 @@ static Placed lower_elementwise(const Placed *placed, const Node *node) {
         if (origin && (!result.origin || origin->id > result.origin->id))
             result.origin = origin;
         result.width = input->width > result.width ? input->width : result.width;
+        result.is_unpacked |= input->is_unpacked;
     }
     if (node->op == OP_STOP_GRADIENT || node->op == OP_CHECK_INDEX)
         result.node = in[0];
@@ -195,6 +196,12 @@ static Placed lower_indexing(const Node *node, Placed x, const Placed *indices) 
     return x;
 }
 
+static Placed lower_unpack(const Node *node, Placed bytes) {
+    bytes.node = in_memory(bytes.node);
+    bytes.node = graph_node(bytes.node->graph, OP_UNPACK, node->type, node->shape, &bytes.node, 1, &node->attr);
+    return bytes;
+}
+
 /* The operations whose every element is new. */
 static Placed lower_other(Plan *plan, Placed *placed, const Node *node) {
     Placed *first = &placed[node->inputs[0]->place], *last = &placed[node->inputs[node->input_count - 1]->place];
@@ -204,8 +211,9 @@ static Placed lower_other(Plan *plan, Placed *placed, const Node *node) {
         return lower_reduction(plan, node, first);
     switch (node->op) {
     case OP_CONCAT: return lower_concat(plan, placed, node);
+    case OP_UNPACK: return lower_unpack(node, *first);
     case OP_FOLD: return lower_fold(plan, node, first);
-    case OP_CONTRACT: return lower_contraction(plan, node, first, last);
+    case OP_CONTRACT: return lower_contraction(plan, node, placed);
     default: return lower_indexing(node, *first, last);
     }
 }
@@ -237,6 +245,7 @@ static Placed lower_node(Plan *plan, Placed *placed, const Node *node) {
         return x;
     }
     x = lower_other(plan, placed, node);
+    x.is_unpacked = node->op == OP_UNPACK || (x.is_unpacked && (node->op == OP_SLICE || node->op == OP_PAD));
     x.distinct = node->size;
     x.origin = under_reshapes(x.node);
     return x;

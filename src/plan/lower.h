@@ -20,6 +20,7 @@ typedef struct Placed {
     Width width;
     Node *origin;          /* the newest node, other than elementwise ones, that it reads position by position */
     int slices;            /* of it, in the original graph */
+    bool is_unpacked;      /* it is a formula of small weights */
     bool meets_transposed; /* it was multiplied by weights that lie in memory as [in, out] */
 } Placed;
 
@@ -35,7 +36,7 @@ Node *shared_copy(Node *node, bool is_operand);
 Node *lower_rows(Plan *plan, Op op, Node *x, tn_dtype type, const Node *origin);
 Placed lower_reduction(Plan *plan, const Node *node, const Placed *input);
 Placed lower_fold(Plan *plan, const Node *node, const Placed *input);
-Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *second);
+Placed lower_contraction(Plan *plan, const Node *node, Placed *placed);
 
 static inline int position_of(tn_dims order, int axis) {
     return (int)inverse_order(order).at[axis];

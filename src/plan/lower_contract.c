@@ -28,7 +28,10 @@ Node *as_operand(const Contraction *c, Node *node, Width width) {
     return held;
 }
 
+/* Small weights stay small: what is unpacked lasts only until its product is done. */
 void note_pack(const Contraction *c, Node *weights) {
+    if (c->by_role[ROLE_W] && c->by_role[ROLE_W]->is_unpacked)
+        return;
     for (weights = under_views(weights); weights->op == OP_COPY; weights = under_views(weights->inputs[0]))
         LIST_PUSH(&c->plan->arena, c->plan->packs, weights);
 }
@@ -60,9 +63,11 @@ Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm) {
     const GemmProblem *p = &gemm.problem;
     int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
     tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
-    Node *product =
-        graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns), (Node *[]){a, b}, 2,
-                   &(Attributes){.chunk = chunk, .gemm = plan->gemms.count, .fusion = (int16_t)gemm.fusion});
+    Node *product = graph_node(
+        &plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns), (Node *[]){a, b, c->spare_rows},
+        c->spare_rows ? 3 : 2,
+        &(Attributes){
+            .chunk = chunk, .gemm = plan->gemms.count, .unpacks = c->unpacks, .fusion = (int16_t)gemm.fusion});
     LIST_PUSH(&plan->arena, plan->gemms, gemm);
     if (c->role != ROLE_W && (c->spatial || c->operand_type != c->type))
         note_pack(c, b);
@@ -81,7 +86,7 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
  * it? */
 static bool wants_relayout(const Contraction *c, const Node *b, bool along_k, int64_t rows) {
     if (c->plan->target.is_cpu)
-        return along_k && rows >= 512 && (b->shape.at[2] % 4 || type_is_half(c->operand_type));
+        return along_k && rows >= 512 && b->shape.at[2] % 4 && !c->unpacks;
     return c->instruction->only_along_k && !along_k && c->role != ROLE_W && rows >= OFTEN && b->shape.at[2] % 4 == 0;
 }
 
@@ -94,8 +99,7 @@ static Node *multiply_weights(const Contraction *c, Node *a, bool a_along_k, Nod
 }
 
 /* An operand without spatial axes is used as it lies. `axes` are its G, its M or N, and its K. */
-static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool *along_k) {
-    const int64_t meetings[] = {[ROLE_X] = c->out_planes, [ROLE_W] = c->batch, [ROLE_Y] = c->in_planes};
+static Placed as_it_lies(const Contraction *c, Role role, tn_dims axes, bool *along_k) {
     Placed held = *c->by_role[role];
     int last = 2;
     while (last > 0 && held.node->shape.at[last] == 1)
@@ -106,6 +110,12 @@ static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool 
         last = 2;
     }
     *along_k = held.order.at[last] == axes.at[2];
+    return held;
+}
+
+static Node *matrix_operand(const Contraction *c, Role role, tn_dims axes, bool *along_k) {
+    const int64_t meetings[] = {[ROLE_X] = c->out_planes, [ROLE_W] = c->batch, [ROLE_Y] = c->in_planes};
+    Placed held = as_it_lies(c, role, axes, along_k);
     /* A stored array can't be prerounded, and rounding it in each tile slows the copy engine. */
     if (c->instruction->operands == OPERANDS_TF32 && c->instruction->staging == STAGING_ASYNC &&
         meetings[role] >= OFTEN && under_reshapes(held.node)->op == OP_STORED &&
@@ -128,15 +138,16 @@ static Node *multiply_thin(const Contraction *c, Node *a, Node *b, bool b_along_
     Plan *plan = c->plan;
     GemmProblem p = problem_of(c, a->shape, true, b->shape.at[1], b_along_k);
     GemmSchedule schedule = {target_instruction(&plan->target, OPERANDS_PLAIN), .tile_m = (int)p.rows};
-    Node *product = graph_node(&plan->graph, OP_GEMM, c->type == TN_F64 ? TN_F64 : TN_F32,
-                               TN_DIMS(1, p.groups, p.rows, p.columns), (Node *[]){in_memory(a), b}, 2,
-                               &(Attributes){.chunk = p.depth, .gemm = plan->gemms.count, .is_thin = true});
+    Node *product =
+        graph_node(&plan->graph, OP_GEMM, c->type == TN_F64 ? TN_F64 : TN_F32, TN_DIMS(1, p.groups, p.rows, p.columns),
+                   (Node *[]){in_memory(a), b}, 2,
+                   &(Attributes){.chunk = p.depth, .gemm = plan->gemms.count, .is_thin = true, .unpacks = c->unpacks});
     LIST_PUSH(&plan->arena, plan->gemms, ((Gemm){p, schedule, FUSED_NOT}));
     note_pack(c, b);
     return node_reshape(node_cast(product, c->type), dims_remove(product->shape, 0));
 }
 
-static Placed lower_matrix_product(const Contraction *c) {
+static Placed lower_matrix_product(Contraction *c) {
     bool a_along_k, b_along_k;
     if (c->role == ROLE_W) {
         Node *a = matrix_operand(c, ROLE_Y, TN_DIMS(1, 2, 0), &a_along_k);
@@ -146,11 +157,18 @@ static Placed lower_matrix_product(const Contraction *c) {
         return (Placed){.node = multiply(c, a, a_along_k, b, b_along_k), .order = TN_DIMS(0, 1, 2)};
     }
     bool forward = c->role == ROLE_Y;
-    Node *b = matrix_operand(c, ROLE_W, forward ? TN_DIMS(0, 1, 2) : TN_DIMS(0, 2, 1), &b_along_k);
+    tn_dims axes = forward ? TN_DIMS(0, 1, 2) : TN_DIMS(0, 2, 1);
+    Placed weights = as_it_lies(c, ROLE_W, axes, &b_along_k);
+    bool thin = is_thin(c, b_along_k);
+    /* A GPU's tiles are copied as they lie, so there small weights are unpacked first. */
+    c->unpacks = weights.is_unpacked && (thin || c->plan->target.is_cpu);
+    /* A thin product reads B once, so a copy pays only if it is narrower, and lasts. */
+    bool in_place = c->unpacks || (thin && (c->operand_type == c->type || under_views(weights.node)->op != OP_STORED));
+    Node *b = in_place ? placed_in_order(&weights, axes) : matrix_operand(c, ROLE_W, axes, &b_along_k);
     if (forward)
         c->by_role[ROLE_X]->meets_transposed = !b_along_k;
     Role rows = forward ? ROLE_X : ROLE_Y;
-    if (is_thin(c, b_along_k))
+    if (thin)
         return (Placed){.node = multiply_thin(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b, b_along_k),
                         .order = TN_DIMS(1, 0, 2)};
     Node *a = matrix_operand(c, rows, TN_DIMS(1, 0, 2), &a_along_k);
@@ -273,7 +291,7 @@ static void choose_arithmetic(Contraction *c) {
     c->instruction = c->instruction ? c->instruction : target_instruction(&plan->target, OPERANDS_PLAIN);
 }
 
-static Placed lower_by_kind(const Contraction *c) {
+static Placed lower_by_kind(Contraction *c) {
     if (!c->spatial)
         return lower_matrix_product(c);
     if (c->groups > 1 && c->in_planes == 1 && c->out_planes == 1)
@@ -285,14 +303,15 @@ static Placed lower_by_kind(const Contraction *c) {
                                : lower_weight_gradient(c);
 }
 
-Placed lower_contraction(Plan *plan, const Node *node, Placed *first, Placed *second) {
+Placed lower_contraction(Plan *plan, const Node *node, Placed *placed) {
     Contraction c = {.plan = plan, .role = (Role)node->attr.role, .type = node->type, .taps = 1};
     const tn_dims *shapes[3];
     for (int role = 0; role < 3; role++) {
         int input = role - (role > node->attr.role);
         shapes[role] = role == node->attr.role ? &node->shape : &node->inputs[input]->shape;
-        c.by_role[role] = role == node->attr.role ? NULL : input ? second : first;
+        c.by_role[role] = role == node->attr.role ? NULL : &placed[node->inputs[input]->place];
     }
+    c.spare_rows = node->input_count > 2 && plan->target.is_cpu ? in_memory(placed[node->inputs[2]->place].node) : NULL;
     c.spatial = node->shape.count - 3;
     c.batch = shapes[ROLE_X]->at[0];
     c.groups = shapes[ROLE_W]->at[0];

@@ -33,7 +33,7 @@ static void add_demand(Demand *demands, const Node *user, int input) {
     Node *node = user->inputs[input];
     Demand *demand = &demands[node->place], own = {.users = 1, .repeats = 1, .summed = user->op == OP_ADD};
     const Demand *above = &demands[user->place];
-    bool is_formula = input < kind_of(user)->formulas;
+    bool is_formula = input < kind_of(user)->formulas || (input == 1 && user->attr.unpacks);
     if (is_formula)
         demand->formula_size = dims_stride(&node->shape, node->shape.count - 3);
     else if (is_only_formula(above) && kind_of(user) == &task_map && node->size >= above->formula_size)
@@ -51,7 +51,7 @@ static void add_demand(Demand *demands, const Node *user, int input) {
         own.scrambled = true;
     } else if (user->op == OP_SCATTER) {
         own.repeats = input ? CHEAP : 1;
-    } else if ((kind_of(user)->reads_memory && !is_formula) || is_in_place(user)) {
+    } else if ((kind_of(user)->reads_memory && !is_formula) || is_in_place(user) || user->op == OP_UNPACK) {
         demands[under_views(node)->place].pinned = true;
     }
     demand->users = (int)min64((int64_t)demand->users + own.users, 1000);
@@ -81,6 +81,7 @@ static int own_operations(const Node *node) {
     case OP_HASH: return 2 * CHEAP;
     case OP_DIV:
     case OP_SQRT:
+    case OP_UNPACK:
     case OP_GATHER: return CHEAP / 2;
     default: return op_is_elementwise(node->op);
     }

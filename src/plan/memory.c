@@ -30,7 +30,8 @@ static Value *locate(Plan *plan, Node *node) {
         place_within(value, locate(plan, under_reshapes(node->inputs[0])), row, node->attr.start);
         return value;
     }
-    value->buffer = new_buffer(plan, node->storage, stored_bytes(plan, node));
+    value->buffer = new_buffer(plan, node->attr.is_padded ? NULL : node->storage, stored_bytes(plan, node));
+    value->buffer->is_array = node->op == OP_STORED;
     value->alignment = FULL_ALIGNMENT;
     for (int i = 0; i < node->input_count && is_in_place(node); i++) {
         place_within(value_of(plan, node->inputs[i]), value, row, first_row);
@@ -83,6 +84,23 @@ static Node *add_copy_task(Plan *plan, Node *source) {
     return copy;
 }
 
+static bool is_whole_scratch(const Plan *plan, const Node *node) {
+    const Buffer *buffer = value_of(plan, node)->buffer;
+    return buffer && !buffer->is_array && !buffer->has_parts && !list_has(plan->packs, node);
+}
+
+/* Tasks that read an array's new value, such as a cache with one more row, find it in the array itself. */
+static void write_once(Plan *plan, Task *writer, const Node *root) {
+    Node *source = under_reshapes(root->inputs[0]);
+    Value *value = value_of(plan, source);
+    if (writer->kind != &task_map || value->task != writer || !is_whole_scratch(plan, source) ||
+        value->stored_type != root->type || value->prerounded)
+        return;
+    value->buffer = value_of(plan, root)->buffer;
+    for (int i = 0; i < writer->members.count; i++)
+        writer->members.at[i].written &= writer->members.at[i].node != root;
+}
+
 static void place_assignment(Plan *plan, Node *root, Node *target) {
     TaskList readers = {0};
     Task *writer = value_of(plan, root)->task;
@@ -98,11 +116,8 @@ static void place_assignment(Plan *plan, Node *root, Node *target) {
     value->alignment = FULL_ALIGNMENT;
     for (int i = 0; i < readers.count; i++)
         task_needs(plan, value->task, readers.at[i]);
-}
-
-static bool is_whole_scratch(const Plan *plan, const Node *node) {
-    const Buffer *buffer = value_of(plan, node)->buffer;
-    return buffer && !buffer->storage && !buffer->has_parts && !list_has(plan->packs, node);
+    if (direct)
+        write_once(plan, writer, root);
 }
 
 /* Whether a task's last member is computed in a pass that reads each input only where it writes. */
@@ -136,13 +151,14 @@ void plan_buffers(Plan *plan) {
     for (int i = 0; i < plan->tasks.count; i++)
         for (int j = 0; j < plan->tasks.at[i]->inputs.count; j++)
             locate(plan, plan->tasks.at[i]->inputs.at[j].node)->buffer->readers++;
-    for (int i = 0; i < plan->tasks.count; i++)
+    int tasks = plan->tasks.count;
+    for (int i = 0; i < plan->roots.count; i++)
+        place_assignment(plan, plan->roots.at[i], plan->root_targets.at[i]);
+    for (int i = 0; i < tasks; i++)
         overwrite_input(plan, plan->tasks.at[i]);
     for (int i = 0; i < plan->tasks.count; i++)
         for (int j = 0; j < plan->tasks.at[i]->members.count && plan->tasks.at[i]->kind->waits_for_groups; j++)
             locate(plan, plan->tasks.at[i]->members.at[j].node);
-    for (int i = 0; i < plan->roots.count; i++)
-        place_assignment(plan, plan->roots.at[i], plan->root_targets.at[i]);
 }
 
 static void note_use(Plan *plan, const Node *node, int launch) {
@@ -171,6 +187,14 @@ static void find_lifetimes(Plan *plan) {
                     value_of(plan, task->members.at[j].node)->buffer->lasts = task->prepares;
                 }
         }
+    /* Padded arrays are copied in before the first launch, and out after the last. */
+    for (int i = 0; i < plan->stored.count; i++) {
+        Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
+        if (buffer && buffer->readers)
+            buffer->first_launch = 0;
+    }
+    for (int i = 0; i < plan->root_targets.count; i++)
+        note_use(plan, plan->root_targets.at[i], plan->launches.count);
 }
 
 typedef LIST(const Buffer *) Tenants; /* of a slot, in order of time */

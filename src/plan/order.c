@@ -95,7 +95,8 @@ static bool only_repacks(const Plan *plan, const Task *task) {
     for (int i = 0; i < task->inputs.count && repacks; i++) {
         const Node *input = task->inputs.at[i].node;
         const Task *source = value_of(plan, input)->task;
-        repacks = source ? source->prepares : input->op == OP_STORED && !list_has(plan->root_targets, input);
+        repacks = source ? source->prepares
+                         : input->op == OP_STORED && !input->attr.is_padded && !list_has(plan->root_targets, input);
     }
     return repacks;
 }

@@ -19,11 +19,12 @@ enum { SHORT_REDUCTION = 32 };
 enum { TF32_HALF_PLACE = 0x1000 };
 
 typedef struct Buffer {
-    Storage *storage; /* of a stored array; NULL for one that lasts within a run */
+    Storage *storage; /* of a stored array; NULL for a padded one, and for all that lasts within a run */
     size_t bytes;
     int first_launch, last_launch, slot;
     int readers;    /* tasks */
     int reads_left; /* by tasks that have no launch yet */
+    bool is_array;  /* a stored array's, even if padded */
     bool lasts, has_parts;
 } Buffer;
 
@@ -36,6 +37,7 @@ typedef struct Value {
     int operations;       /* a rough cost for each element, inlined nodes included */
     int moves;            /* views and concatenations among those, once for each use */
     Node *target;         /* the stored node that it is assigned to */
+    uint64_t formula;     /* of a pack: a hash of how it is made, or 0 until the runtime needs that */
     Task *task;
     Buffer *buffer;
     bool has_offset; /* it is part of a buffer, at a position that kernels take as an argument */

@@ -16,8 +16,11 @@ static tn_status set_argument(Runtime *runtime, OclKernel *kernel, int index, Ar
 tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, void *user, OclKernel **kernel,
                       Error *trouble) {
     tn_status status = ocl_kernel_create(runtime->device, unit->compiled->program, kernel, trouble);
-    for (int i = 0; i < unit->kernel.arguments.count && !status; i++)
-        status = set_argument(runtime, *kernel, i, unit->kernel.arguments.at[i], memory_of, user, trouble);
+    for (int i = 0; i < unit->kernel.arguments.count && !status; i++) {
+        Argument argument = unit->kernel.arguments.at[i];
+        if (!argument.buffer || memory_of(argument.buffer, user)->pieces) /* else it is evicted */
+            status = set_argument(runtime, *kernel, i, argument, memory_of, user, trouble);
+    }
     return status;
 }
 
@@ -34,6 +37,12 @@ tn_status launch_kernel(Runtime *runtime, OclKernel *bound, const Kernel *kernel
 
 static const Memory *memory_of_buffer(const Buffer *buffer, void *executable) {
     return buffer->storage ? &buffer->storage->memory : &((Executable *)executable)->slots[buffer->slot]->memory;
+}
+
+void scratch_take(Executable *executable, int slot, Scratch *scratch) {
+    scratch->users++;
+    scratch->taken_by = executable;
+    executable->slots[slot] = scratch;
 }
 
 static tn_status take_scratch(Executable *executable, int slot, Error *trouble) {
@@ -54,9 +63,7 @@ static tn_status take_scratch(Executable *executable, int slot, Error *trouble) 
         runtime->scratch = best;
         count_bytes(runtime, (int64_t)bytes);
     }
-    best->users++;
-    best->taken_by = executable;
-    executable->slots[slot] = best;
+    scratch_take(executable, slot, best);
     tn_status status = memory_allocate(runtime, &best->memory, trouble);
     /* Drivers put off allocating until the first use. */
     return status || !is_new ? status : memory_write(runtime, &best->memory, 0, "", 1, true, trouble);
@@ -87,7 +94,6 @@ void executable_unbind(Executable *executable) {
     arena_free(&executable->arena);
     executable->units = (UnitList){0};
     executable->slots = NULL;
-    executable->prepared_for = 0;
     executable->ready = false;
 }
 
@@ -101,7 +107,7 @@ double scratch_bytes(const Plan *plan) {
 static double needed_bytes(const Plan *plan) {
     double bytes = scratch_bytes(plan);
     for (int i = 0; i < plan->stored.count; i++)
-        bytes += (double)node_bytes(plan->stored.at[i]);
+        bytes += is_evictable(plan, plan->stored.at[i]) ? 0 : (double)node_bytes(plan->stored.at[i]);
     return bytes;
 }
 
@@ -118,6 +124,8 @@ static tn_status upload_stored(const Plan *plan, Error *trouble) {
     for (int i = 0; i < plan->stored.count && !status; i++) {
         Storage *storage = plan->stored.at[i]->storage;
         const Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
+        if (is_evictable(plan, plan->stored.at[i]))
+            continue;
         status = buffer && !buffer->readers ? memory_allocate(storage->runtime, &storage->memory, trouble)
                                             : storage_upload(storage, trouble);
     }
@@ -132,8 +140,9 @@ static tn_status bind_all(Executable *executable, Error *trouble) {
         LIST_PUSH(arena, executable->units, ((Unit){.tasks = plan->launches.at[i].tasks}));
     executable->slots = ARENA_NEW(arena, Scratch *, plan->slots.count);
     tn_status status = ladder_settle(runtime, arena, plan, &executable->units, trouble);
+    packs_find_shared(executable);
     for (int slot = 0; slot < plan->slots.count && !status; slot++)
-        status = take_scratch(executable, slot, trouble);
+        status = executable->slots[slot] ? TN_OK : take_scratch(executable, slot, trouble);
     if (!status)
         status = upload_stored(plan, trouble);
     for (int i = 0; i < executable->units.count && !status; i++) {
@@ -174,12 +183,13 @@ tn_status executable_prepare(void *argument, Error *trouble) {
     return explained(executable, status, trouble);
 }
 
-static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error *trouble) {
+tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error *trouble) {
     Runtime *runtime = executable->runtime;
     if (unit->rung == RUNG_HOST)
         return run_tasks_on_host(runtime, executable->plan, unit->tasks, memory_of_buffer, executable, trouble);
     tn_status status = TN_OK;
-    for (int i = 0; i < unit->kernel.arguments.count && executable->is_shared && !status; i++) {
+    bool have_moved = executable->is_shared || executable->evictions != runtime->evictions || unit_prepares(unit);
+    for (int i = 0; i < unit->kernel.arguments.count && have_moved && !status; i++) {
         Argument argument = unit->kernel.arguments.at[i];
         if (argument.buffer && argument.buffer->storage)
             status = set_argument(runtime, unit->bound, i, argument, memory_of_buffer, executable, trouble);
@@ -192,22 +202,19 @@ static tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully
     return status;
 }
 
-/* Skips the repacking of weights that haven't changed. A caller's buffer may change unseen. */
-static int first_unit_due(Executable *executable) {
-    uint64_t versions = 1, last = executable->prepared_for;
-    bool unseen = false;
-    int count = 0;
-    for (; count < executable->units.count && unit_prepares(&executable->units.at[count]); count++) {
-        TaskList tasks = executable->units.at[count].tasks;
-        for (int i = 0; i < tasks.count; i++)
-            for (int j = 0; j < tasks.at[i]->inputs.count; j++) {
-                const Storage *storage = tasks.at[i]->inputs.at[j].node->storage;
-                versions = hash_mix(versions, storage ? (uint64_t)storage->version : 0);
-                unseen |= storage && storage->runtime->borrowed_queue;
-            }
+/* Kernels see a padded array in scratch memory of its full size, so none can pass the end of the array's own. */
+static tn_status copy_padded(Executable *executable, bool back, Error *trouble) {
+    const Plan *plan = executable->plan;
+    NodeList arrays = back ? plan->root_targets : plan->stored;
+    tn_status status = TN_OK;
+    for (int i = 0; i < arrays.count && !status; i++) {
+        const Buffer *buffer = value_of(plan, arrays.at[i])->buffer;
+        if (!arrays.at[i]->attr.is_padded || !buffer || (!back && !buffer->readers))
+            continue;
+        const Memory *own = &arrays.at[i]->storage->memory, *padded = memory_of_buffer(buffer, executable);
+        status = memory_copy(executable->runtime, back ? own : padded, back ? padded : own, own->bytes, trouble);
     }
-    executable->prepared_for = versions;
-    return versions == last && !unseen ? count : 0;
+    return status;
 }
 
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble) {
@@ -217,14 +224,18 @@ tn_status executable_enqueue(Executable *executable, bool carefully, Error *trou
     tn_status status = executable_prepare(executable, trouble);
     if (!status)
         status = upload_stored(plan, trouble);
+    if (!status)
+        status = copy_padded(executable, false, trouble);
     for (int i = 0; i < plan->root_targets.count && !status; i++)
         storage_touch(plan->root_targets.at[i]->storage);
-    for (int i = status ? 0 : first_unit_due(executable); i < executable->units.count && !status; i++) {
-        status = enqueue_unit(executable, &executable->units.at[i], carefully, trouble);
+    for (int i = 0; i < executable->units.count && !status; i++) {
+        Unit *unit = &executable->units.at[i];
+        status = (unit_prepares(unit) ? pack_if_due : enqueue_unit)(executable, unit, carefully, trouble);
         if (!status && executable->tapping)
             taps_start(executable, i);
     }
-    return explained(executable, status, trouble);
+    executable->evictions = status ? -1 : executable->runtime->evictions;
+    return explained(executable, status ? status : copy_padded(executable, true, trouble), trouble);
 }
 
 static tn_status hold_for_host(Executable *executable, const Assignment *assignments, int count) {
@@ -297,11 +308,13 @@ static tn_status plan_for_device(Executable *executable, const Assignment *assig
     tn_status status = plan_with_fusions(runtime, assignments, count, precision, &executable->plan);
     if (status)
         return status;
+    runtime->plans_made++;
     for (int i = 0; i < executable->plan->stored.count; i++)
         executable->plan->stored.at[i]->storage->references++;
     if (needed_bytes(executable->plan) > (double)ocl_info(runtime->device)->memory_bytes)
         return lack_of_memory(executable, runtime->error);
-    return with_recovery(runtime, executable_prepare, executable);
+    status = packs_make_room(runtime, executable->plan);
+    return status ? status : with_recovery(runtime, executable_prepare, executable);
 }
 
 typedef struct Products {
@@ -392,23 +405,24 @@ void executable_point_at(Executable *executable, Storage *const *storages) {
     for (int i = 0; i < plan->stored.count; i++) {
         Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
         plan->stored.at[i]->storage = storages[i];
-        if (buffer)
+        if (buffer && buffer->storage)
             buffer->storage = storages[i];
     }
 }
 
-tn_status executable_run_on(Executable *executable, Storage *const *storages) {
+tn_status executable_run_on(Executable *executable, Storage *const *storages, const int *positions) {
     Runtime *runtime = executable->runtime;
-    if (runtime->borrowed_queue) {
-        executable_point_at(executable, storages);
-        return executable_enqueue(executable, false, runtime->error);
-    }
-    size_t bytes = (size_t)executable->plan->stored.count * sizeof(Storage *);
-    Storage **copy = (Storage **)malloc(bytes + 1);
-    if (!copy)
+    int count = executable->plan->stored.count;
+    Storage **own = (Storage **)malloc((size_t)count * sizeof(Storage *) + 1);
+    if (!own)
         return error_out_of_memory(runtime->error);
-    memcpy((void *)copy, (const void *)storages, bytes);
-    return journal_add(runtime, (Entry){.executable = executable, .storages = copy});
+    for (int i = 0; i < count; i++)
+        own[i] = storages[positions[i]];
+    if (!runtime->borrowed_queue)
+        return journal_add(runtime, (Entry){.executable = executable, .storages = own});
+    executable_point_at(executable, own);
+    free((void *)own);
+    return executable_enqueue(executable, false, runtime->error);
 }
 
 int64_t executable_launches(const Executable *executable) {

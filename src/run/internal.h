@@ -3,6 +3,7 @@
 #ifndef TENON_RUN_INTERNAL_H
 #define TENON_RUN_INTERNAL_H
 
+#include "graph/history.h"
 #include "kernels/kernel.h"
 #include "run/runtime.h"
 
@@ -17,7 +18,8 @@ typedef struct Scratch {
     Memory memory;
     int users;
     const Executable *taken_by;
-    bool lasts; /* and so is not shared */
+    bool lasts;     /* as a pack, and so is shared only with equal packs */
+    uint64_t stamp; /* of the pack that it holds, or 0 */
     struct Scratch *next;
 } Scratch;
 
@@ -30,7 +32,8 @@ struct Storage {
     bool uploaded;    /* the device holds the contents as of the journal's cursor */
     bool changed;     /* by journal entries before the cursor, so `host` is behind */
     int64_t last_use; /* the number of the last journal entry that uses it */
-    int64_t version;  /* changes whenever the device's copy does, to a number that no array has had */
+    int64_t version;  /* changes with the contents, to a number that no array has had */
+    bool evicted;     /* from the device, and so not counted */
     bool abandoned;   /* its array is gone, and only the journal needs it */
     int source;       /* scratch for plans.c */
     Storage *next, **link;
@@ -77,7 +80,7 @@ struct Executable {
     Arena arena;
     UnitList units;
     Scratch **slots;
-    uint64_t prepared_for; /* a hash of the versions of the weights that were last repacked, or 0 */
+    int64_t evictions; /* the runtime's, when its kernels were last given their stored arrays; -1 for never */
     int64_t runs;
     double first_run; /* its time */
     Tap *taps;
@@ -132,14 +135,15 @@ struct Runtime {
     Storage *storages;
     Executable *executables;
     Scratch *scratch;
-    KnownPlan *plans;
+    KnownPlan *plans;           /* the latest first, */
+    History *histories;         /* and likewise */
     Memory spares[MOST_SPARES]; /* of small arrays that are gone, the oldest first */
     int spare_count;
-    int64_t versions;
+    int64_t versions, evictions;
     Compiled *compiled[COMPILED_BUCKETS];
     int rungs_reported;
     int64_t ticket; /* the last that a launch was given */
-    int64_t fallbacks, kernels, recoveries, bytes, peak_bytes;
+    int64_t fallbacks, kernels, plans_made, recoveries, bytes, peak_bytes;
 };
 
 void runtime_notice(Runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -163,6 +167,7 @@ void memory_free_spares(Runtime *runtime);
 tn_status memory_read(Runtime *runtime, const Memory *memory, size_t offset, void *data, size_t bytes, Error *trouble);
 tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, const void *data, size_t bytes, bool wait,
                        Error *trouble);
+tn_status memory_copy(Runtime *runtime, const Memory *to, const Memory *from, size_t bytes, Error *trouble);
 /* Fills it with copies of a block. */
 tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *block, size_t bytes, Error *trouble);
 
@@ -172,7 +177,11 @@ void value_decode(const Value *value, const void *data, int64_t first, Scalar *n
 
 /* storage.c */
 void storage_unreference(Storage *storage);
+/* Notes that the device holds new contents. */
+void storage_touch(Storage *storage);
 tn_status storage_upload(Storage *storage, Error *trouble);
+/* Frees its memory on the device, if the host has the same contents. */
+void storage_evict(Storage *storage);
 /* Makes `host` point at memory, if it stood for zeros. */
 tn_status storage_on_host(Storage *storage, Error *error);
 /* Runs assignments with the host interpreter, on storage whose `host` is current. */
@@ -214,14 +223,25 @@ tn_status bind_kernel(Runtime *runtime, const Unit *unit, MemoryOf memory_of, vo
 tn_status launch_kernel(Runtime *runtime, OclKernel *bound, const Kernel *kernel, Error *trouble);
 /* Checks and binds its units, unless that is done. An Action. */
 tn_status executable_prepare(void *argument, Error *trouble);
+void scratch_take(Executable *executable, int slot, Scratch *scratch);
+tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error *trouble);
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);
 /* Lets go of its arrays. It then runs only on those that each run names, in the order of its plan's. */
 void executable_share(Executable *executable);
 void executable_point_at(Executable *executable, Storage *const *storages);
-tn_status executable_run_on(Executable *executable, Storage *const *storages);
+/* On storages[positions[i]]. */
+tn_status executable_run_on(Executable *executable, Storage *const *storages, const int *positions);
 double scratch_bytes(const Plan *plan);
 void executable_unbind(Executable *executable);
 void executable_unreference(Executable *executable);
+
+/* packs.c */
+bool is_evictable(const Plan *plan, const Node *stored);
+/* Before a plan's packs are allocated. */
+tn_status packs_make_room(Runtime *runtime, const Plan *plan);
+/* Gives slots the packs that other executables have made already. */
+void packs_find_shared(Executable *executable);
+tn_status pack_if_due(Executable *executable, Unit *unit, bool carefully, Error *trouble);
 
 /* plans.c */
 void plans_forget(Runtime *runtime);
@@ -239,12 +259,6 @@ tn_status run_tasks_on_host(Runtime *runtime, const Plan *plan, TaskList tasks, 
 
 static inline bool unit_prepares(const Unit *unit) {
     return unit->tasks.at[0]->prepares;
-}
-
-/* Notes that the device holds new contents. */
-static inline void storage_touch(Storage *storage) {
-    storage->uploaded = storage->changed = true;
-    storage->version = ++storage->runtime->versions;
 }
 
 #endif

@@ -89,6 +89,15 @@ tn_status memory_write(Runtime *runtime, const Memory *memory, size_t offset, co
     return status;
 }
 
+tn_status memory_copy(Runtime *runtime, const Memory *to, const Memory *from, size_t bytes, Error *trouble) {
+    size_t piece = piece_bytes(runtime);
+    tn_status status = TN_OK;
+    for (size_t i = 0; i * piece < bytes && !status; i++)
+        status =
+            ocl_copy(runtime->device, to->pieces[i], 0, from->pieces[i], 0, smaller(piece, bytes - i * piece), trouble);
+    return status;
+}
+
 tn_status memory_repeat(Runtime *runtime, const Memory *memory, const void *block, size_t bytes, Error *trouble) {
     bool doubles = memory->bytes <= piece_bytes(runtime);
     tn_status status = TN_OK;

@@ -83,6 +83,10 @@ void runtime_set_strict(Runtime *runtime, bool strict) {
     runtime->strict = strict;
 }
 
+bool runtime_is_strict(const Runtime *runtime) {
+    return runtime->strict;
+}
+
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision) {
     target_probe(runtime, precision, 1u << TN_F32);
     const Instruction *best =
@@ -94,6 +98,7 @@ int64_t runtime_count(const Runtime *runtime, tn_counter counter) {
     switch (counter) {
     case TN_COUNT_FALLBACKS: return runtime->fallbacks;
     case TN_COUNT_KERNELS: return runtime->kernels;
+    case TN_COUNT_PLANS: return runtime->plans_made;
     case TN_COUNT_BYTES: return runtime->bytes;
     case TN_COUNT_PEAK_BYTES: return runtime->peak_bytes;
     case TN_COUNT_RECOVERIES: return runtime->recoveries;

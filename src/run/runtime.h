@@ -18,6 +18,7 @@ const char *runtime_device_name(const Runtime *runtime);
 /* NULL on the host. */
 const OclInfo *runtime_device_info(const Runtime *runtime);
 void runtime_set_strict(Runtime *runtime, bool strict);
+bool runtime_is_strict(const Runtime *runtime);
 bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision);
 /* As tn_hardware and tn_save_tuning. */
 const char *runtime_hardware(Runtime *runtime);
@@ -34,8 +35,18 @@ tn_status storage_read(Storage *storage, void *data);
 /* Computes a node with the host interpreter, whatever the device. */
 tn_status runtime_read_on_host(Runtime *runtime, Node *value, void *data);
 
-/* Runs assignments once. If they have come before, with whatever arrays and numbers, it need not plan. */
-tn_status runtime_assign(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision);
+/* Which kept plan ran some assignments, and on what. */
+typedef struct Recording Recording;
+
+/* Runs assignments once. If they have come before, with whatever arrays, numbers and lengths, it need not plan. With a
+ * `recording`, it keeps the plan at once, and sets that unless it ran on the host. */
+tn_status runtime_assign(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                         Recording **recording);
+/* Says which of its stored arrays each run replaces. Call it once, while the assignments last. */
+void recording_take_arguments(Recording *recording, Node *const *arguments, int count);
+/* Does nothing if the plan is gone or should be made again, and then clears `ran`. */
+tn_status recording_run(Recording *recording, Node *const *arguments, int count, bool *ran);
+void recording_free(Recording *recording);
 
 tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                             Executable **executable);

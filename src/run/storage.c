@@ -5,6 +5,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+static void set_evicted(Storage *storage, bool evicted) {
+    if (storage->evicted != evicted && !storage->abandoned)
+        count_bytes(storage->runtime, (evicted ? -1 : 1) * (int64_t)storage->memory.bytes);
+    storage->evicted = evicted;
+}
+
+void storage_touch(Storage *storage) {
+    storage->uploaded = storage->changed = true;
+    storage->version = ++storage->runtime->versions;
+    set_evicted(storage, false);
+}
+
+void storage_evict(Storage *storage) {
+    if (storage->changed)
+        return;
+    storage->runtime->evictions += storage->memory.pieces != NULL;
+    memory_free(storage->runtime, &storage->memory);
+    storage->uploaded = false;
+    set_evicted(storage, true);
+}
+
 static tn_status wrap(Runtime *runtime, Storage *storage, void *buffer) {
     if (!runtime->borrowed_queue)
         return error_set(runtime->error, TN_ERROR_ARGUMENT, "from_buffer: needs a context from tn_open_queue");
@@ -25,6 +46,7 @@ tn_status storage_create(Runtime *runtime, size_t bytes, void *buffer, Storage *
     *made = (Storage){.runtime = runtime,
                       .references = 1,
                       .memory = {.bytes = bytes},
+                      .version = ++runtime->versions,
                       .next = runtime->storages,
                       .link = &runtime->storages};
     if (made->next)
@@ -50,7 +72,7 @@ void storage_unreference(Storage *storage) {
 
 void storage_release(Storage *storage) {
     Runtime *runtime = storage->runtime;
-    count_bytes(runtime, -(int64_t)storage->memory.bytes);
+    set_evicted(storage, true);
     storage->abandoned = true;
     if (storage->references > 1) {
         /* A replay would upload it again. */
@@ -80,7 +102,7 @@ tn_status storage_upload(Storage *storage, Error *trouble) {
                      ? memory_write(runtime, &storage->memory, 0, storage->host, storage->memory.bytes, true, trouble)
                      : memory_repeat(runtime, &storage->memory, zeros, sizeof zeros, trouble);
     storage->uploaded = !status;
-    storage->version = ++runtime->versions;
+    set_evicted(storage, false);
     return status;
 }
 
@@ -100,6 +122,7 @@ tn_status storage_write(Storage *storage, const void *data) {
     if (!status) {
         memcpy(storage->host, data, bytes);
         storage->uploaded = false;
+        storage->version = ++runtime->versions;
     }
     return status;
 }
@@ -146,8 +169,11 @@ static tn_status find_contents(Arena *arena, HostWork *work) {
         if (!storage)
             continue;
         bool is_behind = !work->targets && (storage->changed || storage->runtime->broken);
-        void *copy = is_behind ? arena_alloc(arena, storage->memory.bytes + 1, 1) : NULL;
-        status = copy ? storage_read(storage, copy) : storage_on_host(storage, work->error);
+        bool is_padded = order.at[place]->attr.is_padded;
+        void *copy = is_behind || is_padded ? arena_alloc(arena, node_bytes(order.at[place]) + 1, 1) : NULL;
+        status = is_behind ? storage_read(storage, copy) : storage_on_host(storage, work->error);
+        if (is_padded && !status)
+            memcpy(copy, storage->host, storage->memory.bytes);
         work->contents[place] = copy ? copy : storage->host;
     }
     return status;

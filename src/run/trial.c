@@ -50,21 +50,26 @@ static bool is_task_input(const Node *node, void *task) {
     return task_reads(task, node);
 }
 
-/* Roots and logarithms of negative numbers would test nothing. */
-static bool needs_positive_inputs(Arena *arena, Task *task) {
+typedef struct Needs {
+    bool positive;  /* roots and logarithms of negative numbers would test nothing */
+    bool all_bytes; /* other integers are small, as they may be indices */
+} Needs;
+
+static Needs needs_of(Arena *arena, Task *task) {
     NodeList members = {0};
     for (int i = 0; i < task->members.count; i++)
         LIST_PUSH(arena, members, task->members.at[i].node);
     NodeList order = graph_order(arena, members.at, members.count, is_task_input, task);
+    Needs needs = {0};
     for (int i = 0; i < order.count; i++) {
-        Op op = order.at[i]->op;
-        if ((op == OP_SQRT || op == OP_LOG || op == OP_LOG1P || op == OP_POW) && !task_reads(task, order.at[i]))
-            return true;
+        Op op = task_reads(task, order.at[i]) ? OP_STORED : order.at[i]->op;
+        needs.positive |= op == OP_SQRT || op == OP_LOG || op == OP_LOG1P || op == OP_POW;
+        needs.all_bytes |= op == OP_UNPACK;
     }
-    return false;
+    return needs;
 }
 
-static void add_buffer(Trial *trial, const Node *node, bool positive) {
+static void add_buffer(Trial *trial, const Node *node, Needs needs) {
     const Value *value = value_of(trial->plan, node);
     if (find_patterned(trial, value->buffer))
         return;
@@ -74,9 +79,11 @@ static void add_buffer(Trial *trial, const Node *node, bool positive) {
     for (int i = 0; i < min64(PERIOD, (int64_t)made.memory.bytes); i++) {
         uint64_t bits = hash_mix((uint64_t)trial->buffers.count + 1, (uint64_t)i);
         if (type_is_real(node->type))
-            made.pattern[i].real = (double)(bits % 16 + 1) / (positive || bits & 16 ? unit : -unit);
+            made.pattern[i].real = (double)(bits % 16 + 1) / (needs.positive || bits & 16 ? unit : -unit);
         else
-            made.pattern[i].integer = (int64_t)(bits % (node->type == TN_BOOL ? 2 : 4));
+            made.pattern[i].integer = (int64_t)(bits % (node->type == TN_BOOL                    ? 2
+                                                        : node->type == TN_U8 && needs.all_bytes ? 256
+                                                                                                 : 4));
     }
     LIST_PUSH(trial->arena, trial->buffers, made);
 }
@@ -91,12 +98,12 @@ tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Un
     trial->whole = arena_alloc(arena, WHOLE_READ, 1);
     for (int i = 0; i < unit->tasks.count; i++) {
         Task *task = unit->tasks.at[i];
-        bool positive = needs_positive_inputs(arena, task);
+        Needs needs = needs_of(arena, task);
         for (int j = 0; j < task->inputs.count; j++)
-            add_buffer(trial, task->inputs.at[j].node, positive);
+            add_buffer(trial, task->inputs.at[j].node, needs);
         for (int j = 0; j < task->members.count; j++)
             if (task->members.at[j].written)
-                add_buffer(trial, task->members.at[j].node, false);
+                add_buffer(trial, task->members.at[j].node, (Needs){0});
     }
     *made = trial;
     tn_status status = TN_OK;

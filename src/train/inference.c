@@ -1,15 +1,18 @@
 #include "train/inference.h"
 
 #include "base/integer.h"
+#include "graph/bounds.h"
 
 #include <math.h>
 
 enum { BATCH_VALUES = 1 << 21, MAX_BATCH = 512, MIN_BATCH = 16, MAX_HELD_BYTES = 64 << 20 };
 
-/* About BATCH_VALUES inputs, evened out so that the last batch wastes little. */
+/* About BATCH_VALUES inputs, evened out so that the last batch wastes little. It is one of a few bounds, so that sets
+ * of any size share their kernels. */
 static int64_t choose_batch(const tn_data *data, int64_t count) {
     int64_t most = clamp64(BATCH_VALUES / example_values(data), MIN_BATCH, MAX_BATCH);
-    return round_up(ceil_div(count, ceil_div(count, most)), MIN_BATCH);
+    int64_t batch = ceil_div(count, ceil_div(count, most));
+    return bound_above(batch, batch <= 2 * MIN_BATCH ? 1 : 2);
 }
 
 static tn_status build_step(Inference *inference) {
@@ -50,7 +53,7 @@ tn_status inference_open(Inference *inference, tn_model *model, tn_data *data, i
     int64_t count = max64(inference->share.count, 1);
     if (batch < 0)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the batch size can't be negative");
-    inference->batch = min64(batch ? batch : choose_batch(data, count), count);
+    inference->batch = batch ? min64(batch, bound_above(count, 1)) : choose_batch(data, count);
     inference->outputs = fit_data_to_model(model, data, with_targets);
     if (!inference->outputs || build_any_step(inference))
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the model has no outputs");

@@ -102,10 +102,36 @@ static void arrays_are_stored_together(void **state) {
     tn_clear_error(*state);
 }
 
+/* The cache is written where it lies, and its reader finds the new row there: nothing else is as large. */
+static void slices_move_without_a_new_plan(void **state) {
+    enum { ROWS = 64, WIDTH = 48 };
+    tn_context *context = *state;
+    tn_array *cache = tn_zeros(context, TN_F32, TN_DIMS(ROWS, WIDTH)), *place = tn_zeros(context, TN_I64, TN_DIMS(1));
+    tn_array *rows = tn_replace_at(cache, 0, place, tn_add_scalar(tn_reshape(place, TN_DIMS(1, 1)), 1));
+    tn_step *step = tn_step_create(context);
+    tn_array *ones = tn_store(tn_full(context, TN_F32, TN_DIMS(1, ROWS), 1));
+    tn_array *totals = tn_step_output(step, tn_matmul(ones, rows));
+    tn_array *pair = tn_step_output(step, tn_slice(tn_slice_at(rows, 0, place, 2), 1, 0, 1, 1));
+    tn_step_assign(step, cache, rows);
+    tn_step_assign(step, place, tn_add_scalar(place, 1));
+    int64_t bytes = tn_count(context, TN_COUNT_BYTES);
+    for (int i = 0; i < ROWS - 1; i++)
+        tn_step_run(step);
+    assert_in_range(tn_count(context, TN_COUNT_BYTES), 0, bytes + 4 * ROWS * WIDTH / 2);
+    ASSERT_VALUES(tn_slice(totals, 1, 0, 1, 1), (ROWS - 1) * ROWS / 2.0);
+    ASSERT_VALUES(pair, ROWS - 1, 0);
+    tn_step_run(step);
+    tn_finish(context);
+    assert_error(context, TN_ERROR_ARGUMENT, "less than 63");
+    tn_step_free(step);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_loop_stops_compiling_and_planning), cmocka_unit_test(a_kept_plan_sees_other_weights),
-        cmocka_unit_test(a_restart_replays_each_run_on_its_own_arrays),
-        cmocka_unit_test(plans_are_forgotten_past_a_limit), cmocka_unit_test(arrays_are_stored_together)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_loop_stops_compiling_and_planning),
+                                       cmocka_unit_test(a_kept_plan_sees_other_weights),
+                                       cmocka_unit_test(a_restart_replays_each_run_on_its_own_arrays),
+                                       cmocka_unit_test(plans_are_forgotten_past_a_limit),
+                                       cmocka_unit_test(arrays_are_stored_together),
+                                       cmocka_unit_test(slices_move_without_a_new_plan)};
     return cmocka_run_group_tests(tests, group_on_device, group_close);
 }

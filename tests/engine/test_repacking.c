@@ -31,7 +31,38 @@ static void changed_weights_are_repacked(void **state) {
     tn_close(context);
 }
 
+static void assert_sums(tn_array *y, double wanted) {
+    assert_close(tn_item(tn_min(y, TN_NO_DIMS, false)), wanted, 1e-6);
+}
+
+/* Two plans need the same pack, and a third reads the weights as they are. */
+static void inference_keeps_one_copy_of_its_weights(void **state) {
+    (void)state;
+    enum { WIDE = 80, BYTES = 4 * WIDE * WIDE * TAPS };
+    tn_context *context = test_open_device();
+    tn_array *w = tn_zeros(context, TN_F32, TN_DIMS(WIDE, WIDE, TAPS)), *outputs[3];
+    tn_step *steps[3];
+    tn_fill(w, 2);
+    for (int i = 0; i < 3; i++) {
+        tn_array *x = tn_zeros(context, TN_F32, TN_DIMS(1, WIDE, TAPS + i));
+        tn_fill(x, 1);
+        steps[i] = tn_step_create(context);
+        outputs[i] = tn_step_output(steps[i], i < 2 ? tn_conv(x, w, NULL) : tn_sum(w, TN_DIMS(1, 2), false));
+        tn_step_run(steps[i]);
+        assert_sums(outputs[i], 2 * WIDE * TAPS);
+        assert_in_range(tn_count(context, TN_COUNT_BYTES) / BYTES, 1 + i / 2, 1 + i / 2);
+    }
+    tn_fill(w, 3);
+    for (int i = 0; i < 3; i++) {
+        tn_step_run(steps[i]);
+        assert_sums(outputs[i], 3 * WIDE * TAPS);
+    }
+    assert_ok(context);
+    tn_close(context);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(changed_weights_are_repacked)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(changed_weights_are_repacked),
+                                       cmocka_unit_test(inference_keeps_one_copy_of_its_weights)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

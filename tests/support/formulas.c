@@ -15,16 +15,18 @@ static int64_t between(Formula *f, int64_t low, int64_t high) {
 
 /* Odd and prime lengths find edges; multiples of 8 find the vector paths. */
 static int64_t length(Formula *f) {
-    return between(f, 0, 2) ? between(f, 1, 5 * (int64_t)f->scale)
-                            : 8 * between(f, 1, f->scale) / (f->scale > 1 ? 1 : 2);
+    int64_t more = f->growth ? 1 + f->growth * between(f, 0, 1) : 0;
+    return more + (between(f, 0, 2) ? between(f, 1, 5 * (int64_t)f->scale)
+                                    : 8 * between(f, 1, f->scale) / (f->scale > 1 ? 1 : 2));
 }
 
 static tn_array *random_array(Formula *f, tn_dtype type, tn_dims shape, double low, double high) {
     int64_t size = dims_product(&shape, 0, shape.count);
     void *data = malloc((size_t)size * 8 + 1);
+    uint64_t apart = f->random + (uint64_t)f->input_count;
     assert_non_null(data);
     for (int64_t i = 0; i < size; i++) {
-        double value = test_random_real(&f->random, low, high);
+        double value = test_random_real(f->growth ? &apart : &f->random, low, high);
         Scalar element = scalar_of(type, f->short_fractions ? floor(value * 8) / 8 : value);
         scalars_store(data, type, i, &element, 1);
     }

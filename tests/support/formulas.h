@@ -13,6 +13,7 @@ typedef struct Formula {
     tn_dtype type;
     bool short_fractions; /* inputs that every precision holds exactly */
     int scale;            /* 1 for the smallest sizes; lengths grow with it */
+    int growth;           /* above 0: about half of the lengths are this much longer, in the same formula */
     int input_count;
     tn_array *inputs[MOST_FORMULA_INPUTS];
     tn_array *value, *loss; /* the loss is a random weighted sum of the value */

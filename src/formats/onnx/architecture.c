@@ -111,6 +111,7 @@ static tn_status replace_head(tn_model *model, int64_t outputs) {
 }
 
 const Architecture onnx_architecture = {.name = "onnx",
+                                        .is_pure = true,
                                         .recognize = recognize,
                                         .import = import,
                                         .define = define,

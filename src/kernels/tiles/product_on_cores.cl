@@ -1,48 +1,47 @@
 /* The matrix product for CPUs. One work-item owns a tile. It copies a panel of B to its stack, and runs register tiles down the rows of A,
- * which it reads where they lie. */
+ * which it reads where they lie. Rows from used_rows on are padding, and give zeros. */
 #define VECTORS (PART_N / VECTOR_LANES)
 typedef JOIN(REAL, VECTOR_LANES) Vector;
 typedef Out __attribute__((may_alias)) OutOfVectors;
 
+typedef Run __attribute__((aligned(1), may_alias)) RunOfVectors;
+
+/* Columns past the edge repeat the last ones, as their results are dropped. */
+FUNCTION Run panel_run(PARAMETERS, Tile tile, int n, int k) {
+    n = COLUMNS % TILE_N ? SMALLER(tile.n + n, COLUMNS - (B_ALONG_K ? 1 : B_LANES)) : tile.n + n;
+    return load_b(ARGUMENTS, tile.g, n, k);
+}
+
 FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Vector *panel) {
     Real __attribute__((may_alias)) *values = (Real *)panel;
-    int inside;
-#if B_LANES > 1 && !IS_BF16 && !IS_F16
-    typedef JOIN(REAL, B_LANES) __attribute__((aligned(1), may_alias)) Run;
-#endif
-#if B_LANES > 1 && B_ALONG_K
+#if B_ALONG_K
     /* Squares are turned in registers, by dealing out even and odd lanes until each has come round. */
     ROLLED for (int n = 0; n < PART_N; n += B_LANES)
         ROLLED for (int k = 0; k < count; k += B_LANES) {
-            JOIN(REAL, B_LANES) square[B_LANES], dealt[B_LANES];
-            UNROLL for (int i = 0; i < B_LANES; i++) {
-                global const Element *source = locate(ARGUMENTS, 1, tile, first + n + i, k0 + k, &inside);
-                square[i] = inside ? *(global const Run *)source : (Run)(0);
-            }
+            Run square[B_LANES];
+            UNROLL for (int i = 0; i < B_LANES; i++)
+                square[i] = panel_run(ARGUMENTS, tile, first + n + i, k0 + k);
+#if B_LANES > 1
             UNROLL for (int round = 1; round < B_LANES; round *= 2) {
+                Run dealt[B_LANES];
                 UNROLL for (int i = 0; i < B_LANES / 2; i++) {
-                    dealt[i] = (JOIN(REAL, B_LANES))(square[2 * i].even, square[2 * i + 1].even);
-                    dealt[B_LANES / 2 + i] = (JOIN(REAL, B_LANES))(square[2 * i].odd, square[2 * i + 1].odd);
+                    dealt[i] = (Run)(square[2 * i].even, square[2 * i + 1].even);
+                    dealt[B_LANES / 2 + i] = (Run)(square[2 * i].odd, square[2 * i + 1].odd);
                 }
                 UNROLL for (int i = 0; i < B_LANES; i++)
                     square[i] = dealt[i];
             }
+#endif
             UNROLL for (int i = 0; i < B_LANES; i++)
-                *(Run *)(values + (k + i) * PART_N + n) = square[i];
-        }
-#elif B_LANES > 1 && !IS_BF16 && !IS_F16
-    for (int k = 0; k < count; k++)
-        UNROLL for (int n = 0; n < PART_N; n += B_LANES) {
-            global const Element *source = locate(ARGUMENTS, 1, tile, first + n, k0 + k, &inside);
-            *(Run *)(values + k * PART_N + n) = inside ? *(global const Run *)source : (Run)(0);
+                *(RunOfVectors *)(values + (k + i) * PART_N + n) = square[i];
         }
 #else
-    ROLLED for (int outer = 0; outer < (B_ALONG_K ? PART_N : count); outer++)
-        for (int inner = 0; inner < (B_ALONG_K ? count : PART_N); inner++) {
-            int n = B_ALONG_K ? outer : inner, k = B_ALONG_K ? inner : outer, lane = B_ALONG_K ? 0 : n % B_LANES;
-            global const Element *source = locate(ARGUMENTS, 1, tile, first + n - lane, k0 + k, &inside);
-            values[k * PART_N + n] = inside ? widen(source[lane]) : 0;
-        }
+    for (int k = 0; k < count; k++)
+#if B_LANES > 1
+        UNROLL
+#endif
+        for (int n = 0; n < PART_N; n += B_LANES)
+            *(RunOfVectors *)(values + k * PART_N + n) = panel_run(ARGUMENTS, tile, first + n, k0 + k);
 #endif
 }
 
@@ -77,17 +76,20 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
     Tile tile = find_tile(get_global_id(0));
     int rows = SMALLER(TILE_M, ROWS - tile.m), columns = SMALLER(TILE_N, COLUMNS - tile.n), inside;
     Vector c[TILE_M * TILE_N / VECTOR_LANES], panel[TILE_K * VECTORS];
+    int used = clamp(used_rows(ARGUMENTS) - tile.m, 0, rows);
     long offsets[TILE_K];
-    ROLLED for (int k0 = tile.k; k0 < tile.k_end; k0 += TILE_K) {
+    ROLLED for (int k0 = tile.k; k0 < tile.k_end && used; k0 += TILE_K) {
         int count = SMALLER(TILE_K, tile.k_end - k0);
         ROLLED for (int k = 0; k < count && A_SEPARABLE; k++)
             offsets[k] = locate_a(ARGUMENTS, tile.g, 0, k0 + k, &inside) - locate_a(ARGUMENTS, tile.g, 0, 0, &inside);
         ROLLED for (int n = 0; n < columns; n += PART_N) {
             pack_panel(ARGUMENTS, tile, n, k0, count, panel);
-            ROLLED for (int m = 0; m < rows; m += PART_M)
+            ROLLED for (int m = 0; m < used; m += PART_M)
                 multiply_part(ARGUMENTS, tile, m, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
         }
     }
+    ROLLED for (int i = used * (TILE_N / VECTOR_LANES); i < rows * (TILE_N / VECTOR_LANES); i++)
+        c[i] = 0;
     Out sums[TILE_N / OUT_LANES][2 * SUMS + 1];
     ROLLED for (int n = 0; n < columns && SUMS; n += OUT_LANES)
         begin_sums(ARGUMENTS, tile.m, tile.n + n, ((OutOfVectors *)c)[n / OUT_LANES], sums[n / OUT_LANES]);

@@ -46,10 +46,12 @@ FUNCTION Tile find_tile(uint group) {
 /* Rows past the edge repeat the last ones, as their results are dropped; depths past it are zeros. */
 FUNCTION global const Element *locate(PARAMETERS, int is_b, Tile tile, int row, int k, int *inside) {
     *inside = DEPTH % TILE_K == 0 || k < DEPTH;
+#if STAGE_BYTES
     if (is_b) {
         row = COLUMNS % TILE_N ? SMALLER(tile.n + row, COLUMNS - (B_ALONG_K ? 1 : B_LANES)) : tile.n + row;
         return locate_b(ARGUMENTS, tile.g, row, k, inside);
     }
+#endif
     row = ROWS % TILE_M ? SMALLER(tile.m + row, ROWS - (A_ALONG_K ? 1 : A_LANES)) : tile.m + row;
     return locate_a(ARGUMENTS, tile.g, row, k, inside);
 }
