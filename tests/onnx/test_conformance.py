@@ -18,6 +18,13 @@ TRAINING = {"Dropout", "BatchNormalization"}  # exported in evaluation mode, wha
 PLAIN_TYPES = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.BOOL}
 # Its averages count the part of a window that lies past the padding. ONNX Runtime's and PyTorch's don't, nor do ours.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
+# These cast reals that the integer type can't hold. The result is undefined: they expect 0, and ours wraps around.
+DISPUTED |= {
+    f"test_{form.format(f'{real}_to_{integer}')}"
+    for form in ("cast_{}", "castlike_{}", "castlike_{}_expanded")
+    for real in ("FLOAT", "FLOAT16")
+    for integer in ("INT2", "INT4", "UINT2", "UINT4")
+}
 # These stored examples align corners with a length that isn't whole. ONNX Runtime and later examples round it first.
 OUTDATED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 KNOWN_FAILURES = set(re.findall(r"^test_\w+", Path(__file__).with_name("known_failures.txt").read_text(), re.MULTILINE))
@@ -41,10 +48,13 @@ def operators(graph):
 
 
 def widened(port, value):
-    """bfloat16 as f32, which is how the command takes and gives it. Old cases hold its bits as uint16."""
-    if port.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16:
-        return value
-    return (np.asarray(value).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    """A type that NumPy lacks, as the command takes and gives it. Old cases hold the bits of bfloat16 as uint16."""
+    name = onnx.TensorProto.DataType.Name(port.type.tensor_type.elem_type)
+    if name == "BFLOAT16":
+        return (np.asarray(value).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if re.fullmatch("U?INT[24]", name):
+        return np.asarray(value).astype(np.uint8 if name[0] == "U" else np.int8)
+    return np.asarray(value).astype(np.float32) if re.match("FLOAT[48]E", name) else value
 
 
 def passes(model, inputs, outputs, folder, device="host", **tolerance):

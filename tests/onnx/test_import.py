@@ -214,8 +214,8 @@ def deep_branches():
 
 
 BAD_MODELS = {
-    "operators are not supported: Det, com.x.Foo": lambda: simple(
-        node("Det", ["x"], ["t"]), node("Foo", ["t"], ["y"], domain="com.x")
+    "operators are not supported: StringSplit, com.x.Foo": lambda: simple(
+        node("StringSplit", ["x"], ["t"]), node("Foo", ["t"], ["y"], domain="com.x")
     ),
     "operator Relu .node 'r'.: attribute 'leak' is not": lambda: simple(node("Relu", ["x"], ["y"], "r", leak=1)),
     "operator MatMul.*do not multiply": lambda: simple(node("MatMul", ["x", "w"], ["y"]), weights={"w": normal(2, 2)}),

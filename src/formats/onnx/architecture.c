@@ -33,8 +33,9 @@ static tn_status load(tn_model *model, const void *data, size_t size, const char
 static void declare_port(tn_model *model, const Port *port, bool is_output) {
     TypeInfo info = onnx_type_info(port->type);
     tn_status status = (is_output ? model_add_output : model_add_input)(model, port->name, info.carrier, port->shape);
-    if (status == TN_OK && info.bits && onnx_type_of(info.carrier) != port->type)
-        model_set_file_type(model, is_output, info.name);
+    /* NumPy lacks the smallest types: such reals stay f32, and such integers take a byte. */
+    if (status == TN_OK && info.bits && !info.is_real && onnx_type_of(info.carrier) != port->type)
+        model_set_file_type(model, is_output, info.bits >= 8 ? info.name : info.is_signed ? "int8" : "uint8");
     if (status == TN_OK && port->has_shape)
         model_set_axis_names(model, is_output, port->axis_names);
 }

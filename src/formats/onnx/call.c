@@ -3,18 +3,24 @@
 
 #include <string.h>
 
+static const Operator *find_operator(const Operator *list, const char *name) {
+    for (; list->name; list++)
+        if (*list->name == *name && strcmp(list->name, name) == 0)
+            return list;
+    return NULL;
+}
+
 const Operator *operator_for(PbMessage node) {
     static const Operator *const lists[] = {
         math_operators,      activation_operators, shape_operators,         convolution_operators, creation_operators,
         linear_operators,    indexing_operators,   normalization_operators, reduction_operators,   control_operators,
         attention_operators, loss_operators,       quantization_operators,  recurrent_operators,   resize_operators,
-        sampling_operators,  selection_operators};
-    const char *name = pb_string(node, "op_type");
-    for (int i = 0; i < COUNT_OF(lists) && onnx_is_standard_domain(pb_string(node, "domain")); i++)
-        for (const Operator *known = lists[i]; known->name; known++)
-            if (*known->name == *name && strcmp(known->name, name) == 0)
-                return known;
-    return NULL;
+        sampling_operators,  selection_operators,  signal_operators,        stateful_operators,    unique_operators};
+    const char *name = pb_string(node, "op_type"), *domain = pb_string(node, "domain");
+    const Operator *known = strcmp(domain, "com.microsoft") == 0 ? find_operator(microsoft_operators, name) : NULL;
+    for (int i = 0; i < COUNT_OF(lists) && !known && onnx_is_standard_domain(domain); i++)
+        known = find_operator(lists[i], name);
+    return known;
 }
 
 /* ---- Inputs and outputs ---- */
@@ -86,7 +92,7 @@ bool call_wants_output(const Call *call, int index) {
 
 /* Makes an integer in a wider carrier overflow as its own type would. */
 static tn_array *wrap_around(tn_array *x, TypeInfo info) {
-    if ((size_t)info.bits == 8 * tn_dtype_size(info.carrier))
+    if (info.is_real || (size_t)info.bits == 8 * tn_dtype_size(info.carrier))
         return x;
     double range = (double)((int64_t)1 << info.bits);
     x = tn_and(x, tn_scalar_like(x, range - 1));

@@ -1,5 +1,6 @@
 /* One pass over the main graph: binds inputs and weights, and copes with a batch size that the file fixes. */
 #include "formats/onnx/operator.h"
+#include "formats/onnx/small_reals.h"
 
 /* ---- Inputs ---- */
 
@@ -36,6 +37,8 @@ static void bind_values(Build *build, Scope *scope) {
     for (int i = 0; i < net->inputs.count; i++) {
         const Port *port = &net->inputs.at[i];
         tn_array *x = tn_cast(build->pass->inputs[i], onnx_type_info(port->type).carrier);
+        if (is_small_real(port->type))
+            x = small_real_round(x, port->type, false, ROUND_NEAREST);
         if (build->pass->once)
             check_shape(build, port, tn_shape(x));
         scope_define(build, scope, port->name, value_of_array(build, x, port->type, FROM_INPUTS));

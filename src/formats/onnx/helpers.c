@@ -1,5 +1,6 @@
 /* Small steps that many operators share. */
 #include "formats/onnx/operator.h"
+#include "formats/onnx/small_reals.h"
 
 #include <string.h>
 
@@ -52,11 +53,27 @@ tn_dims call_dims(Call *call, Ints list) {
     return dims;
 }
 
-Ints call_new_ints(Call *call, int64_t count) {
+static void spend_on_table(Call *call, int64_t count) {
     if (count < 0 || count > MAX_HOST_COUNT)
         CALL_UNSUPPORTED(call, "this needs a table of more than %d positions", MAX_HOST_COUNT);
     build_spend(call->build, count / INTS_PER_STEP);
+}
+
+Ints call_new_ints(Call *call, int64_t count) {
+    spend_on_table(call, count);
     return (Ints){ARENA_NEW(call->job.arena, int64_t, count), count};
+}
+
+Reals call_new_reals(Call *call, int64_t count) {
+    spend_on_table(call, count);
+    return (Reals){ARENA_NEW(call->job.arena, double, count), count};
+}
+
+tn_array *call_converted(Call *call, tn_array *x) {
+    if (!is_small_real(call->type))
+        return x;
+    return small_real_round(call_check(call, x), call->type, call_int(call, "saturate", 1) != 0,
+                            (Rounding)call_choice(call, "round_mode", "up down nearest"));
 }
 
 tn_array *call_int_array(Call *call, const int64_t *values, tn_dims shape) {

@@ -107,7 +107,7 @@ static Port read_port(Reading *reading, PbMessage info, const char *side) {
     if (pb_has(info, "type") && !pb_has(declared, "tensor_type"))
         refuse_port(reading, side, port.name, "is not a tensor but a sequence, map or optional value");
     bool may_be_untyped = type == ONNX_UNDEFINED && strcmp(side, "output") == 0;
-    if (!may_be_untyped && onnx_type_info(type).bits < 8) /* .npy files have no such types */
+    if (!may_be_untyped && !onnx_type_info(type).bits)
         refuse_port(reading, side, port.name,
                     arena_printf(reading->job.arena, "has the type %s", onnx_type_info(type).name));
     if (pb_count(shape, "dim") > TN_MAX_RANK)

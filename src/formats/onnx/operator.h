@@ -44,7 +44,10 @@ typedef struct Operator {
 extern const Operator activation_operators[], attention_operators[], control_operators[], convolution_operators[],
     creation_operators[], indexing_operators[], linear_operators[], loss_operators[], math_operators[],
     normalization_operators[], quantization_operators[], recurrent_operators[], reduction_operators[],
-    resize_operators[], sampling_operators[], selection_operators[], shape_operators[];
+    resize_operators[], sampling_operators[], selection_operators[], shape_operators[], signal_operators[],
+    stateful_operators[], unique_operators[];
+/* Of the domain com.microsoft. */
+extern const Operator microsoft_operators[];
 
 /* NULL if there is none. */
 const Operator *operator_for(PbMessage node);
@@ -119,6 +122,9 @@ tn_dims call_dims(Call *call, Ints list);
 void call_append(Call *call, tn_dims *dims, int64_t value);
 /* Zeroed room for a table that is worked out on the host. */
 Ints call_new_ints(Call *call, int64_t count);
+Reals call_new_reals(Call *call, int64_t count);
+/* x rounded as the node asks, if the call's type is a real of under 16 bits. Outputs are rounded to any other. */
+tn_array *call_converted(Call *call, tn_array *x);
 /* A stored i64 array, or f32 or f64 like `like`. */
 tn_array *call_int_array(Call *call, const int64_t *values, tn_dims shape);
 tn_array *call_real_array(Call *call, const double *values, tn_dims shape, tn_array *like);

@@ -25,18 +25,9 @@ static void put_description(PbWriter *writer, const OnnxTensor *tensor) {
 
 /* `contents` are in the carrier type. */
 static void put_contents(PbWriter *writer, const OnnxTensor *tensor, const unsigned char *contents) {
-    TypeInfo info = onnx_type_info(tensor->type);
-    size_t wide = tn_dtype_size(info.carrier), narrow = (size_t)info.bits / 8, count = (size_t)tensor->count;
-    if (narrow == wide) {
-        pb_put_bytes(writer, "raw_data", contents, count * wide);
-        return;
-    }
-    unsigned char *room = pb_put_room(writer, "raw_data", (count * (size_t)info.bits + 7) / 8);
-    for (size_t i = 0; room && i < count; i++)
-        if (narrow)
-            memcpy(room + i * narrow, contents + i * wide, narrow);
-        else
-            room[i / 2] = (unsigned char)(i % 2 ? room[i / 2] | contents[i * wide] << 4 : contents[i * wide] & 15);
+    void *room = pb_put_room(writer, "raw_data", packed_size(tensor->type, tensor->count));
+    if (room && tensor->count)
+        elements_pack(room, contents, tensor->type, tensor->count);
 }
 
 void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_array *x) {

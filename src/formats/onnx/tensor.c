@@ -1,5 +1,6 @@
 #include "formats/onnx/tensor.h"
 
+#include "formats/onnx/small_reals.h"
 #include "graph/scalar.h"
 
 #include <math.h>
@@ -35,7 +36,7 @@ OnnxTensor tensor_describe(Job job, PbMessage proto) {
     return tensor;
 }
 
-/* Integer lists hold one element in each entry, or two of four bits. This gives the layout of `raw_data`. */
+/* Integer lists hold one element in each entry, or a byte of smaller ones. This gives the layout of `raw_data`. */
 static PbBytes narrow_list(Job job, PbBytes list, int bits) {
     size_t count = list.size / sizeof(int64_t), size = (size_t)(bits + 7) / 8;
     if (size == sizeof(int64_t))
@@ -63,14 +64,25 @@ static PbBytes stored_bytes(Job job, ExternalFiles *files, const OnnxTensor *ten
     }
 }
 
-static const void *widen(Job job, const unsigned char *data, int64_t count, TypeInfo info) {
+size_t packed_size(OnnxType type, int64_t count) {
+    return (size_t)(count * onnx_type_info(type).bits + 7) / 8;
+}
+
+const void *elements_unpack(Job job, const void *data, OnnxType type, int64_t count) {
+    TypeInfo info = onnx_type_info(type);
+    if ((size_t)info.bits == 8 * tn_dtype_size(info.carrier) && type != ONNX_BOOL)
+        return data;
     size_t size = tn_dtype_size(info.carrier);
     unsigned char *wide = arena_alloc(job.arena, (size_t)count, size);
     for (int64_t i = 0; i < count; i++) {
         int64_t value = 0;
-        memcpy(&value, data + i * info.bits / 8, (size_t)(info.bits + 7) / 8);
-        if (info.bits == 4)
-            value = value >> (i % 2 * 4) & 15;
+        memcpy(&value, (const char *)data + i * info.bits / 8, (size_t)(info.bits + 7) / 8);
+        if (info.bits < 8)
+            value = value >> (i * info.bits % 8) & ((1 << info.bits) - 1);
+        if (info.is_real) {
+            memcpy(wide + (size_t)i * size, &(float){small_real_value(type, (unsigned)value)}, sizeof(float));
+            continue;
+        }
         if (info.is_signed && value >> (info.bits - 1))
             value -= (int64_t)1 << info.bits;
         if (info.carrier == TN_BOOL)
@@ -78,6 +90,25 @@ static const void *widen(Job job, const unsigned char *data, int64_t count, Type
         memcpy(wide + (size_t)i * size, &value, size);
     }
     return wide;
+}
+
+void elements_pack(void *room, const void *contents, OnnxType type, int64_t count) {
+    TypeInfo info = onnx_type_info(type);
+    size_t size = tn_dtype_size(info.carrier), bits = (size_t)info.bits;
+    if (bits == 8 * size) {
+        memcpy(room, contents, (size_t)count * size);
+        return;
+    }
+    unsigned char *bytes = memset(room, 0, packed_size(type, count));
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t code = info.is_real ? small_real_code(type, (float)element_as_real(contents, TN_F32, i))
+                                     : (uint64_t)element_as_int(contents, info.carrier, i);
+        size_t at = (size_t)i * bits;
+        if (bits < 8)
+            bytes[at / 8] |= (unsigned char)((code & ((1u << bits) - 1)) << at % 8);
+        else
+            memcpy(bytes + at / 8, &code, bits / 8);
+    }
 }
 
 const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
@@ -90,8 +121,7 @@ const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *ten
     for (int64_t i = 0; tensor->type == ONNX_UINT64 && i < tensor->count; i++)
         if (element_as_int(bytes.data, TN_I64, i) < 0)
             JOB_UNSUPPORTED(job, "tensor '%s': uint64 values from 2^63 up are not supported", tensor->name);
-    bool as_is = (size_t)info.bits == 8 * tn_dtype_size(info.carrier) && tensor->type != ONNX_BOOL;
-    return as_is ? bytes.data : widen(job, bytes.data, tensor->count, info);
+    return elements_unpack(job, bytes.data, tensor->type, tensor->count);
 }
 
 double element_as_real(const void *data, tn_dtype dtype, int64_t index) {

@@ -35,6 +35,11 @@ typedef struct OnnxTensor {
 OnnxTensor tensor_describe(Job job, PbMessage proto);
 /* The elements in the carrier type, perhaps unaligned. They stay in the file unless they need widening. */
 const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor);
+/* From the layout of `raw_data` to the carrier type. The result may be `data` itself. */
+const void *elements_unpack(Job job, const void *data, OnnxType type, int64_t count);
+/* The reverse, into packed_size() bytes at `room`. */
+void elements_pack(void *room, const void *contents, OnnxType type, int64_t count);
+size_t packed_size(OnnxType type, int64_t count);
 /* The number of elements; -1 if a length is negative or there are more than an array can hold. */
 int64_t shape_count(tn_dims shape);
 

@@ -121,12 +121,28 @@ static tn_array *dropout(Call *call) {
     return y;
 }
 
+static tn_array *gated(Call *call, tn_array *gate) {
+    if (!dims_equal(call_value(call, 0)->shape, call_value(call, 1)->shape))
+        CALL_MALFORMED(call, "its two inputs must have one shape");
+    return tn_mul(gate, call_input(call, 1));
+}
+
+static tn_array *gated_gelu(Call *call) {
+    return gated(call, gelu(call));
+}
+
+static tn_array *gated_swish(Call *call) {
+    return gated(call, swish(call));
+}
+
 const Operator activation_operators[] = {
     {"LeakyRelu", leaky_relu, .attributes = "alpha"},
     {"PRelu", .build = prelu},
     {"Elu", elu, .attributes = "alpha"},
     {"Selu", selu, .attributes = "alpha gamma"},
     {"Celu", celu, .attributes = "alpha"},
+    {"GeGLU", gated_gelu, .attributes = "approximate"},
+    {"SwiGLU", gated_swish, .attributes = "alpha"},
     {"Gelu", gelu, .attributes = "approximate"},
     {"Swish", swish, .attributes = "alpha"},
     {"Mish", .build = mish},

@@ -50,6 +50,13 @@ static tn_array *mask_scores(Call *call, tn_array *scores) {
         queries = tn_add(queries, tn_add_scalar(lengths, (double)-tn_dim(scores, 2)));
         scores = where_else(tn_less(keys, lengths), scores, -INFINITY);
     }
+    int64_t left = call_int(call, "left_window_size", -1), right = call_int(call, "right_window_size", -1);
+    if (left >= 0)
+        scores = where_else(tn_less_equal(queries, tn_add_scalar(keys, (double)min64(left, MAX_ELEMENTS))), scores,
+                            -INFINITY);
+    if (right >= 0)
+        scores = where_else(tn_less_equal(keys, tn_add_scalar(queries, (double)min64(right, MAX_ELEMENTS))), scores,
+                            -INFINITY);
     return call_int(call, "is_causal", 0) ? where_else(tn_less_equal(keys, queries), scores, -INFINITY) : scores;
 }
 
@@ -92,7 +99,8 @@ static tn_array *rotary_embedding(Call *call) {
 
 const Operator attention_operators[] = {
     {"Attention", attention,
-     .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+     .attributes = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision "
+                   "left_window_size right_window_size"},
     {"RotaryEmbedding", rotary_embedding, "interleaved num_heads rotary_embedding_dim", .flags = TAKES_SETTINGS},
     {.name = NULL},
 };

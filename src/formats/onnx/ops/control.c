@@ -213,6 +213,20 @@ static tn_array *concat_from_sequence(Call *call) {
     return NULL;
 }
 
+/* ---- Optional values: one that is there is the value itself ---- */
+
+static tn_array *optional_element(Call *call) {
+    if (!call_has_input(call, 0))
+        CALL_UNSUPPORTED(call, "an empty optional value is not supported");
+    call->outputs[0] = call->inputs[0];
+    return NULL;
+}
+
+static tn_array *optional_has_element(Call *call) {
+    call->outputs[0] = scalar_value(call, call_has_input(call, 0), ONNX_BOOL);
+    return NULL;
+}
+
 const Operator control_operators[] = {
     {"If", branch, .attributes = "then_branch else_branch"},
     {"Loop", loop, .attributes = "body"},
@@ -227,5 +241,8 @@ const Operator control_operators[] = {
     {"SequenceLength", .build = sequence_length},
     {"SplitToSequence", split_to_sequence, .attributes = "axis keepdims"},
     {"ConcatFromSequence", concat_from_sequence, .attributes = "axis new_axis"},
+    {"Optional", optional_element, .attributes = "type"},
+    {"OptionalGetElement", .build = optional_element},
+    {"OptionalHasElement", .build = optional_has_element},
     {.name = NULL},
 };

@@ -139,14 +139,30 @@ static tn_array *where(Call *call) {
 
 static tn_array *cast(Call *call) {
     call->type = call_type(call, "to", ONNX_UNDEFINED);
-    return call_input(call, 0);
+    return call_converted(call, call_input(call, 0));
 }
 
 static tn_array *cast_like(Call *call) {
     call->type = call_value(call, 1)->type;
     call->origin = call_value(call, 0)->origin;
     call->costly = call->inputs[0]->costly;
-    return call_input(call, 0);
+    return call_converted(call, call_input(call, 0));
+}
+
+/* No primitive sees the bits of a real, so this is done on the host. */
+static tn_array *bit_cast(Call *call) {
+    Value *value = call_value(call, 0);
+    const void *contents = value_contents(call->build, value);
+    call->type = call_type(call, "to", ONNX_UNDEFINED);
+    TypeInfo from = onnx_type_info(value->type), to = onnx_type_info(call->type);
+    if (from.bits != to.bits)
+        CALL_MALFORMED(call, "%s and %s differ in their number of bits", from.name, to.name);
+    int64_t count = shape_count(value->shape);
+    void *bits = call_new_ints(call, count + 1).at;
+    if (count)
+        elements_pack(bits, contents, value->type, count);
+    return tn_from_data(call->job.context, to.carrier, value->shape,
+                        elements_unpack(call->job, bits, call->type, count), (size_t)count * tn_dtype_size(to.carrier));
 }
 
 const Operator math_operators[] = {
@@ -206,7 +222,8 @@ const Operator math_operators[] = {
     {"BitShift", bit_shift, .attributes = "direction"},
     {"Clip", clip, "min max", .flags = TAKES_SETTINGS},
     {"Where", .build = where},
-    {"Cast", cast, .attributes = "to saturate round_mode"}, /* the last two only concern 8-bit reals */
+    {"Cast", cast, .attributes = "to saturate round_mode"},
+    {"BitCast", bit_cast, .attributes = "to"},
     {"CastLike", cast_like, .attributes = "saturate round_mode"},
     {.name = NULL},
 };

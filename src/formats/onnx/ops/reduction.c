@@ -85,6 +85,19 @@ static tn_array *accumulate(Call *call) {
     return x;
 }
 
+/* Each round doubles the number of elements that a position has taken in. */
+static tn_array *running_log_sum_exp(Call *call) {
+    tn_array *x = call_input(call, 0);
+    int axis = call_axis(call, call_int(call, "axis", 0), tn_rank(x));
+    for (int64_t reach = 1; reach < tn_dim(x, axis); reach *= 2) {
+        tn_array *earlier = tn_pad(tn_slice(x, axis, 0, -reach, 1), axis, reach, 0, -INFINITY);
+        /* Equal infinities have no difference. */
+        tn_array *gap = where_else(tn_not_equal(x, earlier), tn_abs(tn_sub(x, earlier)), 0);
+        x = tn_add(tn_maximum(x, earlier), tn_log1p(tn_exp(tn_neg(gap))));
+    }
+    return x;
+}
+
 #define REDUCE(name, function)                                                                                         \
     { name, reduce, "axes keepdims noop_with_empty_axes", .reduce = (function) }
 
@@ -99,6 +112,7 @@ const Operator reduction_operators[] = {
     REDUCE("ReduceSumSquare", sum_of_squares),
     REDUCE("ReduceLogSum", log_sum),
     REDUCE("ReduceLogSumExp", log_sum_exp),
+    {"LogCumSumExp", running_log_sum_exp, .attributes = "axis"},
     {"ArgMax", find_extreme, "axis keepdims select_last_index", .reduce = tn_argmax},
     {"ArgMin", find_extreme, "axis keepdims select_last_index", .reduce = tn_argmin},
     {"CumSum", accumulate, "exclusive reverse", .binary = tn_add},

@@ -1,0 +1,18 @@
+/* What the standard quantised operators share with those of other domains. */
+#ifndef TENON_FORMATS_ONNX_OPS_QUANTIZATION_H
+#define TENON_FORMATS_ONNX_OPS_QUANTIZATION_H
+
+#include "formats/onnx/operator.h"
+
+/* A scale or zero point shaped to broadcast against x: one number, one along `axis`, or one for each block.
+ * If x is NULL, it must be one number. */
+tn_array *quantized_setting(Call *call, int index, tn_array *x, int64_t axis);
+/* An input less its zero point, which may be left out. Integers come as i32. */
+tn_array *quantized_steps(Call *call, int index, int zero_index, int64_t axis);
+/* Rounds, shifts and saturates to the call's type. `zero_point` may be NULL. */
+tn_array *quantized_levels(Call *call, tn_array *scaled, tn_array *zero_point);
+
+tn_array *quantize_linear(Call *call);
+tn_array *dequantize_linear(Call *call);
+
+#endif
