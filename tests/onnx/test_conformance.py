@@ -18,13 +18,6 @@ TRAINING = {"Dropout", "BatchNormalization"}  # exported in evaluation mode, wha
 PLAIN_TYPES = {onnx.TensorProto.FLOAT, onnx.TensorProto.INT32, onnx.TensorProto.INT64, onnx.TensorProto.BOOL}
 # Its averages count the part of a window that lies past the padding. ONNX Runtime's and PyTorch's don't, nor do ours.
 DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-# These cast reals that the integer type can't hold. The result is undefined: they expect 0, and ours wraps around.
-DISPUTED |= {
-    f"test_{form.format(f'{real}_to_{integer}')}"
-    for form in ("cast_{}", "castlike_{}", "castlike_{}_expanded")
-    for real in ("FLOAT", "FLOAT16")
-    for integer in ("INT2", "INT4", "UINT2", "UINT4")
-}
 # These stored examples align corners with a length that isn't whole. ONNX Runtime and later examples round it first.
 OUTDATED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
 KNOWN_FAILURES = set(re.findall(r"^test_\w+", Path(__file__).with_name("known_failures.txt").read_text(), re.MULTILINE))
@@ -33,10 +26,11 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-t
 # One case for each kind of kernel and element type.
 DEVICE_SAMPLE = """
     add_bcast argmax_keepdims_random_select_last_index averagepool_2d_ceil bitshift_right_uint32 cast_FLOAT_to_FLOAT16
-    concat_2d_axis_1 conv_with_strides_and_asymmetric_padding convtranspose_pads cumsum_2d_axis_1 edge_pad gather_1
-    gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads maxpool_with_argmax_2d_precomputed_pads
-    mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random reshape_negative_dim
-    resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1 top_k where_example
+    concat_2d_axis_1 conv_with_strides_and_asymmetric_padding convtranspose_pads cumsum_2d_axis_1 det_nd edge_pad
+    gather_1 gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads
+    maxpool_with_argmax_2d_precomputed_pads mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random
+    reshape_negative_dim resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1
+    stft_with_window top_k unique_sorted_with_axis_3d where_example
 """
 
 
@@ -180,4 +174,4 @@ def test_the_cases_of_the_installed_onnx_package(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = {case.name: case for case in collect_testcases(None) if case.name not in DISPUTED}
-    assert len(passing(cases, check)) > len(cases) / 2
+    assert len(passing(cases, check)) >= len(cases) * 7 / 8

@@ -137,16 +137,29 @@ static tn_array *where(Call *call) {
     return tn_where(call_input(call, 0), call_input(call, 1), call_input(call, 2));
 }
 
+/* Reals are rounded to integers of under 8 bits, not cut short. ONNX leaves open what becomes of those that the type
+ * can't hold; they give 0, as in its reference. */
+static tn_array *cast_input(Call *call) {
+    tn_array *x = call_input(call, 0);
+    TypeInfo info = onnx_type_info(call->type);
+    if (info.is_real || (info.bits != 2 && info.bits != 4) || !is_real_array(x))
+        return call_converted(call, x);
+    double top = 1 << (info.bits - info.is_signed);
+    x = tn_round(x);
+    tn_array *fits = tn_and(with_number(tn_greater_equal, x, info.is_signed ? -top : 0), with_number(tn_less, x, top));
+    return where_else(fits, x, 0);
+}
+
 static tn_array *cast(Call *call) {
     call->type = call_type(call, "to", ONNX_UNDEFINED);
-    return call_converted(call, call_input(call, 0));
+    return cast_input(call);
 }
 
 static tn_array *cast_like(Call *call) {
     call->type = call_value(call, 1)->type;
     call->origin = call_value(call, 0)->origin;
     call->costly = call->inputs[0]->costly;
-    return call_converted(call, call_input(call, 0));
+    return cast_input(call);
 }
 
 /* No primitive sees the bits of a real, so this is done on the host. */
