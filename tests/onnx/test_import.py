@@ -10,6 +10,7 @@ onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxruntime")
 
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from harness import SHARED, TENON, RefusedError, assert_same, make_model, normal, reference, run, save
 
@@ -62,19 +63,63 @@ CASES = [
     ("Cast", [np.array([300, -129, 127], np.int32)], {"to": TensorProto.INT8}, 1, 13),
     ("Sub", [np.array([1, 2**32 - 1], np.uint32), np.array([2, 1], np.uint32)], {}, 1, 14),
     ("ConvInteger", [np.full((1, 301, 1, 1), 255, np.uint8), np.full((1, 301, 1, 1), 255, np.uint8)], {}, 1, 10),
+    ("Det", [np.round(normal(6, 5, 5) * 0.7)], {}, 1, 11),
+    ("DFT", [normal(2, 7, 3, 2), np.int64(10)], {"axis": 1, "inverse": 1}, 1, 17),
+    ("DFT", [normal(2, 3, 9, 1), np.int64(6)], {"onesided": 1}, 1, 20),
+    ("STFT", [normal(2, 50, 1), np.int64(7), normal(12)], {}, 1, 17),
+    ("Unique", [np.round(normal(4, 5) * 2)], {"sorted": 0}, 4, 11),
+    ("Unique", [(normal(2, 12) > 0).astype(np.int64)], {"axis": 1}, 4, 11),
 ]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
-def test_operator_matches_onnx_runtime(case, tmp_path):
-    operator, values, attributes, output_count, opset = case
+def lone_operator(operator, values, attributes, output_count, opset):
     names = ["" if value is None else f"in{index}" for index, value in enumerate(values)]
     outputs = [f"out{index}" for index in range(output_count)]
     inputs = {"in0": values[0]}
     weights = {name: value for name, value in zip(names[1:], values[1:], strict=True) if name}
     model = make_model([node(operator, names, outputs, **attributes)], inputs, outputs, weights, opset)
-    path = save(onnx.shape_inference.infer_shapes(model), tmp_path / "model.onnx")
+    return onnx.shape_inference.infer_shapes(model), inputs
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0])
+def test_operator_matches_onnx_runtime(case, tmp_path):
+    model, inputs = lone_operator(*case)
+    path = save(model, tmp_path / "model.onnx")
     assert_same(run(path, inputs, tmp_path), reference(path, inputs))
+
+
+# Likewise, for operators too new for ONNX Runtime.
+STEPS = [normal(2, 3, 8), normal(2, 3, 4), normal(2, 3, 6), normal(2, 2, 2, 3), -abs(normal(2, 3, 2)), normal(2, 3, 1)]
+NEW_CASES = [
+    ("BitCast", [normal(5)], {"to": TensorProto.INT32}, 1, 26),
+    ("CausalConvWithState", [normal(2, 3, 2), normal(3, 1, 3), normal(3), normal(2, 3, 4)], {"dilation": 2}, 2, 29),
+    ("GeGLU", [normal(2, 3), normal(2, 3, seed=1)], {}, 1, 29),
+    ("GroupedMatMul", [normal(1, 4), normal(3, 4, 5), ints([2, 0]), normal(3, 5)], {}, 1, 29),
+    ("GroupedMatMul", [normal(3, 4), normal(3, 5, 4), ints([2, 0], [1, 1], [0, 2])], {"transB": 1}, 1, 29),
+    ("LinearAttention", STEPS, {"q_num_heads": 4, "kv_num_heads": 2}, 3, 29),
+    ("LogCumSumExp", [normal(2, 7) * 100], {"axis": 1}, 1, 29),
+    ("TensorScatter", [normal(2, 2, 5, 3), normal(2, 2, 3, 3), ints(4, 1)], {"mode": "circular"}, 1, 24),
+]
+
+
+@pytest.mark.parametrize("case", NEW_CASES, ids=lambda case: case[0])
+def test_operator_matches_onnxs_reference(case, tmp_path):
+    if case[-1] > onnx.defs.onnx_opset_version():
+        pytest.skip(f"the onnx package lacks opset {case[-1]}")
+    model, inputs = lone_operator(*case)
+    evaluator = ReferenceEvaluator(model)
+    expected = dict(zip(evaluator.output_names, evaluator.run(None, inputs), strict=True))
+    assert_same(run(save(model, tmp_path / "model.onnx"), inputs, tmp_path), expected)
+
+
+def test_an_optional_value_gives_back_what_it_holds(tmp_path):
+    nodes = [
+        node("Optional", ["x"], ["held"]),
+        node("OptionalHasElement", ["held"], ["has"]),
+        node("OptionalGetElement", ["held"], ["y"]),
+    ]
+    path = save(make_model(nodes, {"x": [2]}, ["has", "y"]), tmp_path / "model.onnx")
+    assert_same(run(path, {"x": floats(1, 2)}, tmp_path), {"has": np.array(True), "y": floats(1, 2)})
 
 
 def test_shape_arithmetic_follows_free_lengths(tmp_path):
@@ -196,6 +241,13 @@ def endless_loop():
     return simple(node("Loop", ["", "", "x"], ["y"], body=body))
 
 
+def on_ones(operator, shape, *settings):
+    """The operator on an array of any size, from a small file."""
+    weights = {"shape": ints(*shape), "one": floats(1)} | {f"c{i}": value for i, value in enumerate(settings)}
+    nodes = [node("Expand", ["one", "shape"], ["t"]), node(operator, ["t", *list(weights)[2:]], ["y"])]
+    return simple(*nodes, weights=weights)
+
+
 def self_calling_function():
     call = node("Again", ["x"], ["y"], domain="own")
     return simple(call, functions=[helper.make_function("own", "Again", ["x"], ["y"], [call], [])])
@@ -228,6 +280,15 @@ BAD_MODELS = {
     "but it has 4": absurd_weight,
     "memory": lambda: simple(node("ConstantOfShape", ["s"], ["y"]), weights={"s": ints(2**20, 2**20)}),
     "more than 100000 steps": endless_loop,
+    "operator Det.*square matrices": lambda: on_ones("Det", [2, 3]),
+    "operator Det.*more than 300000 primitives": lambda: on_ones("Det", [2**17, 2**17]),
+    "operator DFT.*more than 8192": lambda: on_ones("DFT", [1, 4, 1], np.int64(2**40)),
+    "operator STFT.*frame_step must be given, and positive": lambda: on_ones("STFT", [1, 4, 1], np.int64(0)),
+    "operator Unique.*more than 16777216": lambda: on_ones("Unique", [2**30]),
+    "operator HannWindow.*size is 1099511627776": lambda: simple(
+        node("HannWindow", ["n"], ["y"]), weights={"n": np.int64(2**40)}
+    ),
+    "operator BitCast.*number of bits": lambda: simple(node("BitCast", ["x"], ["y"], to=TensorProto.INT8)),
     "call themselves": self_calling_function,
     "nested more than 64": deep_branches,
     "byte 2: .*cut short": lambda: simple(node("Relu", ["x"], ["y"])).SerializeToString()[:30],
