@@ -38,13 +38,15 @@ def run(model, inputs, folder, device="host", options=()):
     return {name: np.load(path) for name, path in tenon(*arguments)["outputs"].items()}
 
 
-def reference(model, inputs):
-    """The outputs of ONNX Runtime, likewise."""
+def reference(model, inputs, optimise=True):
+    """The outputs of ONNX Runtime, likewise. Its optimisations may change what a quantised model computes."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
 

@@ -155,5 +155,8 @@ static inline tn_array *with_number(tn_array *(*operation)(tn_array *, tn_array 
 
 /* A Conv node's work without its bias, for the quantised forms. */
 tn_array *call_convolve(Call *call, tn_array *x, tn_array *weight);
+/* Likewise an AveragePool node's work on x, and an LSTM node's on the call's inputs. */
+tn_array *call_average_pool(Call *call, tn_array *x);
+tn_array *call_lstm(Call *call);
 
 #endif

@@ -160,11 +160,15 @@ static tn_array *max_pool(Call *call) {
     return y;
 }
 
-static tn_array *average_pool(Call *call) {
-    tn_array *x = images(call);
-    Window window = read_window(call, x, NULL);
+tn_array *call_average_pool(Call *call, tn_array *x) {
+    images(call);
+    Window window = read_window(call, call_check(call, x), NULL);
     tn_pool_options options = pool_options(call, &window);
     return tn_avg_pool(x, window.size, &options);
+}
+
+static tn_array *average_pool(Call *call) {
+    return call_average_pool(call, call_input(call, 0));
 }
 
 static tn_array *norm_over(Call *call, tn_array *x, tn_dims axes, bool keep) {

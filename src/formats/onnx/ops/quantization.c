@@ -3,24 +3,32 @@
 
 #include <math.h>
 
+tn_array *quantized_by_blocks(Call *call, int index, tn_array *values, const tn_array *x, int axis, int64_t block) {
+    tn_dims needed = tn_shape(x);
+    needed.at[axis] = ceil_div(needed.at[axis], block);
+    if (!dims_equal(needed, tn_shape(values)))
+        CALL_MALFORMED(call, "input %d has the shape %s, but blocks of %lld need %s", index,
+                       dims_text(tn_shape(values)).text, (long long)block, dims_text(needed).text);
+    tn_array *positions = tn_arange(call->job.context, TN_I64, tn_dim(x, axis));
+    return tn_gather(values, with_number(tn_div, positions, (double)block), axis);
+}
+
 tn_array *quantized_setting(Call *call, int index, tn_array *x, int64_t axis) {
     tn_array *values = call_input(call, index);
-    int64_t block = call_int(call, "block_size", 0);
     if (tn_size(values) == 1)
         return tn_reshape(values, TN_NO_DIMS);
     if (!x)
         CALL_MALFORMED(call, "input %d must be one number, but has the shape %s", index,
                        dims_text(tn_shape(values)).text);
     int along = call_axis(call, axis, tn_rank(x));
-    if (block <= 0)
-        return tn_rank(values) == 1 ? along_axis(values, along, tn_rank(x)) : values;
-    tn_dims needed = tn_shape(x);
-    needed.at[along] = ceil_div(needed.at[along], block);
-    if (!dims_equal(needed, tn_shape(values)))
-        CALL_MALFORMED(call, "input %d has the shape %s, but blocks of %lld need %s", index,
-                       dims_text(tn_shape(values)).text, (long long)block, dims_text(needed).text);
-    tn_array *positions = tn_arange(call->job.context, TN_I64, tn_dim(x, along));
-    return tn_gather(values, with_number(tn_div, positions, (double)block), along);
+    if (call_int(call, "block_size", 0))
+        return quantized_by_blocks(call, index, values, x, along, call_positive(call, "block_size"));
+    if (tn_rank(values) != 1)
+        return values;
+    if (tn_size(values) != tn_dim(x, along))
+        CALL_MALFORMED(call, "input %d has %lld numbers, but needs 1, or one for each of the %lld along axis %d", index,
+                       (long long)tn_size(values), (long long)tn_dim(x, along), along);
+    return along_axis(values, along, tn_rank(x));
 }
 
 tn_array *quantized_steps(Call *call, int index, int zero_index, int64_t axis) {

@@ -7,6 +7,8 @@
 /* A scale or zero point shaped to broadcast against x: one number, one along `axis`, or one for each block.
  * If x is NULL, it must be one number. */
 tn_array *quantized_setting(Call *call, int index, tn_array *x, int64_t axis);
+/* `values`, which come from input `index`, with each repeated for its block along an axis of x. */
+tn_array *quantized_by_blocks(Call *call, int index, tn_array *values, const tn_array *x, int axis, int64_t block);
 /* An input less its zero point, which may be left out. Integers come as i32. */
 tn_array *quantized_steps(Call *call, int index, int zero_index, int64_t axis);
 /* Rounds, shifts and saturates to the call's type. `zero_point` may be NULL. */

@@ -193,7 +193,7 @@ static tn_array *gru(Call *call) {
     return recurrent(call, &(CellKind){3, 2, "st", gru_step, tn_gru, {1, 0, 2}});
 }
 
-static tn_array *lstm(Call *call) {
+tn_array *call_lstm(Call *call) {
     return recurrent(call, &(CellKind){4, 3, "stt", lstm_step, tn_lstm, {0, 2, 3, 1}});
 }
 
@@ -203,6 +203,6 @@ static tn_array *lstm(Call *call) {
 const Operator recurrent_operators[] = {
     {"RNN", rnn, .attributes = COMMON},
     {"GRU", gru, .attributes = COMMON " linear_before_reset"},
-    {"LSTM", lstm, .attributes = COMMON " input_forget"},
+    {"LSTM", call_lstm, .attributes = COMMON " input_forget"},
     {.name = NULL},
 };
