@@ -33,6 +33,10 @@ static Item *uniform_value(Trace *trace, Node *node) {
     return draft_constant(&trace->draft, node_const(node->graph, node->type, TN_NO_DIMS, node->attr.value), NULL);
 }
 
+static Item *cast_item(Draft *draft, Item *item, OnnxType type) {
+    return item_int(DRAFT_NODE(draft, "Cast", item->extent, item), "to", type);
+}
+
 static Item *unsupported(Trace *trace, const Node *node) {
     const char *problem =
         arena_printf(trace->draft.job.arena, "'%s' on %s", op_name(node->op), tn_dtype_name(node->type));
@@ -79,6 +83,10 @@ static Item *elementwise(Trace *trace, Node *node) {
     Item *operands[3];
     for (int i = 0; i < node->input_count; i++)
         operands[i] = compact_operand(trace, node->inputs[i]);
+    /* ONNX gives booleans no order. */
+    if ((node->op == OP_LESS || node->op == OP_LESS_EQUAL) && node->inputs[0]->type == TN_BOOL)
+        for (int i = 0; i < node->input_count; i++)
+            operands[i] = cast_item(draft, operands[i], ONNX_INT32);
     Extent extent = covered_extent(extent_of(trace, node), operands, node->input_count);
     Item *one = node->op == OP_LOG1P || node->op == OP_EXPM1 ? scalar_item(trace, node, 1) : NULL;
     if (node->op == OP_LOG1P)
@@ -135,6 +143,35 @@ static Item *concat(Trace *trace, Node *node) {
                     node->attr.axis);
 }
 
+/* The length of one of a node's axes as a scalar, which may follow the batch size. */
+static Item *length_item(Trace *trace, const Node *node, int axis, tn_dtype type) {
+    Draft *draft = &trace->draft;
+    Extent whole = extent_of(trace, node), line = {TN_DIMS(whole.dims.at[axis]), whole.batched >> axis & 1};
+    Item *length = draft_reshape(draft, draft_lengths(draft, line), fixed_extent(TN_NO_DIMS));
+    return cast_item(draft, length, exported_type(type));
+}
+
+static bool is_checked(const Node *indices) {
+    while (indices->op == OP_BROADCAST || indices->op == OP_RESHAPE)
+        indices = indices->inputs[0];
+    return indices->op == OP_CHECK_INDEX;
+}
+
+/* Indices that nothing checks, such as those of a sort, may lie outside the axis. That reads 0, but fails in ONNX. */
+static Item *lenient_gather(Trace *trace, Node *node) {
+    Draft *draft = &trace->draft;
+    Extent extent = extent_of(trace, node);
+    Node *values = node->inputs[0], *indices = node->inputs[1];
+    Item *given = operand(trace, indices), *length = length_item(trace, values, node->attr.axis, indices->type);
+    Item *last = DRAFT_NODE(draft, "Sub", length->extent, length, scalar_item(trace, indices, 1));
+    Item *held = DRAFT_NODE(draft, "Max", extent, given, scalar_item(trace, indices, 0));
+    held = DRAFT_NODE(draft, "Min", extent, held, last);
+    Item *read = DRAFT_NODE(draft, "GatherElements", extent, operand(trace, values), held);
+    item_int(read, "axis", node->attr.axis);
+    Item *inside = DRAFT_NODE(draft, "Equal", extent, held, given);
+    return DRAFT_NODE(draft, "Where", extent, inside, read, scalar_item(trace, node, 0));
+}
+
 static Item *gather(Trace *trace, Node *node) {
     int axis = node->attr.axis;
     Node *indices = node->inputs[1], *list = indices->op == OP_BROADCAST ? indices->inputs[0] : indices;
@@ -144,7 +181,7 @@ static Item *gather(Trace *trace, Node *node) {
         is_list ? operand_as(trace, list, (Extent){TN_DIMS(list_extent.dims.at[axis]), list_extent.batched >> axis})
                 : operand(trace, indices);
     if (indices->type == TN_U8)
-        positions = item_int(DRAFT_NODE(&trace->draft, "Cast", positions->extent, positions), "to", ONNX_INT64);
+        positions = cast_item(&trace->draft, positions, ONNX_INT64);
     Item *x = operand(trace, node->inputs[0]);
     return item_int(
         DRAFT_NODE(&trace->draft, is_list ? "Gather" : "GatherElements", extent_of(trace, node), x, positions), "axis",
@@ -153,11 +190,9 @@ static Item *gather(Trace *trace, Node *node) {
 
 static Item *iota(Trace *trace, Node *node) {
     Draft *draft = &trace->draft;
-    Extent extent = extent_of(trace, node), scalar = fixed_extent(TN_NO_DIMS);
-    Item *count = draft_reshape(draft, draft_lengths(draft, extent), scalar);
-    count = item_int(DRAFT_NODE(draft, "Cast", scalar, count), "to", exported_type(node->type));
+    Item *count = length_item(trace, node, 0, node->type);
     Item *zero = scalar_item(trace, node, 0), *one = scalar_item(trace, node, 1);
-    return DRAFT_NODE(draft, "Range", extent, zero, count, one);
+    return DRAFT_NODE(draft, "Range", extent_of(trace, node), zero, count, one);
 }
 
 /* ---- Reductions ---- */
@@ -181,9 +216,7 @@ static Item *reduction(Trace *trace, Node *node) {
     if (!op_finds_position(node->op))
         return item_ints(item, "axes", axes);
     item_int(item, "axis", axes.at[0]);
-    return node->type == TN_I64
-               ? item
-               : item_int(DRAFT_NODE(draft, "Cast", item->extent, item), "to", exported_type(node->type));
+    return node->type == TN_I64 ? item : cast_item(draft, item, exported_type(node->type));
 }
 
 Item *translate(Trace *trace, Node *node) {
@@ -205,7 +238,7 @@ Item *translate(Trace *trace, Node *node) {
     case OP_PAD: return pad(trace, node);
     case OP_UNFOLD: return unfold(trace, node);
     case OP_CONCAT: return concat(trace, node);
-    case OP_GATHER: return gather(trace, node);
+    case OP_GATHER: return is_checked(node->inputs[1]) ? gather(trace, node) : lenient_gather(trace, node);
     case OP_CONTRACT: return translate_contraction(trace, node, NULL);
     default:
         return op_is_elementwise(node->op) ? elementwise(trace, node)
