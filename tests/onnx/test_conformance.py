@@ -26,10 +26,11 @@ needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the package libonnx-t
 # One case for each kind of kernel and element type.
 DEVICE_SAMPLE = """
     add_bcast argmax_keepdims_random_select_last_index averagepool_2d_ceil bitshift_right_uint32 cast_FLOAT_to_FLOAT16
-    concat_2d_axis_1 conv_with_strides_and_asymmetric_padding convtranspose_pads cumsum_2d_axis_1 edge_pad gather_1
-    gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads maxpool_with_argmax_2d_precomputed_pads
-    mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random reshape_negative_dim
-    resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1 top_k where_example
+    concat_2d_axis_1 conv_with_strides_and_asymmetric_padding convtranspose_pads cumsum_2d_axis_1 det_nd edge_pad
+    gather_1 gemm_all_attributes lstm_with_peepholes matmul_4d max_int8 maxpool_2d_pads
+    maxpool_with_argmax_2d_precomputed_pads mod_mixed_sign_int64 qlinearconv reduce_log_sum_exp_keepdims_random
+    reshape_negative_dim resize_upsample_scales_cubic scatternd_add sce_mean_weight_ii_3d slice_neg_steps softmax_axis_1
+    stft_with_window top_k unique_sorted_with_axis_3d where_example
 """
 
 
@@ -41,10 +42,13 @@ def operators(graph):
 
 
 def widened(port, value):
-    """bfloat16 as f32, which is how the command takes and gives it. Old cases hold its bits as uint16."""
-    if port.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16:
-        return value
-    return (np.asarray(value).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    """A type that NumPy lacks, as the command takes and gives it. Old cases hold the bits of bfloat16 as uint16."""
+    name = onnx.TensorProto.DataType.Name(port.type.tensor_type.elem_type)
+    if name == "BFLOAT16":
+        return (np.asarray(value).view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    if re.fullmatch("U?INT[24]", name):
+        return np.asarray(value).astype(np.uint8 if name[0] == "U" else np.int8)
+    return np.asarray(value).astype(np.float32) if re.match("FLOAT[48]E", name) else value
 
 
 def passes(model, inputs, outputs, folder, device="host", **tolerance):
@@ -170,4 +174,4 @@ def test_the_cases_of_the_installed_onnx_package(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         cases = {case.name: case for case in collect_testcases(None) if case.name not in DISPUTED}
-    assert len(passing(cases, check)) > len(cases) / 2
+    assert len(passing(cases, check)) >= len(cases) * 7 / 8

@@ -137,16 +137,45 @@ static tn_array *where(Call *call) {
     return tn_where(call_input(call, 0), call_input(call, 1), call_input(call, 2));
 }
 
+/* Reals are rounded to integers of under 8 bits, not cut short. ONNX leaves open what becomes of those that the type
+ * can't hold; they give 0, as in its reference. */
+static tn_array *cast_input(Call *call) {
+    tn_array *x = call_input(call, 0);
+    TypeInfo info = onnx_type_info(call->type);
+    if (info.is_real || (info.bits != 2 && info.bits != 4) || !is_real_array(x))
+        return call_converted(call, x);
+    double top = 1 << (info.bits - info.is_signed);
+    x = tn_round(x);
+    tn_array *fits = tn_and(with_number(tn_greater_equal, x, info.is_signed ? -top : 0), with_number(tn_less, x, top));
+    return where_else(fits, x, 0);
+}
+
 static tn_array *cast(Call *call) {
     call->type = call_type(call, "to", ONNX_UNDEFINED);
-    return call_input(call, 0);
+    return cast_input(call);
 }
 
 static tn_array *cast_like(Call *call) {
     call->type = call_value(call, 1)->type;
     call->origin = call_value(call, 0)->origin;
     call->costly = call->inputs[0]->costly;
-    return call_input(call, 0);
+    return cast_input(call);
+}
+
+/* No primitive sees the bits of a real, so this is done on the host. */
+static tn_array *bit_cast(Call *call) {
+    Value *value = call_value(call, 0);
+    const void *contents = value_contents(call->build, value);
+    call->type = call_type(call, "to", ONNX_UNDEFINED);
+    TypeInfo from = onnx_type_info(value->type), to = onnx_type_info(call->type);
+    if (from.bits != to.bits)
+        CALL_MALFORMED(call, "%s and %s differ in their number of bits", from.name, to.name);
+    int64_t count = shape_count(value->shape);
+    void *bits = call_new_ints(call, count + 1).at;
+    if (count)
+        elements_pack(bits, contents, value->type, count);
+    return tn_from_data(call->job.context, to.carrier, value->shape,
+                        elements_unpack(call->job, bits, call->type, count), (size_t)count * tn_dtype_size(to.carrier));
 }
 
 const Operator math_operators[] = {
@@ -206,7 +235,8 @@ const Operator math_operators[] = {
     {"BitShift", bit_shift, .attributes = "direction"},
     {"Clip", clip, "min max", .flags = TAKES_SETTINGS},
     {"Where", .build = where},
-    {"Cast", cast, .attributes = "to saturate round_mode"}, /* the last two only concern 8-bit reals */
+    {"Cast", cast, .attributes = "to saturate round_mode"},
+    {"BitCast", bit_cast, .attributes = "to"},
     {"CastLike", cast_like, .attributes = "saturate round_mode"},
     {.name = NULL},
 };
