@@ -20,6 +20,7 @@ typedef struct Value {
     Origin origin;
     bool costly;          /* computing it takes large arrays, so it is no work for the host */
     tn_array *array;      /* in the carrier type; made on demand for a constant */
+    tn_array *reals;      /* NULL, or an integer type's numbers as f32, where `array` is the longer way to them */
     const void *contents; /* on the host, once known */
     const Weight *weight;
     struct Value **items; /* of a sequence */
@@ -49,6 +50,8 @@ Value *value_of_array(Build *build, tn_array *array, OnnxType type, Origin origi
 /* `contents` must last as long as the pass. */
 Value *value_of_contents(Build *build, const void *contents, OnnxType type, tn_dims shape);
 Value *value_of_tensor(Build *build, PbMessage proto);
+/* An initialiser of the main graph. */
+Value *value_of_weight(Build *build, const Weight *weight);
 tn_array *value_array(Build *build, Value *value);
 /* Computes the value now. Fails if it depends on inputs that will change. */
 const void *value_contents(Build *build, Value *value);

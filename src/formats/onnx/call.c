@@ -40,6 +40,16 @@ tn_array *call_input(Call *call, int index) {
     return tn_type(x) == TN_F16 || tn_type(x) == TN_BF16 ? call_check(call, tn_cast(x, TN_F32)) : x;
 }
 
+tn_array *call_numbers(Call *call, int index) {
+    tn_array *reals = call_value(call, index)->reals;
+    return reals ? reals : call_input(call, index);
+}
+
+tn_array *call_moved(Call *call) {
+    call->is_whole = true;
+    return call_numbers(call, 0);
+}
+
 tn_array *call_optional(Call *call, int index) {
     return call_has_input(call, index) ? call_input(call, index) : NULL;
 }
@@ -113,7 +123,12 @@ void call_output(Call *call, int index, tn_array *x, OnnxType type) {
     TypeInfo info = onnx_type_info(type);
     if (!info.bits)
         CALL_UNSUPPORTED(call, "a sequence is used where only a tensor is supported");
-    Value *value = value_of_array(call->build, wrap_around(tn_cast(x, info.carrier), info), type, call->origin);
+    bool is_whole = call->is_whole && !info.is_real && tn_type(x) == TN_F32;
+    /* Like the integers that they stand for, such reals pass no gradient. Mixed precision would round 16-bit levels. */
+    tn_array *reals = is_whole && info.bits != 16 ? tn_stop_gradient(x) : NULL;
+    x = tn_cast(x, info.carrier);
+    Value *value = value_of_array(call->build, is_whole ? x : wrap_around(x, info), type, call->origin);
+    value->reals = reals;
     value->costly |= call->costly;
     if (type == ONNX_UINT64)
         check_unsigned(call, value);

@@ -20,20 +20,8 @@ static void check_shape(Build *build, const Port *port, tn_dims shape) {
 
 static void bind_values(Build *build, Scope *scope) {
     const OnnxNet *net = build->net;
-    tn_params *params = build->pass->params;
-    for (int i = 0; i < net->weights.count; i++) {
-        const Weight *weight = net->weights.at[i];
-        const OnnxTensor *tensor = &weight->tensor;
-        Value *value = value_of_contents(build, weight->contents, tensor->type, tensor->shape);
-        if (!weight->contents) {
-            value->array = tn_params_array(params, tn_params_find(params, tensor->name));
-            value->origin = FROM_WEIGHTS;
-        }
-        if (!value->array && !value->contents)
-            JOB_MALFORMED(build->job, "the parameter '%s' is missing", tensor->name);
-        value->weight = weight;
-        scope_define(build, scope, tensor->name, value);
-    }
+    for (int i = 0; i < net->weights.count; i++)
+        scope_define(build, scope, net->weights.at[i]->tensor.name, value_of_weight(build, net->weights.at[i]));
     for (int i = 0; i < net->inputs.count; i++) {
         const Port *port = &net->inputs.at[i];
         tn_array *x = tn_cast(build->pass->inputs[i], onnx_type_info(port->type).carrier);

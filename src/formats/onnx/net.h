@@ -19,6 +19,7 @@ typedef struct Port {
 typedef struct Weight {
     OnnxTensor tensor;
     const void *contents; /* NULL if it lives in the parameter set, under its name */
+    bool is_packed;       /* the parameter is u8, with the bytes of integers of up to 8 bits as the file has them */
     bool is_statistic;    /* a batch norm's mean or variance */
     bool is_setting;      /* such as a scale of Resize, which must not be trained */
     bool meets_data;      /* some node combines it with values that come from the inputs */

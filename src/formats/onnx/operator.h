@@ -21,6 +21,7 @@ typedef struct Call {
     OnnxType type; /* of the first output, which is cast to it: the first input's, unless the operator sets it */
     Origin origin; /* of the outputs */
     bool costly;
+    bool is_whole; /* outputs of integer types that are given as f32 are whole numbers which their type holds */
 } Call;
 
 enum {
@@ -71,7 +72,11 @@ bool call_has_input(const Call *call, int index);
 Value *call_value(Call *call, int index);
 /* An input to compute with: 16-bit reals come as f32. */
 tn_array *call_input(Call *call, int index);
-/* Likewise, but NULL if it is left out. */
+/* Likewise, but integers come as f32 if they are at hand in that form, as packed weights are. */
+tn_array *call_numbers(Call *call, int index);
+/* The first input, likewise, for an operator that only moves its elements. */
+tn_array *call_moved(Call *call);
+/* As call_input, but NULL if it is left out. */
 tn_array *call_optional(Call *call, int index);
 /* As call_input, for an input that needs from `low` to `high` axes. */
 tn_array *call_ranked(Call *call, int index, int low, int high);

@@ -80,18 +80,27 @@ static void put_node(Rewrite *rewrite, const PbMessage *node) {
     pb_end(rewrite->writer);
 }
 
+static void put_packed(Rewrite *rewrite, tn_array *bytes) {
+    void *room = pb_put_room(rewrite->writer, "raw_data", (size_t)tn_size(bytes));
+    if (room)
+        context_read_on_host(bytes, room, (size_t)tn_size(bytes));
+    job_check(rewrite->job);
+}
+
 static void put_weight(Rewrite *rewrite, const Weight *weight) {
     OnnxTensor tensor = weight->tensor;
     const Head *head = rewrite->head;
     if (head && (weight == head->weight || weight == head->bias))
         tensor.shape = weight == head->weight ? head->weight_shape : head->bias_shape;
-    bool from_params = rewrite->with_params && !weight->contents;
+    tn_array *x = rewrite->with_params && !weight->contents
+                      ? tn_params_array(rewrite->params, tn_params_find(rewrite->params, tensor.name))
+                      : NULL;
     pb_begin(rewrite->writer, "initializer");
-    onnx_put_tensor(rewrite->job, rewrite->writer, &tensor,
-                    from_params ? tn_params_array(rewrite->params, tn_params_find(rewrite->params, tensor.name))
-                                : NULL);
+    onnx_put_tensor(rewrite->job, rewrite->writer, &tensor, weight->is_packed ? NULL : x);
     if (weight->contents)
         put_contents(rewrite->writer, &tensor, weight->contents);
+    else if (weight->is_packed && x)
+        put_packed(rewrite, x);
     pb_end(rewrite->writer);
 }
 

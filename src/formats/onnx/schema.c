@@ -91,6 +91,11 @@ TypeInfo onnx_type_info(int64_t type) {
     return type >= 0 && type < COUNT_OF(types) ? types[type] : (TypeInfo){.name = "unknown"};
 }
 
+bool onnx_is_small_integer(OnnxType type) {
+    TypeInfo info = onnx_type_info(type);
+    return info.bits && info.bits <= 8 && !info.is_real && type != ONNX_BOOL;
+}
+
 OnnxType onnx_type_of(tn_dtype dtype) {
     static const OnnxType by_dtype[] = {
         [TN_F32] = ONNX_FLOAT, [TN_F64] = ONNX_DOUBLE, [TN_F16] = ONNX_FLOAT16, [TN_BF16] = ONNX_BFLOAT16,

@@ -57,6 +57,8 @@ typedef struct TypeInfo {
 
 /* Any number gives an entry. */
 TypeInfo onnx_type_info(int64_t type);
+/* Whether it is one of the integer types of 2, 4 or 8 bits. */
+bool onnx_is_small_integer(OnnxType type);
 OnnxType onnx_type_of(tn_dtype dtype);
 /* Whether a domain's name is that of the standard operators. */
 bool onnx_is_standard_domain(const char *domain);

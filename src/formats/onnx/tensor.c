@@ -111,17 +111,26 @@ void elements_pack(void *room, const void *contents, OnnxType type, int64_t coun
     }
 }
 
-const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
+PbBytes tensor_bytes(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
     TypeInfo info = onnx_type_info(tensor->type);
     PbBytes bytes = stored_bytes(job, files, tensor);
     uint64_t needed = (uint64_t)(tensor->count * info.bits + 7) / 8;
     if (bytes.size != needed)
         JOB_MALFORMED(job, "tensor '%s' is %s %s, which takes %llu bytes, but it has %zu", tensor->name, info.name,
                       dims_text(tensor->shape).text, (unsigned long long)needed, bytes.size);
+    return bytes;
+}
+
+const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor) {
+    PbBytes bytes = tensor_bytes(job, files, tensor);
     for (int64_t i = 0; tensor->type == ONNX_UINT64 && i < tensor->count; i++)
         if (element_as_int(bytes.data, TN_I64, i) < 0)
             JOB_UNSUPPORTED(job, "tensor '%s': uint64 values from 2^63 up are not supported", tensor->name);
     return elements_unpack(job, bytes.data, tensor->type, tensor->count);
+}
+
+bool elements_are_equal(const void *data, size_t size, int64_t count) {
+    return count > 0 && memcmp(data, (const char *)data + size, (size_t)(count - 1) * size) == 0;
 }
 
 double element_as_real(const void *data, tn_dtype dtype, int64_t index) {

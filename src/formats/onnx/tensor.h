@@ -33,6 +33,8 @@ typedef struct OnnxTensor {
 
 /* Checks the type and shape, and doesn't touch the data. */
 OnnxTensor tensor_describe(Job job, PbMessage proto);
+/* The elements in the layout of `raw_data`. */
+PbBytes tensor_bytes(Job job, ExternalFiles *files, const OnnxTensor *tensor);
 /* The elements in the carrier type, perhaps unaligned. They stay in the file unless they need widening. */
 const void *tensor_contents(Job job, ExternalFiles *files, const OnnxTensor *tensor);
 /* From the layout of `raw_data` to the carrier type. The result may be `data` itself. */
@@ -43,6 +45,8 @@ size_t packed_size(OnnxType type, int64_t count);
 /* The number of elements; -1 if a length is negative or there are more than an array can hold. */
 int64_t shape_count(tn_dims shape);
 
+/* Whether there are elements, of `size` bytes each, and all have the same bits. */
+bool elements_are_equal(const void *data, size_t size, int64_t count);
 /* One of the elements at `data`, which may be unaligned. Reals are truncated and saturate. */
 int64_t element_as_int(const void *data, tn_dtype dtype, int64_t index);
 double element_as_real(const void *data, tn_dtype dtype, int64_t index);

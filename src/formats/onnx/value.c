@@ -1,7 +1,8 @@
 #include "formats/onnx/build.h"
 
+#include "graph/build.h"
+
 #include <math.h>
-#include <string.h>
 
 enum { MAX_CHEAP_COUNT = 1 << 14, MAX_FOLDED_BYTES = 32 << 20 };
 
@@ -27,6 +28,26 @@ Value *value_of_tensor(Build *build, PbMessage proto) {
                              tensor.shape);
 }
 
+Value *value_of_weight(Build *build, const Weight *weight) {
+    const OnnxTensor *tensor = &weight->tensor;
+    Value *value = value_of_contents(build, weight->contents, tensor->type, tensor->shape);
+    value->weight = weight;
+    if (weight->contents)
+        return value;
+    const tn_params *params = build->pass->params;
+    value->origin = FROM_WEIGHTS;
+    value->array = tn_params_array(params, tn_params_find(params, tensor->name));
+    if (!value->array)
+        JOB_MALFORMED(build->job, "the parameter '%s' is missing", tensor->name);
+    if (weight->is_packed) {
+        TypeInfo info = onnx_type_info(tensor->type);
+        value->reals = node_unpack(value->array, TN_F32, tensor->shape, info.bits, info.is_signed, 0);
+        value->array = tensor->type == ONNX_UINT8 ? value->array : tn_cast(value->reals, info.carrier);
+        job_check(build->job);
+    }
+    return value;
+}
+
 static void require_tensor(Build *build, const Value *value) {
     if (value->type == ONNX_UNDEFINED)
         JOB_UNSUPPORTED(build->job, "a sequence is used where only a tensor is supported");
@@ -36,7 +57,7 @@ static void require_tensor(Build *build, const Value *value) {
 static tn_array *constant_array(Build *build, const Value *value) {
     tn_dtype dtype = onnx_type_info(value->type).carrier;
     size_t size = tn_dtype_size(dtype), bytes = (size_t)shape_count(value->shape) * size;
-    if (bytes && memcmp(value->contents, (const char *)value->contents + size, bytes - size) == 0) {
+    if (elements_are_equal(value->contents, size, shape_count(value->shape))) {
         double first = element_as_real(value->contents, dtype, 0);
         if (dtype != TN_I64 || fabs(first) < 0x1p53)
             return tn_full(build->job.context, dtype, value->shape, first);
@@ -90,6 +111,7 @@ const void *value_contents(Build *build, Value *value) {
         context_read_on_host(value->array, contents, bytes);
     job_check(build->job);
     value->contents = contents;
+    value->reals = NULL;
     if (build->pass->once && !value->costly && !tn_is_stored(value->array))
         value->array = NULL; /* likewise */
     return contents;

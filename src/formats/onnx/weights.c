@@ -110,21 +110,51 @@ static bool is_trainable(const Weight *weight, const void *contents) {
            (weight->meets_data || tensor->count > MAX_SHAPE_LIKE) && !is_mask(tensor, contents);
 }
 
-static void check_saved(Job job, const OnnxTensor *tensor, const tn_array *saved) {
+/* Bytes that hold several numbers are one row, since a row of the tensor may end inside a byte. */
+static tn_dims packed_shape(const OnnxTensor *tensor) {
+    return onnx_type_info(tensor->type).bits == 8 ? tensor->shape
+                                                  : TN_DIMS((int64_t)packed_size(tensor->type, tensor->count));
+}
+
+/* Earlier releases saved small integers in their carrier type, and their files stay that way. */
+static void take_saved(Job job, Weight *weight, const tn_array *saved) {
+    const OnnxTensor *tensor = &weight->tensor;
     tn_dims shape = tn_shape(saved);
-    if (tn_type(saved) != onnx_type_info(tensor->type).carrier || !dims_equal(shape, tensor->shape))
+    weight->is_packed =
+        onnx_is_small_integer(tensor->type) && tn_type(saved) == TN_U8 && dims_equal(shape, packed_shape(tensor));
+    if (!weight->is_packed &&
+        (tn_type(saved) != onnx_type_info(tensor->type).carrier || !dims_equal(shape, tensor->shape)))
         JOB_MALFORMED(job, "the saved '%s' is %s %s, but the net needs %s %s", tensor->name,
                       tn_dtype_name(tn_type(saved)), dims_text(shape).text, onnx_type_info(tensor->type).name,
                       dims_text(tensor->shape).text);
+}
+
+/* A list of equal zero points stays a constant: kernels then need not read it, and a product knows its range. */
+static bool place_packed(Job job, OnnxNet *net, tn_params *params, Weight *weight) {
+    const OnnxTensor *tensor = &weight->tensor;
+    if (!onnx_is_small_integer(tensor->type) || tensor->count <= MAX_CONSTANT_COUNT)
+        return false;
+    PbBytes bytes = tensor_bytes(job, &net->external, tensor);
+    if (tensor->shape.count == 1 && elements_are_equal(bytes.data, 1, (int64_t)bytes.size)) {
+        weight->contents = elements_unpack(job, bytes.data, tensor->type, tensor->count);
+        return true;
+    }
+    weight->is_packed = true;
+    tn_params_add(params, tensor->name, tn_from_data(job.context, TN_U8, packed_shape(tensor), bytes.data, bytes.size),
+                  TN_ROLE_BUFFER);
+    job_check(job);
+    return true;
 }
 
 static void place_weight(Job job, OnnxNet *net, tn_params *params, Weight *weight) {
     const OnnxTensor *tensor = &weight->tensor;
     int saved = tn_params_find(params, tensor->name);
     if (saved >= 0) {
-        check_saved(job, tensor, tn_params_array(params, saved));
+        take_saved(job, weight, tn_params_array(params, saved));
         return;
     }
+    if (place_packed(job, net, params, weight))
+        return;
     const void *contents = tensor_contents(job, &net->external, tensor);
     bool trainable = is_trainable(weight, contents);
     if (!trainable && !weight->is_statistic && tensor->count <= MAX_CONSTANT_COUNT) {

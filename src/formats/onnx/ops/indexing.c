@@ -2,7 +2,8 @@
 #include "formats/onnx/operator.h"
 
 static tn_array *gather(Call *call) {
-    tn_array *x = call_input(call, 0);
+    /* Rows of uint8 need no unpacking. */
+    tn_array *x = call->type == ONNX_UINT8 ? call_input(call, 0) : call_moved(call);
     int axis = call_axis(call, call_int(call, "axis", 0), tn_rank(x));
     int64_t length = tn_dim(x, axis);
     const Value *indices = call_value(call, 1);

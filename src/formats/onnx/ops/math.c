@@ -140,8 +140,8 @@ static tn_array *where(Call *call) {
 /* Reals are rounded to integers of under 8 bits, not cut short. ONNX leaves open what becomes of those that the type
  * can't hold; they give 0, as in its reference. */
 static tn_array *cast_input(Call *call) {
-    tn_array *x = call_input(call, 0);
     TypeInfo info = onnx_type_info(call->type);
+    tn_array *x = info.is_real ? call_numbers(call, 0) : call_input(call, 0);
     if (info.is_real || (info.bits != 2 && info.bits != 4) || !is_real_array(x))
         return call_converted(call, x);
     double top = 1 << (info.bits - info.is_signed);

@@ -1,6 +1,8 @@
 /* The operators of the domain com.microsoft that ONNX Runtime's quantisers write. */
 #include "formats/onnx/ops/quantization.h"
 
+#include "graph/build.h"
+
 /* ---- Weights in blocks ---- */
 
 /* An input as [rows, blocks, width], whatever shape it is stored in. */
@@ -20,22 +22,25 @@ static int read_bits(Call *call) {
     return (int)bits;
 }
 
-/* The first `width` numbers along the last axis, which share bytes from the lowest bits up. */
-static tn_array *split_bytes(Call *call, tn_array *bytes, int64_t width) {
-    int bits = read_bits(call), count = 8 / bits, rank = tn_rank(bytes);
+/* The first `width` numbers along the last axis, which share bytes from the lowest bits up, less `zero`. */
+static tn_array *split_bytes(Call *call, int index, tn_array *bytes, int64_t width, int zero) {
+    if (call->inputs[index]->type != ONNX_UINT8)
+        CALL_MALFORMED(call, "input %d must be uint8", index);
+    int bits = read_bits(call), last = tn_rank(bytes) - 1;
     tn_dims shape = tn_shape(bytes);
-    shape.at[rank - 1] *= count;
-    tn_array *wide = insert_axis(call, tn_cast(bytes, TN_I32), rank), *parts[4];
-    for (int i = 0; i < count; i++)
-        parts[i] = with_number(tn_and, with_number(tn_div, wide, 1 << (i * bits)), (1 << bits) - 1);
-    return call_check(call, tn_slice(tn_reshape(tn_concat(parts, count, rank), shape), rank - 1, 0, width, 1));
+    shape.at[last] *= 8 / bits;
+    return call_check(call, tn_slice(node_unpack(bytes, TN_F32, shape, bits, false, zero), last, 0, width, 1));
 }
 
 /* As in_blocks, for numbers that share bytes. Each block starts with a new byte. */
-static tn_array *unpacked(Call *call, int index, int64_t rows, int64_t blocks, int64_t width) {
-    if (call_value(call, index)->type != ONNX_UINT8)
-        CALL_MALFORMED(call, "input %d must be uint8", index);
-    return split_bytes(call, in_blocks(call, index, rows, blocks, ceil_div(width, 8 / read_bits(call))), width);
+static tn_array *unpacked(Call *call, int index, int64_t rows, int64_t blocks, int64_t width, int zero) {
+    tn_array *bytes = in_blocks(call, index, rows, blocks, ceil_div(width, 8 / read_bits(call)));
+    return split_bytes(call, index, bytes, width, zero);
+}
+
+/* Without zero points, the zero of packed numbers is in the middle of their range. */
+static int implied_zero(Call *call, int zero_index) {
+    return call_has_input(call, zero_index) ? 0 : 1 << (read_bits(call) - 1);
 }
 
 static tn_array *matmul_n_bits(Call *call) {
@@ -43,24 +48,24 @@ static tn_array *matmul_n_bits(Call *call) {
     int64_t depth = call_positive(call, "K"), rows = call_positive(call, "N");
     int64_t block = call_positive(call, "block_size"), blocks = ceil_div(depth, block);
     tn_array *x = call_ranked(call, DATA, 1, TN_MAX_RANK), *scales = in_blocks(call, SCALES, rows, blocks, 1);
-    tn_array *levels = unpacked(call, WEIGHT, rows, blocks, block);
-    tn_array *zeros = tn_broadcast(tn_scalar_like(scales, 1 << (read_bits(call) - 1)), tn_shape(scales));
+    tn_array *steps = unpacked(call, WEIGHT, rows, blocks, block, implied_zero(call, ZERO_POINTS)), *zeros = NULL;
     if (call_has_input(call, ZERO_POINTS))
         zeros = call->inputs[ZERO_POINTS]->type == ONNX_UINT8
-                    ? tn_transpose(unpacked(call, ZERO_POINTS, rows, 1, blocks), 1, 2)
+                    ? tn_transpose(unpacked(call, ZERO_POINTS, rows, 1, blocks, 0), 1, 2)
                     : in_blocks(call, ZERO_POINTS, rows, blocks, 1);
     if (call_has_input(call, GROUPS)) { /* each position names its block */
         tn_array *groups = tn_slice(call_ranked(call, GROUPS, 1, 1), 0, 0, depth, 1);
-        levels = tn_slice(tn_reshape(levels, TN_DIMS(rows, blocks * block, 1)), 1, 0, depth, 1);
+        steps = tn_slice(tn_reshape(steps, TN_DIMS(rows, blocks * block, 1)), 1, 0, depth, 1);
         scales = tn_gather(scales, groups, 1);
-        zeros = tn_gather(zeros, groups, 1);
+        zeros = zeros ? tn_gather(zeros, groups, 1) : NULL;
     }
-    tn_array *weight = tn_slice(tn_reshape(tn_mul(tn_sub(levels, zeros), scales), TN_DIMS(rows, -1)), 1, 0, depth, 1);
+    steps = zeros ? tn_sub(steps, zeros) : steps;
+    tn_array *weight = tn_slice(tn_reshape(tn_mul(steps, scales), TN_DIMS(rows, -1)), 1, 0, depth, 1);
     tn_array *y = tn_matmul(x, tn_transpose(weight, 0, 1));
     return call_has_input(call, BIAS) ? tn_add(y, call_input(call, BIAS)) : y;
 }
 
-/* Only uint8 holds several numbers in an element, and has its zero in the middle of their range. */
+/* Only uint8 holds several numbers in an element. */
 static tn_array *gather_blocks(Call *call) {
     enum { DATA, INDICES, SCALES, ZERO_POINTS };
     tn_array *levels = call_ranked(call, DATA, 1, TN_MAX_RANK);
@@ -68,14 +73,15 @@ static tn_array *gather_blocks(Call *call) {
     int gathered = call_axis(call, call_int(call, "gather_axis", 0), rank);
     int64_t block = call_has_attribute(call, "block_size") ? call_positive(call, "block_size") : 128;
     bool packed = call->inputs[DATA]->type == ONNX_UINT8;
-    levels = packed ? split_bytes(call, levels, INT64_MAX) : levels;
+    levels =
+        packed ? split_bytes(call, DATA, levels, INT64_MAX, implied_zero(call, ZERO_POINTS)) : call_numbers(call, DATA);
     tn_array *scales = call_input(call, SCALES), *steps = tn_cast(levels, tn_type(scales));
     if (call_has_input(call, ZERO_POINTS)) {
         tn_array *zeros = call_ranked(call, ZERO_POINTS, rank, rank);
-        zeros = packed ? split_bytes(call, zeros, tn_dim(call_ranked(call, SCALES, rank, rank), rank - 1)) : zeros;
+        zeros = packed
+                    ? split_bytes(call, ZERO_POINTS, zeros, tn_dim(call_ranked(call, SCALES, rank, rank), rank - 1), 0)
+                    : call_numbers(call, ZERO_POINTS);
         steps = tn_sub(steps, quantized_by_blocks(call, ZERO_POINTS, zeros, levels, axis, block));
-    } else if (packed) {
-        steps = with_number(tn_sub, steps, 1 << (read_bits(call) - 1));
     }
     call->type = call->inputs[SCALES]->type;
     tn_array *table = tn_mul(steps, quantized_by_blocks(call, SCALES, scales, levels, axis, block));
@@ -153,7 +159,8 @@ static tn_array *gemm(Call *call) {
     tn_array *a = quantized_steps(call, 0, 2, 0), *b = quantized_steps(call, 3, 5, !turned);
     tn_array *sums =
         tn_matmul(call_int(call, "transA", 0) ? tn_transpose(a, 0, 1) : a, turned ? tn_transpose(b, 0, 1) : b);
-    sums = call_check(call, call_has_input(call, 6) ? tn_add(sums, call_input(call, 6)) : sums);
+    sums = quantized_sums(call, sums, 3, 5);
+    sums = call_check(call, call_has_input(call, 6) ? tn_add(tn_cast(sums, TN_I32), call_input(call, 6)) : sums);
     tn_array *factor = tn_mul(quantized_setting(call, 1, NULL, 0), quantized_setting(call, 4, sums, 1));
     tn_array *y = tn_mul(sums, tn_mul_scalar(factor, call_real(call, "alpha", 1)));
     call->type = call_has_input(call, 7) ? call_value(call, 8)->type : ONNX_FLOAT;
@@ -176,7 +183,8 @@ static tn_array *by_direction(Call *call, int index, const tn_array *weight) {
  * that the operator's definition leaves open; here they stay real. */
 static tn_array *lstm(Call *call) {
     for (int index = 1, scale = 8; index <= 2; index++, scale += 2) {
-        tn_array *levels = tn_cast(call_ranked(call, index, 3, 3), TN_I32);
+        call_ranked(call, index, 3, 3);
+        tn_array *levels = tn_cast(call_numbers(call, index), TN_F32);
         tn_array *steps = tn_sub(call_check(call, levels), by_direction(call, scale + 1, levels));
         tn_array *weight = tn_transpose(tn_cast(tn_mul(steps, by_direction(call, scale, levels)), TN_F32), 1, 2);
         call->inputs[index] = value_of_array(call->build, weight, ONNX_FLOAT, call->origin);

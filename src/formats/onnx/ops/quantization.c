@@ -1,5 +1,7 @@
-/* Quantised operators. They give the specified results, but are no faster than the ones on reals. */
+/* Quantised operators. Levels stay f32 from one to the next, and weights stay formulas of their packed bytes. */
 #include "formats/onnx/ops/quantization.h"
+
+#include "formats/onnx/ops/integer_product.h"
 
 #include <math.h>
 
@@ -9,12 +11,16 @@ tn_array *quantized_by_blocks(Call *call, int index, tn_array *values, const tn_
     if (!dims_equal(needed, tn_shape(values)))
         CALL_MALFORMED(call, "input %d has the shape %s, but blocks of %lld need %s", index,
                        dims_text(tn_shape(values)).text, (long long)block, dims_text(needed).text);
-    tn_array *positions = tn_arange(call->job.context, TN_I64, tn_dim(x, axis));
-    return tn_gather(values, with_number(tn_div, positions, (double)block), axis);
+    int64_t outer = length_of_axes(values, 0, axis), inner = length_of_axes(values, axis + 1, needed.count);
+    int64_t blocks = needed.at[axis], length = tn_dim(x, axis);
+    block = min64(block, length);
+    values = tn_broadcast(tn_reshape(values, TN_DIMS(outer, blocks, 1, inner)), TN_DIMS(outer, blocks, block, inner));
+    needed.at[axis] = blocks * block;
+    return tn_slice(tn_reshape(values, needed), axis, 0, length, 1);
 }
 
 tn_array *quantized_setting(Call *call, int index, tn_array *x, int64_t axis) {
-    tn_array *values = call_input(call, index);
+    tn_array *values = call_numbers(call, index);
     if (tn_size(values) == 1)
         return tn_reshape(values, TN_NO_DIMS);
     if (!x)
@@ -32,8 +38,9 @@ tn_array *quantized_setting(Call *call, int index, tn_array *x, int64_t axis) {
 }
 
 tn_array *quantized_steps(Call *call, int index, int zero_index, int64_t axis) {
-    tn_array *x = call_input(call, index);
-    x = is_real_array(x) ? x : tn_cast(x, TN_I32);
+    tn_array *x = call_numbers(call, index);
+    if (!is_real_array(x))
+        x = call_check(call, tn_cast(x, onnx_is_small_integer(call->inputs[index]->type) ? TN_F32 : TN_I32));
     return call_has_input(call, zero_index) ? tn_sub(x, quantized_setting(call, zero_index, x, axis)) : x;
 }
 
@@ -45,7 +52,8 @@ tn_array *quantized_levels(Call *call, tn_array *scaled, tn_array *zero_point) {
         CALL_UNSUPPORTED(call, "quantising to %s is not supported", info.name);
     double top = ldexp(1, info.bits - info.is_signed);
     tn_array *levels = zero_point ? tn_add(tn_round(scaled), zero_point) : tn_round(scaled);
-    return tn_clamp(levels, info.is_signed ? -top : 0, top - 1);
+    call->is_whole = true;
+    return tn_clamp(where_else(tn_equal(levels, levels), levels, 0), info.is_signed ? -top : 0, top - 1);
 }
 
 tn_array *quantize_linear(Call *call) {
@@ -78,20 +86,54 @@ static tn_array *quantize_dynamically(Call *call) {
     return quantized_levels(call, tn_div(x, scale), zero_point);
 }
 
-static tn_array *integer_matmul(Call *call) {
-    call->type = ONNX_INT32;
-    return tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 1, 3, -1));
+/* The range of an input of 8 bits or fewer: that of its type, or of its contents if it is a constant list or small. */
+static void find_range(Call *call, int index, int64_t *low, int64_t *high) {
+    const Value *value = call_value(call, index);
+    TypeInfo info = onnx_type_info(value->type);
+    if (!onnx_is_small_integer(value->type))
+        CALL_MALFORMED(call, "input %d is %s, but must hold integers of 8 bits or fewer", index, info.name);
+    *high = (1 << (info.bits - info.is_signed)) - 1;
+    *low = info.is_signed ? -*high - 1 : 0;
+    bool is_known = value->origin == FROM_CONSTANTS && value->contents && (!value->costly || value->shape.count == 1);
+    int64_t count = is_known ? shape_count(value->shape) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t element = element_as_int(value->contents, info.carrier, i);
+        *low = i ? min64(*low, element) : element;
+        *high = i ? max64(*high, element) : element;
+    }
 }
 
-/* Sums of 8-bit products soon outgrow the integers that f32 holds. */
-static tn_array *exact_convolution(Call *call, tn_array *x, tn_array *weight) {
-    bool fits = length_of_axes(weight, 1, tn_rank(weight)) <= (1 << 24) / (255 * 255);
-    return call_check(call, tn_cast(call_convolve(call, tn_cast(x, fits ? TN_F32 : TN_F64), weight), TN_I32));
+static int64_t most_steps(Call *call, int index, int zero_index) {
+    int64_t low, high, lowest_zero = 0, highest_zero = 0;
+    find_range(call, index, &low, &high);
+    if (call_has_input(call, zero_index)) {
+        if (call->inputs[zero_index]->type != call->inputs[index]->type)
+            CALL_MALFORMED(call, "input %d and its zero point differ in type", index);
+        find_range(call, zero_index, &lowest_zero, &highest_zero);
+    }
+    return max64(max64(high - lowest_zero, highest_zero - low), 1);
+}
+
+tn_array *quantized_sums(Call *call, tn_array *product, int second, int second_zero) {
+    int64_t largest_term = most_steps(call, 0, 2) * most_steps(call, second, second_zero);
+    return call_check(call, integer_product(call, product, largest_term));
+}
+
+static tn_array *conv_sums(Call *call, int second, int second_zero) {
+    tn_array *x = quantized_steps(call, 0, 2, 1), *weight = quantized_steps(call, second, second_zero, 0);
+    return quantized_sums(call, call_convolve(call, x, weight), second, second_zero);
+}
+
+static tn_array *integer_matmul(Call *call) {
+    call->type = ONNX_INT32;
+    call->is_whole = true;
+    return quantized_sums(call, tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 1, 3, -1)), 1, 3);
 }
 
 static tn_array *integer_conv(Call *call) {
     call->type = ONNX_INT32;
-    return exact_convolution(call, quantized_steps(call, 0, 2, 1), quantized_steps(call, 1, 3, 0));
+    call->is_whole = true;
+    return conv_sums(call, 1, 3);
 }
 
 /* The inputs are two triples of values, scale and zero point, then the result's scale and zero point. */
@@ -105,12 +147,16 @@ static tn_array *requantize(Call *call, tn_array *sums, int64_t first_axis, int6
 }
 
 static tn_array *quantized_matmul(Call *call) {
-    return requantize(call, tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 3, 5, -1)), -2, -1);
+    tn_array *sums = tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 3, 5, -1));
+    bool has_reals = onnx_type_info(call->inputs[0]->type).is_real || onnx_type_info(call->inputs[3]->type).is_real;
+    return requantize(call, has_reals ? sums : quantized_sums(call, sums, 3, 5), -2, -1);
 }
 
 static tn_array *quantized_conv(Call *call) {
-    tn_array *sums = exact_convolution(call, quantized_steps(call, 0, 2, 1), quantized_steps(call, 3, 5, 0));
-    return requantize(call, call_has_input(call, 8) ? tn_add(sums, quantized_setting(call, 8, sums, 1)) : sums, 1, 1);
+    tn_array *sums = conv_sums(call, 3, 5);
+    if (call_has_input(call, 8))
+        sums = tn_add(tn_cast(sums, TN_I32), quantized_setting(call, 8, sums, 1));
+    return requantize(call, sums, 1, 1);
 }
 
 #define CONV "auto_pad dilations group kernel_shape pads strides"

@@ -7,7 +7,7 @@ static tn_array *identity(Call *call) {
 }
 
 static tn_array *reshape(Call *call) {
-    tn_array *x = call_input(call, 0);
+    tn_array *x = call_moved(call);
     tn_dims shape = call_dims(call, call_read_ints(call, 1));
     for (int axis = 0; axis < shape.count && !call_int(call, "allowzero", 0); axis++)
         if (shape.at[axis] == 0)
@@ -56,7 +56,7 @@ static tn_array *unsqueeze(Call *call) {
 }
 
 static tn_array *transpose(Call *call) {
-    tn_array *x = call_input(call, 0);
+    tn_array *x = call_moved(call);
     tn_dims order = call_dims(call, call_ints(call, "perm"));
     if (order.count == 0)
         for (; order.count < tn_rank(x); order.count++)
