@@ -198,6 +198,15 @@ def test_any_operator_sees_the_values(name, tmp_path):
         np.testing.assert_array_equal(actual, wanted)
 
 
+def test_integer_products_are_exact_once_traced(tmp_path):
+    """A fixed batch has the export written from primitives."""
+    nodes = [node("ConvInteger", ["x", "filters"], ["c"]), node("MatMulInteger", ["x", "w"], ["m"])]
+    inputs, weights = {"x": bright(1, 12, 3, 700)}, {"filters": bright(10, 12, 3, 3), "w": bright(700, 3)}
+    path = save(make_model(nodes, inputs, ["c", "m"], weights), tmp_path / "model.onnx")
+    tenon("export", path, tmp_path / "exported.onnx")
+    assert_same(reference(tmp_path / "exported.onnx", inputs), reference(path, inputs))
+
+
 def classifier():
     """Weights of 8 and 4 bits, a long list of zero points, and a bias that can be trained."""
     nodes = [

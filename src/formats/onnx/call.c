@@ -147,6 +147,11 @@ bool find_attribute(PbMessage owner, const char *list, const char *name, PbMessa
     return false;
 }
 
+int64_t int_attribute(PbMessage node, const char *name, int64_t otherwise) {
+    PbMessage attribute;
+    return find_attribute(node, "attribute", name, &attribute) ? pb_int(attribute, "i") : otherwise;
+}
+
 bool call_attribute(const Call *call, const char *name, AttributeType type, PbMessage *attribute) {
     if (!find_attribute(call->node, "attribute", name, attribute))
         return false;

@@ -9,11 +9,6 @@ static const Weight *trainable_input(const OnnxNet *net, const tn_params *params
     return entry >= 0 && weight->uses == 1 && tn_params_role(params, entry) == TN_ROLE_TRAINABLE ? weight : NULL;
 }
 
-static int64_t int_attribute(PbMessage node, const char *name, int64_t otherwise) {
-    PbMessage attribute;
-    return find_attribute(node, "attribute", name, &attribute) ? pb_int(attribute, "i") : otherwise;
-}
-
 /* `head->bias` is set already if an Add follows the node. */
 static bool take_layer(const OnnxNet *net, const tn_params *params, PbMessage node, Head *head) {
     head->weight = trainable_input(net, params, node, 1);

@@ -15,6 +15,8 @@ typedef struct Port {
     const char *axis_names[TN_MAX_RANK]; /* as read; "" for a length that is fixed or has no name */
 } Port;
 
+enum { MAX_CONSTANT_COUNT = 1024 /* a larger initialiser is uploaded once, as a buffer */ };
+
 /* An initialiser of the main graph. */
 typedef struct Weight {
     OnnxTensor tensor;
@@ -84,6 +86,8 @@ tn_status onnx_create_head(const Head *head, tn_params *params);
 /* Writes the net as a model that needs no other file. What is in the parameter set is only written `with_params`.
  * `head` may be NULL. */
 tn_status onnx_rewrite(OnnxNet *net, tn_params *params, bool with_params, const Head *head, PbWriter *writer);
+/* Writes a tensor's name, type and shape into the current message. */
+void onnx_put_description(PbWriter *writer, const OnnxTensor *tensor);
 /* Writes a tensor's fields into the current message: x as `type`, or no contents if x is NULL. */
 void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_array *x);
 

@@ -95,6 +95,8 @@ void call_output(Call *call, int index, tn_array *x, OnnxType type);
 
 /* Looks for `name` in a message's list of attributes. */
 bool find_attribute(PbMessage owner, const char *list, const char *name, PbMessage *attribute);
+/* For a node that is not being built. */
+int64_t int_attribute(PbMessage node, const char *name, int64_t otherwise);
 /* False if the node lacks it. A `type` of 0 accepts any. */
 bool call_attribute(const Call *call, const char *name, AttributeType type, PbMessage *attribute);
 bool call_has_attribute(const Call *call, const char *name);

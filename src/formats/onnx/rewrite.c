@@ -16,7 +16,7 @@ typedef struct Rewrite {
     PbWriter *writer;
 } Rewrite;
 
-static void put_description(PbWriter *writer, const OnnxTensor *tensor) {
+void onnx_put_description(PbWriter *writer, const OnnxTensor *tensor) {
     for (int axis = 0; axis < tensor->shape.count; axis++)
         pb_put_int(writer, "dims", tensor->shape.at[axis]);
     pb_put_int(writer, "data_type", tensor->type);
@@ -31,7 +31,7 @@ static void put_contents(PbWriter *writer, const OnnxTensor *tensor, const unsig
 }
 
 void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_array *x) {
-    put_description(writer, tensor);
+    onnx_put_description(writer, tensor);
     if (!x)
         return;
     tn_dtype dtype = onnx_type_info(tensor->type).carrier;
@@ -52,7 +52,7 @@ static void put_whole(Rewrite *rewrite, const char *name, PbMessage message) {
     pb_begin(writer, name);
     if (pb_int(message, "data_location") == 1) {
         OnnxTensor tensor = tensor_describe(rewrite->job, message);
-        put_description(writer, &tensor);
+        onnx_put_description(writer, &tensor);
         put_contents(writer, &tensor, tensor_contents(rewrite->job, &rewrite->net->external, &tensor));
     } else {
         for (const PbField *field = message.schema->fields; field->name; field++)

@@ -7,7 +7,6 @@
 
 enum {
     MAX_SHAPE_LIKE = 8,        /* a list this short may be part of shape arithmetic */
-    MAX_CONSTANT_COUNT = 1024, /* anything larger is uploaded once, as a buffer */
     MAX_COPIED_FACTOR = 4      /* bounds what Identity nodes may add, against the initialisers' own size */
 };
 

@@ -178,7 +178,7 @@ static void put_port(PbWriter *writer, const char *side, DraftPort given) {
 
 void draft_write(Draft *draft, const char *name, PbWriter *writer) {
     find_needed(draft);
-    pb_put_int(writer, "ir_version", EXPORT_IR_VERSION);
+    pb_put_int(writer, "ir_version", draft->opset == BLOCKS_OPSET ? BLOCKS_IR_VERSION : EXPORT_IR_VERSION);
     pb_put_string(writer, "producer_name", "tenon");
     pb_put_string(writer, "producer_version", TN_VERSION);
     pb_begin(writer, "graph");
@@ -196,6 +196,6 @@ void draft_write(Draft *draft, const char *name, PbWriter *writer) {
     pb_end(writer);
     pb_begin(writer, "opset_import");
     pb_put_string(writer, "domain", "");
-    pb_put_int(writer, "version", EXPORT_OPSET);
+    pb_put_int(writer, "version", draft->opset);
     pb_end(writer);
 }

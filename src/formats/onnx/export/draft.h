@@ -6,6 +6,9 @@
 
 enum { EXPORT_OPSET = 17, EXPORT_IR_VERSION = 8, MAX_ITEM_ATTRIBUTES = 6 };
 
+/* The first with 4-bit integers, and with scales for blocks. */
+enum { BLOCKS_OPSET = 21, BLOCKS_IR_VERSION = 10 };
+
 /* A length on an axis in `batched` is multiplied by the batch size. */
 typedef struct Extent {
     tn_dims dims;
@@ -38,6 +41,7 @@ typedef struct DraftPort {
 
 typedef struct Draft {
     Job job;
+    int opset; /* EXPORT_OPSET or BLOCKS_OPSET */
     LIST(Item *) items;
     LIST(DraftPort) inputs, outputs;
     NameMap names;

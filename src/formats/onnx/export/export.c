@@ -1,6 +1,7 @@
 /* Builds a model on stand-in inputs, and writes what it computes as ONNX. */
 #include "tenon/onnx.h"
 
+#include "formats/onnx/export/quantize.h"
 #include "formats/onnx/export/trace.h"
 #include "graph/build.h"
 #include "model/model.h"
@@ -21,6 +22,7 @@ typedef struct Export {
     tn_model *model;
     PbWriter *writer;
     int64_t fixed_batch; /* 0 for any */
+    int opset;
 } Export;
 
 static tn_dims input_shape(const Export *export, int index, int64_t batch) {
@@ -125,7 +127,7 @@ static void write_traced(void *argument) {
     const tn_model *model = export->model;
     Built built = build_at(export, export->fixed_batch ? export->fixed_batch : FIRST_BATCH);
     Built other = export->fixed_batch ? built : build_at(export, SECOND_BATCH);
-    Trace trace = {.draft = {.job = export->job}, .params = tn_model_params(model)};
+    Trace trace = {.draft = {.job = export->job, .opset = export->opset}, .params = tn_model_params(model)};
     Item **inputs = ARENA_NEW(export->job.arena, Item *, built.input_count);
     for (int i = 0; i < built.input_count; i++)
         inputs[i] = draft_input(&trace.draft, tn_model_input(model, i)->name, tn_type(built.inputs[i]),
@@ -144,9 +146,9 @@ static void write_traced(void *argument) {
     draft_write(&trace.draft, "net", export->writer);
 }
 
-static tn_status try_tracing(tn_model *model, int64_t fixed_batch, PbWriter *writer) {
+static tn_status try_tracing(tn_model *model, int64_t fixed_batch, int opset, PbWriter *writer) {
     Arena arena = {0};
-    Export export = {{model->context, &arena}, model, writer, fixed_batch};
+    Export export = {{model->context, &arena}, model, writer, fixed_batch, opset};
     size_t scope = tn_scope_begin(model->context);
     tn_status status = job_run(export.job, write_traced, &export);
     tn_scope_end(model->context, scope);
@@ -159,43 +161,89 @@ static tn_status try_tracing(tn_model *model, int64_t fixed_batch, PbWriter *wri
 }
 
 /* An imported ONNX net keeps its own nodes, and so all its free lengths, unless there is something to add. */
-static tn_status write_net(tn_model *model, PbWriter *writer) {
+static tn_status write_net(tn_model *model, int opset, PbWriter *writer) {
     bool is_plain_onnx =
         model->architecture == &onnx_architecture && !model->input_scaling.count && !model->target_scaling.count;
     int64_t own_batch = model_fixed_batch(model);
     if (is_plain_onnx && !own_batch)
         return onnx_rewrite(onnx_net_of(model), model->params, true, NULL, writer);
-    tn_status status = try_tracing(model, 0, writer);
+    tn_status status = try_tracing(model, 0, opset, writer);
     if (status == TN_OK || status == TN_ERROR_MEMORY || status == TN_ERROR_DEVICE)
         return status;
     tn_clear_error(model->context);
     own_batch = own_batch ? own_batch : 1;
     status = is_plain_onnx ? onnx_rewrite(onnx_net_of(model), model->params, true, NULL, writer)
-                           : try_tracing(model, own_batch, writer);
+                           : try_tracing(model, own_batch, opset, writer);
     if (status == TN_OK)
         context_notice(model->context, "this net depends on its batch size, so the file takes only batches of %lld",
                        (long long)own_batch);
     return status;
 }
 
-static void write_file(tn_model *model, PbWriter *writer, const char *path) {
-    onnx_put_metadata(writer, model);
+static tn_status check_writer(tn_model *model, const PbWriter *writer, const char *path) {
     if (writer->error.status != TN_OK)
         error_set(model_error(model), writer->error.status, "%s: %s", path, writer->error.message);
-    else if (os_write_file(path, writer->data, writer->size, model_error(model)) == TN_OK && model->crop)
+    return tn_error(model->context);
+}
+
+static tn_status write_model(tn_model *model, int opset, PbWriter *writer, const char *path) {
+    if (write_net(model, opset, writer) != TN_OK || model_finish_weights(model) != TN_OK ||
+        model_check_output(model, path, onnx_architecture.name, NULL) != TN_OK)
+        return tn_error(model->context);
+    onnx_put_metadata(writer, model);
+    return check_writer(model, writer, path);
+}
+
+static tn_status write_file(tn_model *model, const PbWriter *writer, const char *path) {
+    if (os_write_file(path, writer->data, writer->size, model_error(model)) == TN_OK && model->crop)
         context_notice(model->context, "the model takes pictures cropped to their middle. The file's metadata tells "
                                        "Tenon so; other runtimes leave the cropping to you");
+    return tn_error(model->context);
+}
+
+static tn_status check_arguments(tn_model *model, const char *path, const char *function) {
+    if (!model_is_usable(model))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    return path ? TN_OK : error_set(model_error(model), TN_ERROR_ARGUMENT, "%s: the path is NULL", function);
 }
 
 tn_status tn_model_export(tn_model *model, const char *path) {
-    if (!model_is_usable(model))
-        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
-    if (!path)
-        return error_set(model_error(model), TN_ERROR_ARGUMENT, "tn_model_export: the path is NULL");
+    tn_status status = check_arguments(model, path, __func__);
+    if (status != TN_OK)
+        return status;
     PbWriter writer = {.schema = &onnx_model_schema};
-    if (write_net(model, &writer) == TN_OK && model_finish_weights(model) == TN_OK &&
-        model_check_output(model, path, onnx_architecture.name, NULL) == TN_OK)
+    if (write_model(model, EXPORT_OPSET, &writer, path) == TN_OK)
         write_file(model, &writer, path);
     pb_writer_free(&writer);
+    return tn_error(model->context);
+}
+
+static void hand_over(tn_model *model, tn_export_summary found, tn_export_summary *summary) {
+    if (!found.int8_weights && !found.int4_weights)
+        context_notice(model->context, "the model has no large weights of reals, so nothing was rounded");
+    found.size = summary ? summary->size : 0;
+    if (summary)
+        memcpy(summary, &found, found.size < sizeof found ? found.size : sizeof found);
+}
+
+tn_status tn_model_export_quantized(tn_model *model, const char *path, int bits, tn_export_summary *summary) {
+    tn_status status = check_arguments(model, path, __func__);
+    if (status != TN_OK)
+        return status;
+    if (bits != 4 && bits != 8)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s: weights have 8 or 4 bits, not %d", __func__, bits);
+    if (summary && summary->size < sizeof summary->size)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s: the summary's `size` isn't set", __func__);
+    PbWriter whole = {.schema = &onnx_model_schema}, small = whole;
+    tn_export_summary found = {0};
+    if (write_model(model, bits == 4 ? BLOCKS_OPSET : EXPORT_OPSET, &whole, path) == TN_OK &&
+        quantize_model(model->context, (PbBytes){whole.data, whole.size}, bits, &small, &found) == TN_OK &&
+        check_writer(model, &small, path) == TN_OK && write_file(model, &small, path) == TN_OK) {
+        found.bytes_before = (int64_t)whole.size;
+        found.bytes_after = (int64_t)small.size;
+        hand_over(model, found, summary);
+    }
+    pb_writer_free(&whole);
+    pb_writer_free(&small);
     return tn_error(model->context);
 }

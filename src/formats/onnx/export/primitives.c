@@ -210,8 +210,8 @@ static Item *reduction(Trace *trace, Node *node) {
     if (op_finds_position(node->op) && axes.count > 1)
         return draft_problem(draft, "argmax or argmin over several axes", extent_of(trace, node));
     Item *x = operand(trace, node->inputs[0]);
-    if (node->op == OP_SUM)
-        return DRAFT_NODE(draft, "ReduceSum", extent_of(trace, node), x, draft_ints(draft, axes));
+    if (node->op == OP_SUM || (draft->opset > EXPORT_OPSET && !op_finds_position(node->op))) /* axes are an input */
+        return DRAFT_NODE(draft, names[node->op - OP_SUM], extent_of(trace, node), x, draft_ints(draft, axes));
     Item *item = DRAFT_NODE(draft, names[node->op - OP_SUM], extent_of(trace, node), x);
     if (!op_finds_position(node->op))
         return item_ints(item, "axes", axes);
