@@ -18,7 +18,8 @@ RANGES = {"INT8": (-128, 128), "UINT8": (0, 256), "INT4": (-8, 8), "UINT4": (0, 
 
 
 def levels(name, *shape, within=None):
-    values = np.random.default_rng(shape).integers(*(within or RANGES[name]), shape)
+    low, high = within or RANGES[name]
+    values = np.random.default_rng(shape).integers(low, high, shape)
     return values.astype(helper.tensor_dtype_to_np_dtype(getattr(TensorProto, name)))
 
 
@@ -175,6 +176,19 @@ def test_no_weight_is_widened(name, tmp_path):
     assert_same(run(path, inputs, tmp_path, DEVICE), reference(path, inputs, optimise=False), atol=1e-4)
     # The activations take less than half of the file's size; a copy in f32 would take 4 or 8 times as much as it.
     assert tenon("bench", path, "--infer", "--device", DEVICE)["peak_bytes"] < 1.5 * path.stat().st_size
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="other devices have other plans")
+def test_dynamic_quantisation_takes_one_launch_beside_its_product(tmp_path):
+    nodes = [
+        *PRODUCTS["MatMulInteger"][0][:-1],
+        node("Mul", ["scale", "scales"], ["both"]),
+        node("Mul", ["reals", "both"], ["y"]),
+    ]
+    inputs, weights = {"x": normal(16, 64)}, {"w": levels("UINT8", 64, 48), "middle": MIDDLE, "scales": normal(48)}
+    path = save(make_model(nodes, inputs, ["y"], weights), tmp_path / "model.onnx")
+    assert_same(run(path, inputs, tmp_path), reference(path, inputs, optimise=False))
+    assert tenon("kernels", path, "--infer", "--device", DEVICE)["launches"] == 2
 
 
 # ---- Other operators, and other files ----

@@ -6,8 +6,8 @@
 #include <string.h>
 
 enum {
-    MAX_SHAPE_LIKE = 8,        /* a list this short may be part of shape arithmetic */
-    MAX_COPIED_FACTOR = 4      /* bounds what Identity nodes may add, against the initialisers' own size */
+    MAX_SHAPE_LIKE = 8,   /* a list this short may be part of shape arithmetic */
+    MAX_COPIED_FACTOR = 4 /* bounds what Identity nodes may add, against the initialisers' own size */
 };
 
 static Weight *add_weight(Job job, OnnxNet *net, OnnxTensor tensor) {

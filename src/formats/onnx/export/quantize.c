@@ -73,7 +73,8 @@ static const char *new_name(Quantizer *q, const char *base, const char *suffix) 
 
 static void shrink(Quantizer *q, const Matrix *matrix) {
     if (q->opset < BROADCAST_OPSET)
-        JOB_UNSUPPORTED(q->job, "small weights need opset %d or later, and the model has %d", BROADCAST_OPSET, q->opset);
+        JOB_UNSUPPORTED(q->job, "small weights need opset %d or later, and the model has %d", BROADCAST_OPSET,
+                        q->opset);
     Form form = choose_form(q, matrix);
     Packing packing = {bits_of(form), matrix->channels_last && form != FORM_PRODUCT, form == FORM_PRODUCT};
     Small *small = ARENA_NEW(q->job.arena, Small, 1);
@@ -187,10 +188,13 @@ static NewNode scaled(Quantizer *q, const char *levels, const char *scales, cons
 
 static void put_whole_weight(Quantizer *q, const Small *small) {
     const Matrix *matrix = small->matrix;
-    NewNode node = {"DequantizeLinear", {small->levels, small->scales}, {{"axis", matrix->channels_last}},
+    NewNode node = {"DequantizeLinear",
+                    {small->levels, small->scales},
+                    {{"axis", matrix->channels_last}},
                     small->form == FORM_GROUPS};
     if (small->form == FORM_BLOCKS)
-        node = (NewNode){node.op_type, {small->levels, small->scales},
+        node = (NewNode){node.op_type,
+                         {small->levels, small->scales},
                          .attributes = {{"axis", !matrix->channels_last}, {"block_size", LEVELS_IN_GROUP}}};
     else if (small->form == FORM_CAST)
         node = scaled(q, small->levels, small->scales, matrix->tensor.name);
@@ -202,12 +206,15 @@ static void put_user(Quantizer *q, const Small *small, PbMessage user) {
     const Matrix *matrix = small->matrix;
     NewNode node;
     if (small->form == FORM_PRODUCT) {
-        node = (NewNode){"MatMulNBits", {other, small->levels, small->scales},
+        node = (NewNode){"MatMulNBits",
+                         {other, small->levels, small->scales},
                          {{"K", matrix->depth}, {"N", matrix->channels}, {"bits", 4}, {"block_size", LEVELS_IN_GROUP}},
                          true};
     } else if (small->form == FORM_BLOCK_TABLE) {
-        node = (NewNode){"GatherBlockQuantized", {small->levels, other, small->scales},
-                         {{"gather_axis", 0}, {"quantize_axis", 1}, {"block_size", LEVELS_IN_GROUP}}, true};
+        node = (NewNode){"GatherBlockQuantized",
+                         {small->levels, other, small->scales},
+                         {{"gather_axis", 0}, {"quantize_axis", 1}, {"block_size", LEVELS_IN_GROUP}},
+                         true};
     } else {
         const char *levels = put_node(q, (NewNode){"Gather", .inputs = {small->levels, other}}, result, false);
         const char *scales = put_node(q, (NewNode){"Gather", .inputs = {small->scales, other}}, result, false);

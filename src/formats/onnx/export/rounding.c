@@ -38,7 +38,7 @@ bool round_matrix(Job job, const Matrix *matrix, Packing packing, Rounded *round
     int64_t length = packing.whole_groups ? groups * group : depth;
     size_t size = (size_t)ceil_div(channels * length * packing.bits, 8);
     unsigned char *bytes = ARENA_NEW(job.arena, unsigned char, size);
-    float *scales = ARENA_NEW(job.arena, float, channels * groups);
+    float *scales = ARENA_NEW(job.arena, float, channels *groups);
     Channel channel = {tensor_contents(job, &(ExternalFiles){0}, &matrix->tensor),
                        onnx_type_info(matrix->tensor.type).carrier, .stride = matrix->channels_last ? channels : 1};
     for (int64_t c = 0; c < channels; c++) {

@@ -72,6 +72,21 @@ static tn_array *binary(Call *call) {
     return call->known->binary(call_input(call, 0), call_input(call, 1));
 }
 
+/* Whether a factor is one computed number times a stored list. */
+static bool is_pair_of_scales(const Node *factor) {
+    return factor->op == OP_MUL && factor->inputs[0]->op == OP_BROADCAST && factor->inputs[0]->inputs[0]->size == 1 &&
+           factor->inputs[1]->op == OP_STORED;
+}
+
+/* Dynamic quantisation multiplies sums by their input's scale times their weights' scales. That short product would
+ * take a launch of its own; spread out first, it joins the epilogue of the sums. */
+static tn_array *multiply(Call *call) {
+    tn_array *x = call_input(call, 0), *factor = call_input(call, 1), *y = call_check(call, tn_mul(x, factor));
+    if (call->inputs[1]->origin != FROM_INPUTS || !is_pair_of_scales(factor))
+        return y;
+    return tn_mul(x, tn_mul(tn_broadcast(factor->inputs[0], y->shape), tn_broadcast(factor->inputs[1], y->shape)));
+}
+
 static tn_array *mean(Call *call) {
     tn_array *sum = fold_inputs(call);
     return tn_div(sum, tn_scalar_like(sum, call->input_count));
@@ -181,7 +196,7 @@ static tn_array *bit_cast(Call *call) {
 const Operator math_operators[] = {
     {"Add", binary, .binary = tn_add},
     {"Sub", binary, .binary = tn_sub},
-    {"Mul", binary, .binary = tn_mul},
+    {"Mul", .build = multiply},
     {"Div", binary, .binary = tn_div},
     {"And", binary, .binary = tn_and},
     {"Or", binary, .binary = tn_or},
