@@ -37,8 +37,9 @@ static bool parse_export(Cli *cli, Export *export) {
     const char *shape = NULL;
     Words weights = {0};
     const Option options[] = {
-        {"weights", "int8|int4|FILE",
-         "Round large weights to 8 or 4 bits; or a Caffe net's weights, or\nsafetensors to load by name. Repeat it for both",
+        {"weights", "WHAT",
+         "int8 or int4: round large weights. A file: a Caffe net's weights,\n"
+         "or safetensors to load by name. Repeat the option for both",
          .repeated = &weights},
         {"shape", "CxHxW", "The shape of one example, where the model doesn't fix it", .text = &shape},
         {"data", "DATA", "Score the model on this before and after rounding, as eval does", .text = &export->source},

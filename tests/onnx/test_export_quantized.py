@@ -156,7 +156,10 @@ def test_weights_of_16_bits_keep_their_type(bits, tmp_path):
 
 
 def test_what_no_scale_suits_is_left_alone(tmp_path):
-    weights = {"mask": np.triu(np.full((40, 40), -np.inf, np.float32), 1), "zeros": np.zeros((40, 40), np.float32)}
+    weights: dict[str, np.ndarray] = {
+        "mask": np.triu(np.full((40, 40), -np.inf, np.float32), 1),
+        "zeros": np.zeros((40, 40), np.float32),
+    }
     weights |= {"few": normal(40, 8), "offsets": normal(4, 20, 40)}
     nodes = [
         node("Gather", ["mask", "ids"], ["masked"]),
@@ -219,7 +222,7 @@ def test_a_caffe_net_takes_both_kinds_of_weights(bits, tmp_path):
 def trained(folder, regression):
     """A saved model and its data, which is too noisy to get all right."""
     generator = np.random.default_rng(0)
-    labels = np.arange(200) % 4
+    labels: np.ndarray = np.arange(200) % 4
     images = generator.integers(0, 200, (200, 1, 8, 8)).astype(np.uint8)
     images[np.arange(200), 0, labels] += 40
     data, model = folder / "data.npz", folder / "model.safetensors"
