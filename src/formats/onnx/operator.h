@@ -21,6 +21,7 @@ typedef struct Call {
     OnnxType type; /* of the first output, which is cast to it: the first input's, unless the operator sets it */
     Origin origin; /* of the outputs */
     bool costly;
+    bool is_whole; /* outputs of integer types that are given as f32 are whole numbers which their type holds */
 } Call;
 
 enum {
@@ -71,7 +72,11 @@ bool call_has_input(const Call *call, int index);
 Value *call_value(Call *call, int index);
 /* An input to compute with: 16-bit reals come as f32. */
 tn_array *call_input(Call *call, int index);
-/* Likewise, but NULL if it is left out. */
+/* Likewise, but integers come as f32 if they are at hand in that form, as packed weights are. */
+tn_array *call_numbers(Call *call, int index);
+/* The first input, likewise, for an operator that only moves its elements. */
+tn_array *call_moved(Call *call);
+/* As call_input, but NULL if it is left out. */
 tn_array *call_optional(Call *call, int index);
 /* As call_input, for an input that needs from `low` to `high` axes. */
 tn_array *call_ranked(Call *call, int index, int low, int high);
@@ -90,6 +95,8 @@ void call_output(Call *call, int index, tn_array *x, OnnxType type);
 
 /* Looks for `name` in a message's list of attributes. */
 bool find_attribute(PbMessage owner, const char *list, const char *name, PbMessage *attribute);
+/* For a node that is not being built. */
+int64_t int_attribute(PbMessage node, const char *name, int64_t otherwise);
 /* False if the node lacks it. A `type` of 0 accepts any. */
 bool call_attribute(const Call *call, const char *name, AttributeType type, PbMessage *attribute);
 bool call_has_attribute(const Call *call, const char *name);

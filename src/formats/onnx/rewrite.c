@@ -16,7 +16,7 @@ typedef struct Rewrite {
     PbWriter *writer;
 } Rewrite;
 
-static void put_description(PbWriter *writer, const OnnxTensor *tensor) {
+void onnx_put_description(PbWriter *writer, const OnnxTensor *tensor) {
     for (int axis = 0; axis < tensor->shape.count; axis++)
         pb_put_int(writer, "dims", tensor->shape.at[axis]);
     pb_put_int(writer, "data_type", tensor->type);
@@ -31,7 +31,7 @@ static void put_contents(PbWriter *writer, const OnnxTensor *tensor, const unsig
 }
 
 void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_array *x) {
-    put_description(writer, tensor);
+    onnx_put_description(writer, tensor);
     if (!x)
         return;
     tn_dtype dtype = onnx_type_info(tensor->type).carrier;
@@ -52,7 +52,7 @@ static void put_whole(Rewrite *rewrite, const char *name, PbMessage message) {
     pb_begin(writer, name);
     if (pb_int(message, "data_location") == 1) {
         OnnxTensor tensor = tensor_describe(rewrite->job, message);
-        put_description(writer, &tensor);
+        onnx_put_description(writer, &tensor);
         put_contents(writer, &tensor, tensor_contents(rewrite->job, &rewrite->net->external, &tensor));
     } else {
         for (const PbField *field = message.schema->fields; field->name; field++)
@@ -80,18 +80,27 @@ static void put_node(Rewrite *rewrite, const PbMessage *node) {
     pb_end(rewrite->writer);
 }
 
+static void put_packed(Rewrite *rewrite, tn_array *bytes) {
+    void *room = pb_put_room(rewrite->writer, "raw_data", (size_t)tn_size(bytes));
+    if (room)
+        context_read_on_host(bytes, room, (size_t)tn_size(bytes));
+    job_check(rewrite->job);
+}
+
 static void put_weight(Rewrite *rewrite, const Weight *weight) {
     OnnxTensor tensor = weight->tensor;
     const Head *head = rewrite->head;
     if (head && (weight == head->weight || weight == head->bias))
         tensor.shape = weight == head->weight ? head->weight_shape : head->bias_shape;
-    bool from_params = rewrite->with_params && !weight->contents;
+    tn_array *x = rewrite->with_params && !weight->contents
+                      ? tn_params_array(rewrite->params, tn_params_find(rewrite->params, tensor.name))
+                      : NULL;
     pb_begin(rewrite->writer, "initializer");
-    onnx_put_tensor(rewrite->job, rewrite->writer, &tensor,
-                    from_params ? tn_params_array(rewrite->params, tn_params_find(rewrite->params, tensor.name))
-                                : NULL);
+    onnx_put_tensor(rewrite->job, rewrite->writer, &tensor, weight->is_packed ? NULL : x);
     if (weight->contents)
         put_contents(rewrite->writer, &tensor, weight->contents);
+    else if (weight->is_packed && x)
+        put_packed(rewrite, x);
     pb_end(rewrite->writer);
 }
 
