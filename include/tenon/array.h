@@ -223,6 +223,21 @@ TN_API tn_array *tn_argsort(tn_array *x, int axis, bool descending, int64_t coun
 /* Running sums, in the type that tn_sum gives. */
 TN_API tn_array *tn_cumsum(tn_array *x, int axis);
 
+/* ---- Results whose size depends on the data. These read their inputs now, and so wait for the device ---- */
+
+/* The positions of the non-zero elements, NaN among them, in row-major order: a stored i64 [count, rank]. */
+TN_API tn_array *tn_nonzero(tn_array *x);
+/* NumPy's x[mask], for a bool mask with the shape of x's axes from `axis` on: they become one, of the elements where it
+ * is true. Only the mask is read. The result is a tn_gather of x, and so a formula with a gradient. */
+TN_API tn_array *tn_gather_mask(tn_array *x, tn_array *mask, int axis);
+/* The distinct elements, ascending, as a stored vector; all NaNs are one, the last. Unless NULL, `inverse` gets each
+ * element's position in that, in x's shape, and `counts` how often each occurs, both as stored i64. */
+TN_API tn_array *tn_unique(tn_array *x, tn_array **inverse, tn_array **counts);
+/* Non-maximum suppression of `boxes` [n, 4], as x1, y1, x2, y2, with `scores` [n]. A box is dropped if its intersection
+ * over union with a better one that is kept is above the threshold, which is from 0 to 1. Gives the stored i64
+ * positions of the others, in the order of a descending tn_argsort. Overlaps are found in f32, unless boxes are f64. */
+TN_API tn_array *tn_nms(tn_array *boxes, tn_array *scores, double iou_threshold);
+
 /* ---- Contraction ---- */
 
 /* NumPy's matmul: leading axes are batches and broadcast; a vector counts as a row on the left, a column on the right.

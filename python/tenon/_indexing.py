@@ -3,15 +3,41 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from .arrays import Array
 
-def _fill_ellipsis(key: Any, rank: int) -> list[Any]:
-    parts = list(key) if isinstance(key, tuple) else [key]
+
+class Lookup(NamedTuple):
+    """An array of integers for one axis, or a mask for as many as it has."""
+
+    axis: int
+    array: Array
+    is_apart: bool
+    """Whether something stands between it and an integer of the key. NumPy then puts its axis first."""
+
+
+def _is_integer(part: Any) -> bool:
+    return isinstance(part, int | np.integer) and not isinstance(part, bool)
+
+
+def _is_gap(part: Any) -> bool:
+    return part is None or part is Ellipsis or isinstance(part, slice)
+
+
+def _axes_taken(part: Any) -> int:
+    if part is None or part is Ellipsis:
+        return 0
+    return 1 if isinstance(part, slice) or _is_integer(part) or part.dtype != "bool" else int(part.ndim)
+
+
+def _fill_ellipsis(parts: list[Any], rank: int) -> list[Any]:
     gaps = [at for at, part in enumerate(parts) if part is Ellipsis]
-    missing = rank - sum(part is not None and part is not Ellipsis for part in parts)
+    missing = rank - sum(map(_axes_taken, parts))
     if missing < 0 or len(gaps) > 1:
         raise IndexError(f"too many indices for an array with {rank} axes")
     at = gaps[0] if gaps else len(parts)
@@ -26,28 +52,35 @@ def _bounds(picked: range, length: int) -> tuple[int, int, int]:
 
 
 def read_key(
-    key: Any, lengths: tuple[int, ...]
-) -> tuple[list[tuple[int, int, int]], list[int], tuple[int, Any] | None]:
-    """An index as a slice for each axis, the shape to give their result, and any (axis, array) to look up in that."""
+    key: Any, lengths: tuple[int, ...], as_array: Callable[[Any], Array]
+) -> tuple[list[tuple[int, int, int]], list[int], Lookup | None]:
+    """An index as a slice for each axis, the shape to give their result, and any array to look up in that."""
+    given = key if isinstance(key, tuple) else [key]
+    parts = [part if _is_gap(part) or _is_integer(part) else as_array(part) for part in given]
+    picks = [at for at, part in enumerate(parts) if not _is_gap(part)]
     slices: list[tuple[int, int, int]] = []
     shape: list[int] = []
     lookup = None
-    for part in _fill_ellipsis(key, len(lengths)):
+    for part in _fill_ellipsis(parts, len(lengths)):
+        covered = lengths[len(slices) :][: _axes_taken(part)]
         if part is None:
             shape.append(1)
-            continue
-        positions = range(lengths[len(slices)])
-        if isinstance(part, slice):
-            picked = positions[part]
+        elif isinstance(part, slice):
+            picked = range(covered[0])[part]
             shape.append(len(picked))
-        elif isinstance(part, int | np.integer) and not isinstance(part, bool):
-            if not -len(positions) <= part < len(positions):
-                raise IndexError(f"index {part} is out of range for an axis of length {len(positions)}")
-            picked = positions[operator.index(part) :][:1]
-        elif lookup is None:
-            picked, lookup = positions, (len(shape), part)
-            shape.append(len(picked))
-        else:
+            slices.append(_bounds(picked, covered[0]))
+        elif _is_integer(part):
+            if not -covered[0] <= part < covered[0]:
+                raise IndexError(f"index {part} is out of range for an axis of length {covered[0]}")
+            slices.append(_bounds(range(covered[0])[operator.index(part) :][:1], covered[0]))
+        elif lookup is not None:
             raise IndexError("only one array can be an index")
-        slices.append(_bounds(picked, len(positions)))
+        elif "f" in part.dtype:
+            raise IndexError(f"an array of {part.dtype} can't be an index")
+        elif part.dtype == "bool" and part.shape != covered:
+            raise IndexError(f"a mask of shape {part.shape} doesn't fit axes of lengths {covered}")
+        else:
+            lookup = Lookup(len(shape), part, picks[-1] - picks[0] >= len(picks))
+            shape.extend(covered)
+            slices.extend((0, length, 1) for length in covered)
     return slices, shape, lookup

@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from . import _dlpack
 from . import _library as c
-from ._indexing import read_key
+from ._indexing import Lookup, read_key
 from .contexts import Context, Handle, default_context
 
 if TYPE_CHECKING:
@@ -373,26 +373,43 @@ class Array(Handle):
     def __iter__(self) -> Iterator[Array]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, key: Any) -> Array:
-        """Takes integers, slices, None, `...`, and at most one array of integers, whose axes replace the one indexed."""
-        slices, shape, lookup = read_key(key, self.shape)
+    def _read_key(self, key: Any) -> tuple[list[tuple[int, int, int]], list[int], Lookup | None]:
+        return read_key(key, self.shape, lambda part: as_array(part, self.context))
+
+    def _sliced(self, slices: Sequence[tuple[int, int, int]], shape: Sequence[int]) -> Array:
         result = self
         for axis, bounds in enumerate(slices):
             result = formula("tn_slice", result, axis, *bounds)
-        result = result.reshape(shape)
+        return result.reshape(shape)
+
+    def __getitem__(self, key: Any) -> Array:
+        """Takes integers, slices, None, `...`, and at most one array: of integers, or a mask.
+
+        The axes of an array of integers replace the one indexed. A mask is read at once, since it sets the shape.
+        """
+        slices, shape, lookup = self._read_key(key)
+        result = self._sliced(slices, shape)
         if lookup is None:
             return result
-        axis, indices = lookup[0], as_array(lookup[1], self.context)
-        if indices.dtype == "bool" or "f" in indices.dtype:
-            raise IndexError(f"an array of {indices.dtype} can't be an index; for a mask, use tenon.where")
-        return formula("tn_gather", result, formula("tn_where", indices < 0, indices + shape[axis], indices), axis)
+        axis, indices, is_apart = lookup
+        if indices.dtype != "bool":
+            return formula("tn_gather", result, formula("tn_where", indices < 0, indices + shape[axis], indices), axis)
+        result = formula("tn_gather_mask", result, indices, axis)
+        return result.transpose(axis, range(axis), range(axis + 1, result.ndim)) if is_apart else result
 
     def __setitem__(self, key: Any, value: ArrayLike) -> None:
-        """Changes part of a stored array. The key can't hold an array."""
-        slices, shape, lookup = read_key(key, self.shape)
+        """Changes part of a stored array. The only array that the key can hold is a mask, which takes one number."""
+        slices, shape, lookup = self._read_key(key)
+        part = self._beside(value)
         if lookup is not None:
-            raise IndexError("an array can't be the index of an assignment; use tenon.where or tenon.scatter_add")
+            axis, mask, _ = lookup
+            if mask.dtype != "bool":
+                raise IndexError("an array of integers can't be the index of an assignment; use tenon.scatter_add")
+            if part.ndim:
+                raise ValueError(f"a mask is assigned one number, not an array of shape {part.shape}; use tenon.where")
+            mask = mask.reshape(mask.shape, [1] * (len(shape) - axis - mask.ndim))
+            part = formula("tn_where", mask, part.astype(self.dtype), self._sliced(slices, shape))
         lengths = [len(range(length)[slice(*bounds)]) for length, bounds in zip(self.shape, slices, strict=True)]
-        part = formula("tn_broadcast", self._beside(value), shape).reshape(lengths)
+        part = formula("tn_broadcast", part, shape).reshape(lengths)
         starts, stops, steps = ([bounds[which] for bounds in slices] for which in range(3))
         self.assign(formula("tn_replace_slice", self, starts, stops, steps, part))

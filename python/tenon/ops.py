@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -176,6 +176,35 @@ def top_k(x: ArrayLike, k: int, axis: int = -1) -> tuple[Array, Array]:
 
 def cumsum(x: ArrayLike, axis: int) -> Array:
     return formula("tn_cumsum", x, axis)
+
+
+def nonzero(x: ArrayLike) -> Array:
+    """The positions of the non-zero elements, as [count, axes]. Like the next two, it reads its input at once."""
+    return formula("tn_nonzero", x)
+
+
+@overload
+def unique(x: ArrayLike, *, return_inverse: Literal[False] = False, return_counts: Literal[False] = False) -> Array: ...
+@overload
+def unique(x: ArrayLike, *, return_inverse: Literal[True], return_counts: bool = False) -> tuple[Array, ...]: ...
+@overload
+def unique(x: ArrayLike, *, return_inverse: bool = False, return_counts: Literal[True]) -> tuple[Array, ...]: ...
+@overload
+def unique(x: ArrayLike, *, return_inverse: bool = False, return_counts: bool = False) -> Array | tuple[Array, ...]: ...
+def unique(x: ArrayLike, *, return_inverse: bool = False, return_counts: bool = False) -> Array | tuple[Array, ...]:
+    """As `numpy.unique`: the sorted values; if asked, each element's position in them, and how often each occurs."""
+    context = context_among([x])
+    inverse, counts = ctypes.c_void_p(), ctypes.c_void_p()
+    wanted = ctypes.byref(inverse) if return_inverse else None, ctypes.byref(counts) if return_counts else None
+    with context._scope():
+        values = keep(context, context._call("tn_unique", as_array(x, context), *wanted))
+        others = [keep(context, pointer.value) for pointer in (inverse, counts) if pointer]
+    return (values, *others) if others else values
+
+
+def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> Array:
+    """As `torchvision.ops.nms`: the positions of the boxes (x1, y1, x2, y2) that are kept, by falling score."""
+    return formula("tn_nms", boxes, scores, iou_threshold)
 
 
 def scatter_add(values: ArrayLike, indices: ArrayLike, axis: int, length: int) -> Array:

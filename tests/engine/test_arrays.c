@@ -148,6 +148,26 @@ static void errors_name_the_operation_and_shapes(void **state) {
     assert_error(context, TN_ERROR_ARGUMENT, "more than 2^40 elements");
 }
 
+static void masks_are_checked(void **state) {
+    tn_context *context = *state;
+    tn_array *x = ARRAY(context, TN_F32, TN_DIMS(2, 3), 1, 2, 3, 4, 5, 6);
+    tn_array *mask = ARRAY(context, TN_BOOL, TN_DIMS(3), 1, 0, 1), *inverse = x, *counts = x;
+    Expectations e = expectations_begin(context);
+    EXPECT(&e, tn_gather_mask(x, mask, -1), 1, 3, 4, 6);
+    expectations_check(&e);
+    for (int axis = -4; axis <= 2; axis += 2) {
+        assert_null(tn_gather_mask(x, mask, axis));
+        assert_error(context, TN_ERROR_ARGUMENT, "a mask of shape [3] does not fit the shape [2, 3]");
+    }
+    assert_null(tn_gather_mask(x, x, 0));
+    assert_error(context, TN_ERROR_ARGUMENT, "the mask is f32, not bool");
+    assert_null(tn_gather_mask(tn_reshape(x, TN_DIMS(6, 1, 1, 1, 1, 1, 1, 1, 1, 1)), tn_scalar_like(mask, 1), 0));
+    assert_error(context, TN_ERROR_ARGUMENT, "more than 10 axes");
+    assert_null(tn_nms(x, tn_nonzero(tn_unique(NULL, &inverse, &counts)), 0.5));
+    assert_error(context, TN_ERROR_ARGUMENT, "nms: an array is null");
+    assert_true(!inverse && !counts);
+}
+
 static void null_and_foreign_handles_are_refused(void **state) {
     tn_context *context = *state, *other = test_open_host();
     tn_array *x = tn_zeros(context, TN_F32, TN_NO_DIMS);
@@ -199,6 +219,7 @@ int main(void) {
                                        cmocka_unit_test(a_bad_index_fails_one_read),
                                        cmocka_unit_test(empty_arrays_give_identities),
                                        cmocka_unit_test(errors_name_the_operation_and_shapes),
+                                       cmocka_unit_test(masks_are_checked),
                                        cmocka_unit_test(null_and_foreign_handles_are_refused),
                                        cmocka_unit_test(scopes_and_references_decide_lifetimes)};
     return cmocka_run_group_tests(tests, group_on_host, group_close) +

@@ -63,7 +63,7 @@ def test_reading_and_assigning_parts():
     assert_array_equal(tenon.array(CUBE)[1:, [[0, -1]], ::2], CUBE[1:, [[0, -1]], ::2])
 
 
-@pytest.mark.parametrize("key", [3, (0, 0, 0, 0), (..., ...), ([0], [0]), CUBE[:, 0, 0] > 0, 0.5])
+@pytest.mark.parametrize("key", [3, (0, 0, 0, 0), (..., ...), ([0], [0]), CUBE[0, 0] > 0, 0.5])
 def test_wrong_indices(key):
     with pytest.raises(IndexError):
         tenon.array(CUBE)[key]
