@@ -45,6 +45,23 @@ typedef struct tn_table {
     int64_t target_size;
 } tn_table;
 
+/* An array in memory for one of a model's inputs, in row-major order. `shape` has the number of examples first. */
+typedef struct tn_named_array {
+    const char *name;
+    tn_dtype dtype;
+    tn_dims shape;
+    const void *values;
+} tn_named_array;
+
+/* In a set of named arrays, an example's input is a row of bytes, in which each array has a part. Later versions may
+ * add fields at the end. */
+typedef struct tn_part {
+    const char *name;
+    tn_dtype dtype;
+    tn_dims shape; /* of one example */
+    size_t offset; /* in bytes; a multiple of 8, as is the row's length */
+} tn_part;
+
 /* Zero is the default of every field: start from `tn_data_options options = {.size = sizeof options}`. What the
  * options point to is only borrowed for the call. */
 typedef struct tn_data_options {
@@ -69,6 +86,11 @@ typedef struct tn_data_options {
     const tn_table *table;
     bool stretch;       /* don't crop, even for a model that does */
     bool channels_last; /* images come as [height, width, planes]; `shape` still has the planes first */
+    /* The names of a model's inputs. An .npz must have an array for each, and no others but targets; it then gives a
+     * set of named arrays, which are never resized. A sole name counts only if the file has it, and none of the usual
+     * ones. */
+    const char *const *inputs;
+    int64_t input_count;
 } tn_data_options;
 
 /* ---- Opening ---- */
@@ -89,6 +111,11 @@ TN_API tn_data *tn_data_open_validation(const tn_data *train, const char *source
  * is the number of values in one target, or the number of classes (0: the largest class plus one). Targets given with
  * TN_TARGET_NONE are floats, whose kind is told as in a NumPy file: one-hot rows are classes. */
 TN_API tn_data *tn_data_from_memory(tn_context *context, tn_dtype dtype, tn_dims shape, const void *inputs,
+                                    tn_target_kind target_kind, const void *targets, int64_t target_size);
+
+/* The same for a model with several inputs, with an array of any type for each, in any order. Only their values must
+ * last. */
+TN_API tn_data *tn_data_from_arrays(tn_context *context, const tn_named_array *arrays, int count,
                                     tn_target_kind target_kind, const void *targets, int64_t target_size);
 
 /* A new set of the listed examples, or of the first `count` if `indices` is NULL. It shares their storage. */
@@ -115,6 +142,9 @@ TN_API tn_dims tn_data_shape(const tn_data *data);
 TN_API tn_dtype tn_data_type(const tn_data *data);
 /* Bytes in one input. */
 TN_API size_t tn_data_input_bytes(const tn_data *data);
+/* A part of each input; NULL past the last, or unless the set is one of named arrays. Such a set keeps its shape and
+ * type, which are those of the row of bytes. */
+TN_API const tn_part *tn_data_part(const tn_data *data, int index);
 /* A static name for the source's format: "idx", "images", "table", "numpy", "cifar", "norb", "kgsv2", "manifest" or
  * "memory". */
 TN_API const char *tn_data_format(const tn_data *data);

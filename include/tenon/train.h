@@ -13,7 +13,7 @@ extern "C" {
 /* ---- Models and data ---- */
 
 /* As tn_data_open, but what `options` (which may be NULL) leaves open is taken from the model: shape, columns, target
- * and cropping. For TN_DATA_EVAL, classes are matched to the model's by name. */
+ * and cropping, or the names of several inputs. For TN_DATA_EVAL, classes are matched to the model's by name. */
 TN_API tn_data *tn_model_open_data(tn_model *model, const char *source, const tn_data_options *options);
 
 /* Readies a model for training on `data`, and creates its parameters. A new net takes its shape, classes and

@@ -43,7 +43,11 @@ def dtype_code(dtype: DType) -> int:
     return _NAMES.index(dtype_name(dtype))
 
 
-def _host_copy(data: npt.ArrayLike, name: str) -> npt.NDArray[Any]:
+def numpy_type(code: int) -> str:
+    return _NUMPY[_NAMES[code]]
+
+
+def host_copy(data: npt.ArrayLike, name: str) -> npt.NDArray[Any]:
     """`data` in row-major order and native byte order, with the bits of the type `name`."""
     source = np.asarray(data)
     dtype_name(source.dtype)
@@ -63,7 +67,7 @@ def array(data: ArrayLike, dtype: DType | None = None, context: Context | None =
     source = np.asarray(data)
     if dtype is None:
         dtype = "f32" if source.dtype == np.float64 and isinstance(data, float | list | tuple) else source.dtype
-    host = _host_copy(source, dtype_name(dtype))
+    host = host_copy(source, dtype_name(dtype))
     context = context or default_context()
     return formula("tn_from_data", context, dtype_code(dtype), host.shape, host.ctypes.data, host.nbytes)
 
@@ -218,7 +222,7 @@ class Array(Handle):
 
     def write(self, data: npt.ArrayLike) -> None:
         """Copies data of this very shape into a stored array, converting its type."""
-        host = _host_copy(data, self.dtype)
+        host = host_copy(data, self.dtype)
         if host.shape != self.shape:
             raise ValueError(f"write: the array has shape {self.shape}, but the data has shape {host.shape}")
         self.context._call("tn_write", self, host.ctypes.data, host.nbytes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ import numpy.typing as npt
 
 from . import _library as c
 from ._frames import is_frame, table_of
+from .arrays import dtype_code, dtype_name, host_copy, numpy_type
 from .contexts import Context, Handle, default_context
 
 _NO_TARGET, _CLASS, _VALUES = (c.api.constants["TN_TARGET_" + kind] for kind in ("NONE", "CLASS", "VALUES"))
 _F32, _U8 = c.api.constants["TN_F32"], c.api.constants["TN_U8"]
-DATA_OPTIONS = frozenset({"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror"})
+DATA_OPTIONS = frozenset(
+    {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror", "inputs"}
+)
 FRAME_NAME = "the data frame"
 
 
@@ -45,6 +48,20 @@ def _targets(data: npt.ArrayLike, count: int, regression: bool | None) -> tuple[
     raise ValueError(f"labels must be one whole number from 0 for each input; these have shape {values.shape}")
 
 
+def _named_array(name: str, data: npt.ArrayLike) -> Any:
+    """A tn_named_array, which keeps its values alive. They keep their type, so that token ids stay exact."""
+    if not isinstance(name, str):
+        raise TypeError(f"arrays are named by strings, not by {name!r}")
+    try:
+        values = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"the data: '{name}' is not an array; pad its examples to one length") from error
+    values = _numbers(values.astype(np.float32) if values.dtype.name == "bfloat16" else values, f"values of '{name}'")
+    dtype = dtype_name(values.dtype)
+    address = host_copy(values, dtype).ctypes.data_as(ctypes.c_void_p)
+    return c.struct("tn_named_array", name=name, dtype=dtype_code(dtype), shape=values.shape, values=address)
+
+
 def _show_download(name: bytes, done: int, total: int) -> bool:
     if sys.stderr.isatty():
         end = "\n" if done == total else ""
@@ -58,6 +75,9 @@ def data_options(context: Context, use: str, regression: bool | None, **options:
     handler = context._callback("tn_download_handler", _show_download)
     kind, purpose = target_kind(regression), c.constant("TN_DATA_", use, "use")
     stretch = options.get("crop") is not None and not options["crop"]
+    if options.get("inputs") is not None:
+        names = [c.encode(name) for name in options["inputs"]]
+        options |= {"inputs": (ctypes.c_char_p * len(names))(*names), "input_count": len(names)}
     return c.struct("tn_data_options", use=purpose, target_kind=kind, on_download=handler, stretch=stretch, **options)
 
 
@@ -76,7 +96,7 @@ class Data(Handle):
     """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
 
     `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
-    skip_corrupt, target, ignore, decimal_mark and mirror.
+    skip_corrupt, target, ignore, decimal_mark, mirror, and inputs (a model's input names, for an .npz file).
     """
 
     _memory: object = None
@@ -105,7 +125,7 @@ class Data(Handle):
     @classmethod
     def from_arrays(
         cls,
-        inputs: npt.ArrayLike,
+        inputs: npt.ArrayLike | Mapping[str, npt.ArrayLike],
         targets: npt.ArrayLike | None = None,
         *,
         regression: bool | None = None,
@@ -113,31 +133,33 @@ class Data(Handle):
     ) -> Data:
         """Unless `regression` says otherwise, whole numbers from 0 and one-hot rows are classes.
 
-        The columns of a data frame keep their names, and may hold words.
+        The columns of a data frame keep their names, and may hold words. A dict has a model's inputs, by name.
         """
         context = context or default_context()
         if is_frame(inputs):
             options = data_options(context, "predict" if targets is None else "train", regression)
             table = add_frame(options, inputs, targets, regression)
             return cls._adopt(context, context._call("tn_data_open", context, FRAME_NAME, options), table)
-        values = _numbers(inputs, "inputs")
-        if values.ndim < 2 or not values.size:
-            raise ValueError(f"the inputs must be [examples, ...] and not empty, but have shape {values.shape}")
-        is_bytes = values.dtype == np.uint8
-        values = np.require(values, np.uint8 if is_bytes else np.float32, ["C", "A"])
-        kind, answers, size = (_NO_TARGET, None, 0) if targets is None else _targets(targets, len(values), regression)
-        address = None if answers is None else answers.ctypes.data
-        pointer = context._call(
-            "tn_data_from_memory",
-            context,
-            _U8 if is_bytes else _F32,
-            values.shape,
-            values.ctypes.data,
-            kind,
-            address,
-            size,
-        )
-        data = cls._adopt(context, pointer, values)
+        memory: Any
+        arguments: tuple[Any, ...]
+        if isinstance(inputs, Mapping):
+            memory = [_named_array(name, values) for name, values in inputs.items()]
+            if not memory:
+                raise ValueError("the data has no arrays")
+            arguments = "tn_data_from_arrays", context, (type(memory[0]) * len(memory))(*memory), len(memory)
+        else:
+            values = _numbers(inputs, "inputs")
+            if values.ndim < 2 or not values.size:
+                raise ValueError(f"the inputs must be [examples, ...] and not empty, but have shape {values.shape}")
+            is_bytes = values.dtype == np.uint8
+            memory = np.require(values, np.uint8 if is_bytes else np.float32, ["C", "A"])
+            arguments = "tn_data_from_memory", context, _U8 if is_bytes else _F32, values.shape, memory.ctypes.data
+        # Without targets first, so that a fault of the inputs isn't blamed on them.
+        data = cls._adopt(context, context._call(*arguments, _NO_TARGET, None, 0), memory)
+        if targets is None:
+            return data
+        kind, answers, size = _targets(targets, len(data), regression)
+        data = cls._adopt(context, context._call(*arguments, kind, answers.ctypes.data, size), memory)
         if regression is False and context._call("tn_data_target_kind", data) == _VALUES:
             raise ValueError(f"the labels have {size} values for each example, which aren't a one-hot class")
         return data
@@ -147,7 +169,7 @@ class Data(Handle):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one input."""
+        """Of one input; for named arrays, the bytes that they take."""
         return c.from_dims(self.context._call("tn_data_shape", self))
 
     def subset(self, indices: Sequence[int]) -> Data:
@@ -165,8 +187,17 @@ class Data(Handle):
         first, second = (self._adopt(self.context, part.value or 0, self._memory) for part in (rest, held_out))
         return first, second
 
-    def read(self, indices: Sequence[int] | None = None) -> tuple[npt.NDArray[Any], npt.NDArray[Any] | None]:
-        """The inputs, and the targets if there are any, of these examples or of all."""
+    def _parts(self, rows: npt.NDArray[Any]) -> dict[str, npt.NDArray[Any]]:
+        parts: dict[str, npt.NDArray[Any]] = {}
+        while address := self.context._call("tn_data_part", self, len(parts)):
+            part = c.struct_at("tn_part", address)
+            layout = np.dtype((numpy_type(part.dtype), c.from_dims(part.shape)))
+            values = rows[:, part.offset : part.offset + layout.itemsize].copy()
+            parts[c.decode(part.name)] = values.view(layout.base).reshape(len(rows), *layout.shape)
+        return parts
+
+    def read(self, indices: Sequence[int] | None = None) -> tuple[Any, npt.NDArray[Any] | None]:
+        """The inputs, as an array or a dict of named ones, and any targets, of these examples or of all."""
         call = self.context._call
         picked = np.ascontiguousarray(range(len(self)) if indices is None else indices, np.int64)
         inputs = np.empty((picked.size, *self.shape), np.uint8 if call("tn_data_type", self) == _U8 else np.float32)
@@ -176,4 +207,4 @@ class Data(Handle):
             targets = np.empty((picked.size, call("tn_data_target_size", self)), np.float32)
         address = None if kind == _NO_TARGET else targets.ctypes.data
         call("tn_data_read", self, picked.ctypes.data, picked.size, inputs.ctypes.data, address)
-        return inputs, None if kind == _NO_TARGET else targets
+        return self._parts(inputs) or inputs, None if kind == _NO_TARGET else targets

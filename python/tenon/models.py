@@ -24,8 +24,10 @@ from .optimizers import setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
 from .progress import Progress, progress_at, show, show_status
 
-Source: TypeAlias = "c.PathLike | Data | npt.ArrayLike"
-"""A file, folder or named set; a `Data`; a data frame; or an array of inputs, [examples, ...]."""
+Inputs: TypeAlias = "npt.ArrayLike | Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]"
+"""An array, [examples, ...]; or one for each of a model's inputs, by name or in order."""
+Source: TypeAlias = "c.PathLike | Data | Inputs"
+"""A file, folder or named set; a `Data`; a data frame; or arrays."""
 
 _TRAIN_OPTIONS = (
     "schedule",
@@ -185,6 +187,22 @@ class Model(Handle):
             self.context._call("tn_model_compute", self, pointers(arrays), len(arrays), outputs, len(outputs))
             return {name: keep(self.context, pointer) for name, pointer in zip(output_names, outputs, strict=True)}
 
+    def _arrays(self, source: Any) -> Any:
+        """One array, or a dict of them. Only for a model with several inputs is a list one of arrays, not of rows."""
+        names = self.input_names
+        if len(names) > 1 and isinstance(source, tuple | list):
+            if len(source) > len(names):
+                raise ValueError(f"the data has {len(source)} arrays, but the model's inputs are {names}")
+            return dict(zip(names, source, strict=False))
+        if isinstance(source, Mapping):
+            if self.format not in ("netdef", "function") or list(source) != names:
+                # In the model's order, so that a run resumes whatever the dict's.
+                return {name: source[name] for name in dict.fromkeys([*names, *source]) if name in source}
+            source = source[names[0]]
+        inputs = np.asarray(source)
+        lacks_planes = inputs.ndim == 3 and len(self.shape) in (0, 3) and self.format == "netdef"
+        return inputs[:, None] if lacks_planes else inputs
+
     def _open(
         self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None, **options: Any
     ) -> Data:
@@ -206,15 +224,12 @@ class Model(Handle):
             return source
         if targets is None and use != "predict":
             raise TypeError("an array of inputs needs an array of targets")
-        inputs = np.asarray(source)
-        if inputs.ndim == 3 and len(self.shape) in (0, 3) and self.format == "netdef":
-            inputs = inputs[:, None]
-        return Data.from_arrays(inputs, targets, regression=regression, context=self.context)
+        return Data.from_arrays(self._arrays(source), targets, regression=regression, context=self.context)
 
     def _validation(self, train: Data, source: Any) -> Data | None:
         if isinstance(source, tuple):
             return self._open(source[0], source[1], "eval")
-        if isinstance(source, Data) or is_frame(source):
+        if isinstance(source, Data | Mapping) or is_frame(source):
             return self._open(source, None, "eval")
         if source is None and not self.context._call("tn_data_has_validation", train):
             return None
@@ -225,7 +240,7 @@ class Model(Handle):
         data: Source,
         targets: npt.ArrayLike | None = None,
         *,
-        validation: c.PathLike | Data | tuple[npt.ArrayLike, npt.ArrayLike] | float | None = None,
+        validation: c.PathLike | Data | tuple[Inputs, npt.ArrayLike] | float | None = None,
         epochs: int | None = None,
         batch: int | None = None,
         optimizer: str | None = None,

@@ -2,6 +2,7 @@
 
 #include "api/context.h"
 #include "base/integer.h"
+#include "data/parts.h"
 #include "data/strings.h"
 #include "data/targets.h"
 
@@ -34,27 +35,39 @@ tn_status dense_read_all(Opening *opening, DenseArray array, unsigned char **dat
     return span_read(span, 0, *data, (size_t)bytes, &opening->error);
 }
 
-static tn_status check_finite(const DenseInputs *inputs, int64_t index, const float *values, Error *error) {
-    for (int64_t i = 0; i < inputs->values; i++)
-        if (!isfinite(values[i]))
+static tn_status check_finite(const DenseInputs *inputs, int64_t index, tn_dtype dtype, const void *values,
+                              Error *error) {
+    for (int64_t i = 0; (dtype == TN_F32 || dtype == TN_F64) && i < inputs->values; i++) {
+        double value = dtype == TN_F32 ? ((const float *)values)[i] : ((const double *)values)[i];
+        if (!isfinite(value))
             return error_set(error, TN_ERROR_FORMAT, "%s: value %lld of example %lld is %s", inputs->name, (long long)i,
-                             (long long)index, isnan(values[i]) ? "NaN" : "infinite or too large");
+                             (long long)index, isnan(value) ? "NaN" : "infinite or too large");
+    }
     return TN_OK;
 }
 
-static tn_status read_dense(const Source *source, int64_t index, void *input, Error *error) {
-    const DenseInputs *inputs = source->state;
+static tn_status read_example(const DenseInputs *inputs, int64_t index, tn_dims shape, tn_dtype dtype, void *input,
+                              Error *error) {
     int64_t bytes = inputs->values * inputs->element.size;
     unsigned char *stored = inputs->verbatim ? input : malloc((size_t)bytes);
     if (!stored)
         return error_out_of_memory(error);
     tn_status status = span_read(inputs->span, index * bytes, stored, (size_t)bytes, error);
     if (!inputs->verbatim) {
-        if (status == TN_OK)
-            elements_convert(inputs->element, stored, source->shape, inputs->strides, source->dtype, input);
+        if (status == TN_OK && !elements_convert(inputs->element, stored, shape, inputs->strides, dtype, input))
+            status = error_set(error, TN_ERROR_UNSUPPORTED, "%s: example %lld has a value too large for i64",
+                               inputs->name, (long long)index);
         free(stored);
     }
-    return status == TN_OK && source->dtype == TN_F32 ? check_finite(inputs, index, input, error) : status;
+    return status == TN_OK ? check_finite(inputs, index, dtype, input, error) : status;
+}
+
+static tn_status read_dense(const Source *source, int64_t index, void *input, Error *error) {
+    return read_example(source->state, index, source->shape, source->dtype, input, error);
+}
+
+static tn_status read_part(const Part *part, int64_t index, void *values, Error *error) {
+    return read_example(part->state, index, part->about.shape, part->about.dtype, values, error);
 }
 
 /* In column-major order an example is scattered over the whole file. This puts each one together. */
@@ -107,25 +120,48 @@ static void arrange_axes(Source *source, DenseInputs *inputs, DenseArray array) 
     inputs->verbatim = !array.column_major && !planes_last && element_is_native(inputs->element, source->dtype);
 }
 
+static tn_status check_examples(Opening *opening, DenseArray array) {
+    if (element_is_text(array.element) || array.shape.count == 0)
+        return MALFORMED(opening, "%s holds %s, and not a list of examples", stream_name(array.stream),
+                         array.shape.count ? "text" : "one value");
+    return TN_OK;
+}
+
+/* For an array whose size has been checked. */
+static tn_status keep_examples(Opening *opening, DenseArray array, DenseInputs *inputs) {
+    inputs->name = arena_printf(opening->kept, "%s", stream_name(array.stream));
+    inputs->element = array.element;
+    inputs->values = shape_values(shape_of_one(array.shape));
+    RETURN_IF_FAILED(stream_keep(array.stream, array.shape.at[0] * inputs->values * array.element.size, &inputs->span));
+    RETURN_IF_FAILED(stream_finish(array.stream));
+    return array.column_major ? gather_examples(opening, inputs) : TN_OK;
+}
+
 tn_status dense_as_inputs(Opening *opening, DenseArray array) {
     Source *source = opening->source;
-    const char *name = stream_name(array.stream);
-    if (element_is_text(array.element) || array.shape.count == 0)
-        return MALFORMED(opening, "%s holds %s, and not a list of examples", name,
-                         array.shape.count ? "text" : "one value");
-    RETURN_IF_FAILED(opening_set_size(opening, name, array.shape.at[0], shape_of_one(array.shape)));
     DenseInputs *inputs = ARENA_NEW(opening->kept, DenseInputs, 1);
-    inputs->name = arena_printf(opening->kept, "%s", name);
-    inputs->element = array.element;
-    inputs->values = shape_values(source->shape);
-    RETURN_IF_FAILED(stream_keep(array.stream, source->count * inputs->values * array.element.size, &inputs->span));
-    RETURN_IF_FAILED(stream_finish(array.stream));
-    if (array.column_major)
-        RETURN_IF_FAILED(gather_examples(opening, inputs));
+    RETURN_IF_FAILED(check_examples(opening, array));
+    RETURN_IF_FAILED(
+        opening_set_size(opening, stream_name(array.stream), array.shape.at[0], shape_of_one(array.shape)));
+    RETURN_IF_FAILED(keep_examples(opening, array, inputs));
     source->dtype = element_is_byte(array.element) ? TN_U8 : TN_F32;
     arrange_axes(source, inputs, array);
     source->state = inputs;
     source->read = read_dense;
+    return TN_OK;
+}
+
+tn_status dense_as_part(Opening *opening, DenseArray array, const char *name) {
+    Part *part;
+    DenseInputs *inputs = ARENA_NEW(opening->kept, DenseInputs, 1);
+    tn_dtype dtype = element_type(array.element) == TN_F16 ? TN_F32 : element_type(array.element);
+    RETURN_IF_FAILED(check_examples(opening, array));
+    RETURN_IF_FAILED(opening_add_part(opening, name, dtype, array.shape, &part));
+    RETURN_IF_FAILED(keep_examples(opening, array, inputs));
+    inputs->strides = dense_strides(part->about.shape, array.column_major);
+    inputs->verbatim = !array.column_major && element_is_native(array.element, dtype);
+    part->state = inputs;
+    part->read = read_part;
     return TN_OK;
 }
 

@@ -20,6 +20,9 @@ tn_status dense_read_all(Opening *opening, DenseArray array, unsigned char **dat
  * becomes [N, C, H, W] where C is the plausible number of planes. */
 tn_status dense_as_inputs(Opening *opening, DenseArray array);
 
+/* Makes the array one of the source's named ones. It keeps its axes, and its values exactly. */
+tn_status dense_as_part(Opening *opening, DenseArray array, const char *name);
+
 /* Makes the source's targets of the array: class numbers, class names, one-hot rows or values. */
 tn_status dense_as_targets(Opening *opening, DenseArray array, const char *inputs_name);
 

@@ -43,6 +43,14 @@ double element_value(Element element, const unsigned char *bytes) {
     return element.size == 4 ? single.value : twice.value;
 }
 
+tn_dtype element_type(Element element) {
+    if (element.kind == ELEMENT_REAL)
+        return element.size == 2 ? TN_F16 : element.size == 4 ? TN_F32 : TN_F64;
+    if (element_is_byte(element))
+        return element.kind == ELEMENT_BOOL ? TN_BOOL : TN_U8;
+    return element.size < 4 || (element.size == 4 && element.kind == ELEMENT_SIGNED) ? TN_I32 : TN_I64;
+}
+
 static bool convert_one(Element element, const unsigned char *bytes, tn_dtype dtype, void *to, int64_t index) {
     switch (dtype) {
     case TN_F32: ((float *)to)[index] = (float)element_value(element, bytes); return true;

@@ -28,6 +28,8 @@ static inline bool element_is_text(Element element) {
 }
 
 double element_value(Element element, const unsigned char *bytes);
+/* The number's own type, or the next wider one that Tenon has. */
+tn_dtype element_type(Element element);
 
 /* Writes the elements of `shape` in row-major order as `dtype`, which is TN_F32 or has room for them. `strides` says
  * how many elements apart the neighbours on each axis lie in `from`. Returns false if an integer doesn't fit. */

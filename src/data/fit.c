@@ -11,6 +11,11 @@ static tn_dims with_lengths_of(tn_dims shape, tn_dims other) {
     return shape;
 }
 
+static tn_status refuse_for_parts(const tn_data *data, const char *what) {
+    return error_set(context_error(data->context), TN_ERROR_ARGUMENT, "the named arrays of %s can't be %s",
+                     data->source->file, what);
+}
+
 tn_status tn_data_reshape(tn_data *data, tn_dims shape) {
     if (!data)
         return TN_ERROR_ARGUMENT;
@@ -18,6 +23,8 @@ tn_status tn_data_reshape(tn_data *data, tn_dims shape) {
     if (!is_input_shape(shape))
         return error_set(error, TN_ERROR_ARGUMENT, "an input has under %d axes and up to %d values", TN_MAX_RANK,
                          DATA_MAX_VALUES);
+    if (data->source->parts.count && !dims_equal(shape, data->shape))
+        return refuse_for_parts(data, "resized or reshaped");
     int64_t values = shape_values(data->shape);
     if (shape.count == 3)
         shape = data->shape.count == 3 ? with_lengths_of(shape, data->shape) : complete_image_shape(shape, values);
@@ -35,6 +42,8 @@ tn_status tn_data_reshape(tn_data *data, tn_dims shape) {
 tn_status tn_data_set_type(tn_data *data, tn_dtype dtype) {
     if (!data)
         return TN_ERROR_ARGUMENT;
+    if (data->source->parts.count && dtype != data->dtype)
+        return refuse_for_parts(data, "read as one type");
     if (dtype != TN_F32 && dtype != data->source->dtype)
         return error_set(context_error(data->context), TN_ERROR_ARGUMENT, "the %s inputs of %s can't be read as %s",
                          tn_dtype_name(data->source->dtype), data->source->path, tn_dtype_name(dtype));
@@ -81,7 +90,8 @@ static tn_status fit_pictures(tn_data *data, const tn_data_options *options) {
 }
 
 tn_status set_fit_inputs(tn_data *data, const tn_data_options *options) {
-    if (options->shape.count == 0)
+    /* The shape that comes with a sole name is meant for a file that lacks that name. */
+    if (options->shape.count == 0 || data->source->parts.count == 1)
         return TN_OK;
     if (options->shape.count == 3 && data->shape.count == 3)
         return fit_pictures(data, options);
@@ -123,6 +133,10 @@ static bool targets_differ(const Source *source, const tn_data_options *options)
                                    is_among_inputs(source, options->target));
 }
 
+static bool lacks_inputs(const Source *source, const tn_data_options *options) {
+    return options->input_count > 1 && !source->parts.count && strcmp(source->format, "numpy") == 0;
+}
+
 static tn_status open_again(tn_data *data, tn_data_options options) {
     Source *old = data->source;
     options.on_download = NULL; /* its `user` was only lent for the first call */
@@ -154,7 +168,7 @@ static tn_status open_again(tn_data *data, tn_data_options options) {
 tn_status set_refit(tn_data *data, const tn_data_options *options) {
     const Source *source = data->source;
     bool differs = (source->files && images_differ(source, options)) || columns_differ(source, options) ||
-                   targets_differ(source, options);
+                   targets_differ(source, options) || lacks_inputs(source, options);
     if (differs && strcmp(source->format, "memory") != 0)
         RETURN_IF_FAILED(open_again(data, *options));
     return fit_pictures(data, options);

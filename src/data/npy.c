@@ -106,14 +106,6 @@ tn_status npy_read_header(Opening *opening, Stream *stream, DenseArray *array) {
     return parse_header(opening, header, array);
 }
 
-static tn_dtype dtype_for(Element element) {
-    if (element.kind == ELEMENT_REAL)
-        return element.size == 2 ? TN_F16 : element.size == 4 ? TN_F32 : TN_F64;
-    if (element_is_byte(element))
-        return element.kind == ELEMENT_BOOL ? TN_BOOL : TN_U8;
-    return element.size < 4 || (element.size == 4 && element.kind == ELEMENT_SIGNED) ? TN_I32 : TN_I64;
-}
-
 static tn_status load_array(Opening *opening, void *result) {
     const char *path = opening->source->path;
     Stream *stream;
@@ -124,7 +116,7 @@ static tn_status load_array(Opening *opening, void *result) {
     if (element_is_text(array.element))
         return error_set(&opening->error, TN_ERROR_UNSUPPORTED, "%s holds text, not numbers", path);
     RETURN_IF_FAILED(dense_read_all(opening, array, &stored));
-    tn_dtype dtype = dtype_for(array.element);
+    tn_dtype dtype = element_type(array.element);
     size_t bytes = (size_t)shape_values(array.shape) * tn_dtype_size(dtype);
     void *data = stored;
     if (array.column_major || !element_is_native(array.element, dtype)) {

@@ -1,10 +1,18 @@
 /* Opens sets, from files and from memory. */
 #include "api/context.h"
+#include "data/parts.h"
 #include "data/readers.h"
 #include "data/set.h"
 #include "data/targets.h"
 
 #include <string.h>
+
+static bool is_listed(const char *const *names, int64_t count) {
+    bool listed = count >= 0 && (names || count == 0);
+    for (int64_t i = 0; listed && i < count; i++)
+        listed = names[i] != NULL;
+    return listed;
+}
 
 /* Fields that the caller's version lacks stay zero. */
 static tn_status adopt_options(const tn_data_options *given, tn_data_options *options, Error *error) {
@@ -22,10 +30,11 @@ static tn_status adopt_options(const tn_data_options *given, tn_data_options *op
                          DATA_MAX_VALUES);
     if (options->decimal_mark && options->decimal_mark != '.' && options->decimal_mark != ',')
         return error_set(error, TN_ERROR_ARGUMENT, "the decimal mark is a point or a comma");
-    bool listed = options->column_count >= 0 && (options->columns || options->column_count == 0);
-    for (int64_t i = 0; listed && i < options->column_count; i++)
-        listed = options->columns[i] != NULL;
-    return listed ? TN_OK : error_set(error, TN_ERROR_ARGUMENT, "the data options lack the names of their columns");
+    if (!is_listed(options->columns, options->column_count))
+        return error_set(error, TN_ERROR_ARGUMENT, "the data options lack the names of their columns");
+    if (!is_listed(options->inputs, options->input_count))
+        return error_set(error, TN_ERROR_ARGUMENT, "the data options lack the names of their inputs");
+    return TN_OK;
 }
 
 tn_data *tn_data_open(tn_context *context, const char *source, const tn_data_options *options) {
@@ -68,6 +77,8 @@ tn_data *tn_data_open_validation(const tn_data *train, const char *source) {
     options.shape = train->view.to.count ? train->view.to : first->shape.count == 3 ? first->shape : train->shape;
     if (train->view.is_arranged)
         options.shape = TN_DIMS(train->shape.at[2], train->shape.at[0], train->shape.at[1]);
+    if (first->parts.count) /* their lengths may differ from set to set */
+        options.shape = TN_NO_DIMS;
     options.channels_last = train->view.channels_last || train->view.is_arranged;
     options.resize |= view_resizes(&train->view);
     options.crop |= train->view.crop;
@@ -76,7 +87,8 @@ tn_data *tn_data_open_validation(const tn_data *train, const char *source) {
     options.column_count = first->column_count;
     options.on_download = NULL; /* its `user` was only lent for the first call */
     tn_data *data = tn_data_open(train->context, source ? source : first->path, &options);
-    if (!data || (tn_data_reshape(data, train->shape) == TN_OK && adopt_targets(data, train) == TN_OK))
+    bool keeps_shape = !data || first->parts.count || data->source->parts.count;
+    if (!data || ((keeps_shape || tn_data_reshape(data, train->shape) == TN_OK) && adopt_targets(data, train) == TN_OK))
         return data;
     tn_data_free(data);
     return NULL;
@@ -87,6 +99,8 @@ typedef struct CallerMemory {
     tn_dims shape;
     const void *inputs, *targets;
     int64_t target_size;
+    const tn_named_array *arrays; /* in place of the inputs */
+    int array_count;
 } CallerMemory;
 
 static tn_status read_from_memory(const Source *source, int64_t index, void *input, Error *error) {
@@ -97,7 +111,13 @@ static tn_status read_from_memory(const Source *source, int64_t index, void *inp
 }
 
 static tn_status copy_targets(Opening *opening, const CallerMemory *memory) {
-    bool classes = opening->options->target_kind == TN_TARGET_CLASS;
+    tn_target_kind kind = opening->options->target_kind;
+    if ((unsigned)kind > TN_TARGET_VALUES || (kind != TN_TARGET_NONE && !memory->targets) ||
+        memory->target_size < (memory->targets && kind != TN_TARGET_CLASS) || memory->target_size > DATA_MAX_VALUES)
+        return error_set(&opening->error, TN_ERROR_ARGUMENT, "the targets don't agree with their kind and size");
+    if (!memory->targets)
+        return TN_OK;
+    bool classes = kind == TN_TARGET_CLASS;
     int64_t width = classes ? 1 : memory->target_size, total = opening->source->count * width;
     int64_t limit = classes && memory->target_size ? memory->target_size : DATA_MAX_CLASSES;
     double *numbers = ARENA_NEW(&opening->scratch, double, total);
@@ -113,30 +133,46 @@ static tn_status copy_targets(Opening *opening, const CallerMemory *memory) {
 static tn_status wrap_memory(Opening *opening, void *argument) {
     const CallerMemory *memory = argument;
     Source *source = opening->source;
-    tn_target_kind kind = opening->options->target_kind;
     if (!memory->inputs || (memory->dtype != TN_U8 && memory->dtype != TN_F32) || memory->shape.count < 2 ||
         memory->shape.count > TN_MAX_RANK)
         return error_set(&opening->error, TN_ERROR_ARGUMENT, "inputs are u8 or f32, with at least two axes");
-    if ((unsigned)kind > TN_TARGET_VALUES || (kind != TN_TARGET_NONE && !memory->targets) ||
-        memory->target_size < (memory->targets && kind != TN_TARGET_CLASS) || memory->target_size > DATA_MAX_VALUES)
-        return error_set(&opening->error, TN_ERROR_ARGUMENT, "the targets don't agree with their kind and size");
     RETURN_IF_FAILED(opening_set_size(opening, source->path, memory->shape.at[0], shape_of_one(memory->shape)));
     source->format = "memory";
     source->dtype = memory->dtype;
     source->state = memory->inputs;
     source->read = read_from_memory;
-    return memory->targets ? copy_targets(opening, memory) : TN_OK;
+    return copy_targets(opening, memory);
+}
+
+static tn_status wrap_arrays(Opening *opening, void *argument) {
+    const CallerMemory *memory = argument;
+    opening->source->format = "memory";
+    RETURN_IF_FAILED(parts_from_memory(opening, memory->arrays, memory->array_count));
+    return copy_targets(opening, memory);
+}
+
+static tn_data *open_memory(tn_context *context, tn_target_kind kind, tn_status (*wrap)(Opening *, void *),
+                            CallerMemory memory) {
+    if (!context)
+        return NULL;
+    tn_data_options options = {.size = sizeof options, .target_kind = kind};
+    tn_data *data = set_create(context, source_create(context, "the data", &options, wrap, &memory));
+    if (kind != TN_TARGET_CLASS || memory.target_size == 0 ||
+        tn_data_set_classes(data, NULL, memory.target_size) == TN_OK)
+        return data;
+    tn_data_free(data);
+    return NULL;
 }
 
 tn_data *tn_data_from_memory(tn_context *context, tn_dtype dtype, tn_dims shape, const void *inputs,
                              tn_target_kind target_kind, const void *targets, int64_t target_size) {
-    if (!context)
-        return NULL;
-    CallerMemory memory = {dtype, shape, inputs, targets, target_size};
-    tn_data_options options = {.size = sizeof options, .target_kind = target_kind};
-    tn_data *data = set_create(context, source_create(context, "the data", &options, wrap_memory, &memory));
-    if (target_kind != TN_TARGET_CLASS || target_size == 0 || tn_data_set_classes(data, NULL, target_size) == TN_OK)
-        return data;
-    tn_data_free(data);
-    return NULL;
+    return open_memory(context, target_kind, wrap_memory,
+                       (CallerMemory){dtype, shape, inputs, targets, .target_size = target_size});
+}
+
+tn_data *tn_data_from_arrays(tn_context *context, const tn_named_array *arrays, int count, tn_target_kind target_kind,
+                             const void *targets, int64_t target_size) {
+    return open_memory(
+        context, target_kind, wrap_arrays,
+        (CallerMemory){.targets = targets, .target_size = target_size, .arrays = arrays, .array_count = count});
 }

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "base/os.h"
 #include "data/parallel.h"
+#include "data/parts.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -126,6 +127,10 @@ tn_dtype tn_data_type(const tn_data *data) {
 
 size_t tn_data_input_bytes(const tn_data *data) {
     return data ? (size_t)shape_values(data->shape) * tn_dtype_size(data->dtype) : 0;
+}
+
+const tn_part *tn_data_part(const tn_data *data, int index) {
+    return data && index >= 0 && index < data->source->parts.count ? &data->source->parts.at[index].about : NULL;
 }
 
 const char *tn_data_format(const tn_data *data) {

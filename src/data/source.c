@@ -9,16 +9,21 @@ static const char *copy_string(Arena *arena, const char *string) {
     return string ? arena_printf(arena, "%s", string) : NULL;
 }
 
+static const char **copy_strings(Arena *arena, const char *const *strings, int64_t count) {
+    const char **copies = ARENA_NEW(arena, const char *, count + 1);
+    for (int64_t i = 0; i < count; i++)
+        copies[i] = copy_string(arena, strings[i]);
+    return copies;
+}
+
 static void copy_options(Source *source, const tn_data_options *options) {
     Arena *arena = &source->arena;
     source->options = *options;
     source->options.target = copy_string(arena, options->target);
     source->options.ignore = copy_string(arena, options->ignore);
     source->options.mirror = copy_string(arena, options->mirror);
-    const char **columns = ARENA_NEW(arena, const char *, options->column_count + 1);
-    for (int64_t i = 0; i < options->column_count; i++)
-        columns[i] = copy_string(arena, options->columns[i]);
-    source->options.columns = columns;
+    source->options.columns = copy_strings(arena, options->columns, options->column_count);
+    source->options.inputs = copy_strings(arena, options->inputs, options->input_count);
 }
 
 static tn_status fill_with_escape(Opening *opening, const char *path, tn_status (*fill)(Opening *, void *),

@@ -26,8 +26,9 @@ typedef struct Source {
     /* Writes one input. Called from any thread. */
     tn_status (*read)(const struct Source *source, int64_t index, void *input, Error *error);
     const void *state;
-    const char **files; /* of each example, where they are image files */
-    int64_t *lines;     /* of each example, in a table */
+    LIST(struct Part) parts; /* of each input, where the source has named arrays */
+    const char **files;      /* of each example, where they are image files */
+    int64_t *lines;          /* of each example, in a table */
     const char **columns;
     int64_t column_count;
     bool guessed_categories; /* they were found in the table, and not given by a model */

@@ -16,12 +16,21 @@ static bool add_text(cJSON *object, const char *key, const char *text) {
     return !text || json_add(object, key, cJSON_CreateString(text));
 }
 
+static bool add_shapes(cJSON *object, const char *key, Shapes shapes) {
+    cJSON *list = shapes.count ? cJSON_AddArrayToObject(object, key) : NULL;
+    bool whole = list || !shapes.count;
+    for (int i = 0; whole && i < shapes.count; i++)
+        whole = cJSON_AddItemToArray(list, json_dims(shapes.at[i]));
+    return whole;
+}
+
 bool model_write_description(const tn_model *model, cJSON *metadata) {
     cJSON *input = cJSON_CreateObject(), *output = cJSON_CreateObject();
     bool whole = json_add(input, "shape", json_dims(model->shape)) && add_scaling(input, &model->input_scaling) &&
                  json_add(input, "crop", cJSON_CreateBool(model->crop)) &&
                  json_add(input, "resize", cJSON_CreateBool(model->resize)) &&
                  add_names(input, "columns", model->columns) && add_text(input, "ignore", model->ignore) &&
+                 add_shapes(input, "shapes", model->input_shapes) &&
                  add_text(output, "kind", model->target_kind == TN_TARGET_VALUES ? "values" : "classes") &&
                  json_add(output, "count", json_real((double)model->classes.count)) &&
                  add_names(output, "classes", model->classes) && add_text(output, "target", model->target) &&
@@ -73,6 +82,18 @@ static bool read_names(tn_model *model, const cJSON *list, Names *names) {
     return true;
 }
 
+/* Likewise. */
+static bool read_shapes(tn_model *model, const cJSON *list, Shapes *shapes) {
+    if (!cJSON_IsArray(list))
+        return !list;
+    Shapes read = {ARENA_NEW(&model->arena, tn_dims, cJSON_GetArraySize(list) + 1), 0};
+    for (const cJSON *item = list->child; item; item = item->next, read.count++)
+        if (!read.at || !json_to_dims(item, &read.at[read.count]) || read.at[read.count].count == TN_MAX_RANK)
+            return false;
+    *shapes = read;
+    return true;
+}
+
 static bool read_input(tn_model *model, const cJSON *input) {
     model->crop = cJSON_IsTrue(field(input, "crop"));
     model->resize = cJSON_IsTrue(field(input, "resize"));
@@ -80,7 +101,8 @@ static bool read_input(tn_model *model, const cJSON *input) {
     model->scaling_is_chosen = true;
     return json_to_dims(field(input, "shape"), &model->shape) && model->shape.count < TN_MAX_RANK &&
            read_scaling(model, input, &model->input_scaling) &&
-           read_names(model, field(input, "columns"), &model->columns);
+           read_names(model, field(input, "columns"), &model->columns) &&
+           read_shapes(model, field(input, "shapes"), &model->input_shapes);
 }
 
 static bool read_output(tn_model *model, const cJSON *output) {

@@ -90,9 +90,9 @@ static tn_array *as_two_classes(tn_model *model, tn_array *score) {
     return tn_pad(score, 1, 1, 0, 0);
 }
 
-Scored model_score(tn_model *model, tn_array *x) {
+Scored model_score(tn_model *model, tn_array *const *inputs) {
     ModelPass pass = {0};
-    tn_array *y = model_check_one_answer(model) ? NULL : model_forward(model, x, &pass);
+    tn_array *y = model_check_one_answer(model) ? NULL : model_forward(model, inputs, &pass);
     if (!y || model->target_scaling.count)
         return (Scored){y, ENDING_NONE, NULL};
     Scored scored = {pass.ending ? tn_reshape(pass.before_ending, tn_shape(y)) : y, pass.ending, pass.members};

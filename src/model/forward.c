@@ -160,15 +160,23 @@ static tn_array *first_scores(tn_model *model, tn_array *const *inputs, ModelPas
     return y;
 }
 
-static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
-    if (model->inputs.count != 1 || model->outputs.count < 1) {
+/* Such as scores for each token, which would pass for a great many classes. */
+static bool has_rows_in_example(const tn_array *y) {
+    int long_axes = 0;
+    for (int axis = 1; axis < tn_rank(y); axis++)
+        long_axes += tn_dim(y, axis) > 1;
+    return long_axes > 1;
+}
+
+static tn_array *first_output(tn_model *model, tn_array *const *inputs, ModelPass *pass) {
+    if (model->inputs.count < 1 || model->outputs.count < 1) {
         error_set(model_error(model), TN_ERROR_UNSUPPORTED,
-                  "%s has %d inputs and %d outputs, and this takes one input; `tenon run` takes any number", model->net,
-                  model->inputs.count, model->outputs.count);
+                  "%s has %d inputs and %d outputs, and this needs one of each; `tenon run` takes any number",
+                  model->net, model->inputs.count, model->outputs.count);
         return NULL;
     }
-    tn_array *y = first_scores(model, &x, pass);
-    if (y && tn_dim(y, 0) != tn_dim(x, 0)) {
+    tn_array *x = inputs[0], *y = first_scores(model, inputs, pass);
+    if (y && (tn_dim(y, 0) != tn_dim(x, 0) || (model->inputs.count > 1 && has_rows_in_example(y)))) {
         error_set(model_error(model), TN_ERROR_UNSUPPORTED, "%s turns the batch %s into %s, not a row for each example",
                   model->net, dims_text(tn_shape(x)).text, dims_text(tn_shape(y)).text);
         return NULL;
@@ -176,19 +184,23 @@ static tn_array *first_output(tn_model *model, tn_array *x, ModelPass *pass) {
     return tn_rank(y) == 2 ? y : tn_reshape(y, TN_DIMS(tn_dim(x, 0), -1));
 }
 
-tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass) {
+tn_array *model_forward(tn_model *model, tn_array *const *inputs, ModelPass *pass) {
     if (!model_is_usable(model))
         return NULL;
-    tn_array *y = first_output(model, x, pass);
+    tn_array *y = first_output(model, inputs, pass);
     return model_finish_weights(model) ? NULL : y;
 }
 
 tn_array *tn_model_forward(tn_model *model, tn_array *x) {
-    return model_forward(model, x, &(ModelPass){0});
+    return tn_model_layers(model, x, NULL, NULL);
 }
 
 tn_array *tn_model_layers(tn_model *model, tn_array *x, tn_layer_handler handler, void *user) {
-    return model_forward(model, x, &(ModelPass){.on_layer = handler, .user = user});
+    if (model && model->inputs.count > 1)
+        error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                  "%s has %d inputs, and this takes one; tn_model_forward_inputs and `tenon run` take any number",
+                  model->net, model->inputs.count);
+    return model_forward(model, &x, &(ModelPass){.on_layer = handler, .user = user});
 }
 
 tn_array *tn_model_forward_inputs(tn_model *model, tn_array *const *inputs, int input_count, tn_layer_handler handler,
@@ -210,25 +222,82 @@ int64_t model_fixed_batch(const tn_model *model) {
     return input && input->shape.count && input->shape.at[0] > 0 ? input->shape.at[0] : 0;
 }
 
+static tn_array *stand_in(const tn_model *model, tn_dtype dtype, tn_dims example) {
+    tn_dims shape = dims_insert(example, 0, model_fixed_batch(model) ? model_fixed_batch(model) : 1);
+    return tn_broadcast(tn_zeros(model->context, dtype, TN_NO_DIMS), shape);
+}
+
 tn_array *model_stand_in(const tn_model *model) {
-    tn_dims shape = dims_insert(model->shape, 0, model_fixed_batch(model) ? model_fixed_batch(model) : 1);
-    return tn_broadcast(tn_zeros(model->context, TN_F32, TN_NO_DIMS), shape);
+    return stand_in(model, TN_F32, model->shape);
+}
+
+/* What the file says of one of several inputs; the latest data tells the rest, and 0 is left where neither does. */
+static tn_dims example_shape(const tn_model *model, int index) {
+    tn_dims declared = model->inputs.at[index].shape, seen = TN_DIMS(0);
+    if (model->input_shapes.count == model->inputs.count)
+        seen = model->input_shapes.at[index];
+    tn_dims shape = declared.count ? dims_remove(declared, 0) : seen;
+    for (int axis = 0; axis < shape.count; axis++)
+        if (shape.at[axis] < 1)
+            shape.at[axis] = seen.count == shape.count ? seen.at[axis] : 0;
+    return shape;
+}
+
+static tn_status make_stand_ins(tn_model *model, tn_array **inputs) {
+    bool several = model->inputs.count > 1;
+    for (int i = 0; i < model->inputs.count; i++) {
+        const tn_port *port = &model->inputs.at[i];
+        tn_dims shape = several ? example_shape(model, i) : model->shape;
+        bool known = several || shape.count > 0;
+        for (int axis = 0; axis < shape.count; axis++)
+            known &= shape.at[axis] > 0;
+        if (!known && several)
+            return error_set(model_error(model), TN_ERROR_ARGUMENT,
+                             "%s doesn't say what shape its input '%s' has, and has seen no data", model->net,
+                             port->name);
+        if (!known)
+            return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s doesn't say what shape its input has",
+                             model->net);
+        inputs[i] = stand_in(model, several ? port->dtype : TN_F32, shape);
+    }
+    return TN_OK;
 }
 
 int64_t model_count_outputs(tn_model *model) {
-    bool known = model->shape.count > 0;
-    for (int axis = 0; axis < model->shape.count; axis++)
-        known &= model->shape.at[axis] > 0;
-    if (!known && model->inputs.count == 1) {
-        error_set(model_error(model), TN_ERROR_ARGUMENT, "%s doesn't say what shape its input has", model->net);
-        return 0;
-    }
+    tn_array **inputs = calloc((size_t)model->inputs.count + 1, sizeof(tn_array *));
     size_t scope = tn_scope_begin(model->context);
-    tn_params_begin(model->params, false);
-    tn_array *x = model_stand_in(model);
-    int64_t outputs = tn_dim(first_output(model, x, &(ModelPass){0}), 1);
+    int64_t outputs = 0;
+    if (!inputs) {
+        error_out_of_memory(model_error(model));
+    } else if (!make_stand_ins(model, inputs)) {
+        tn_params_begin(model->params, false);
+        outputs = tn_dim(first_output(model, inputs, &(ModelPass){0}), 1);
+    }
     tn_scope_end(model->context, scope);
+    free(inputs);
     return outputs;
+}
+
+tn_status model_set_input_shapes(tn_model *model, tn_dims *shapes) {
+    int count = model->inputs.count;
+    if (count == 1)
+        return tn_model_set_shape(model, shapes[0]);
+    Shapes kept = model->input_shapes;
+    bool same = kept.count == count;
+    for (int i = 0; same && i < count; i++)
+        same = dims_equal(kept.at[i], shapes[i]);
+    if (same)
+        return TN_OK;
+    model->input_shapes = (Shapes){shapes, count};
+    model_count_outputs(model);
+    model->input_shapes = kept;
+    if (tn_error(model->context))
+        return tn_error(model->context);
+    if (kept.count != count && !(kept.at = ARENA_NEW(&model->arena, tn_dims, count)))
+        return error_out_of_memory(model_error(model));
+    model->input_shapes = (Shapes){memcpy(kept.at, shapes, (size_t)count * sizeof *shapes), count};
+    model->shape = shapes[0];
+    return TN_OK;
 }
 
 int64_t tn_model_build(tn_model *model) {

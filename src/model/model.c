@@ -60,6 +60,17 @@ Names model_copy_names(tn_model *model, const char *const *names, int64_t count)
     return (Names){tn_error(model->context) ? NULL : copies, count};
 }
 
+Names model_input_names(tn_model *model) {
+    if (model->input_names.count == model->inputs.count)
+        return model->input_names;
+    const char **names = ARENA_NEW(&model->arena, const char *, model->inputs.count);
+    if (!names)
+        error_out_of_memory(model_error(model));
+    for (int i = 0; names && i < model->inputs.count; i++)
+        names[i] = model->inputs.at[i].name;
+    return model->input_names = (Names){names, names ? model->inputs.count : 0};
+}
+
 static tn_status add_port(tn_model *model, Ports *ports, tn_port port) {
     if (ports->count == ports->capacity) {
         int capacity = 2 * ports->capacity + 2;

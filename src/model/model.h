@@ -29,6 +29,11 @@ typedef struct Ports {
     int count, capacity;
 } Ports;
 
+typedef struct Shapes {
+    tn_dims *at;
+    int count;
+} Shapes;
+
 struct tn_model {
     tn_context *context;
     Arena arena;
@@ -38,6 +43,7 @@ struct tn_model {
     MappedFile imported;
     NameTable files; /* the real paths of those that it was read from */
     Ports inputs, outputs;
+    Names input_names; /* listed at first use */
 
     tn_params *params;
     tn_function *function;    /* of tn_model_compute, or NULL */
@@ -46,6 +52,7 @@ struct tn_model {
     bool pretrained;          /* it has weights from a file, or from training */
 
     tn_dims shape;
+    Shapes input_shapes;   /* with several inputs: of one example of each, in the latest data */
     bool shape_is_default; /* training may take another from the data */
     Scaling input_scaling, target_scaling;
     bool scaling_is_chosen; /* training keeps `input_scaling`, even if that is none */
@@ -81,6 +88,7 @@ bool model_is_usable(const tn_model *model);
 /* A copy in the model's arena; NULL for NULL. */
 const char *model_copy_text(tn_model *model, const char *text);
 Names model_copy_names(tn_model *model, const char *const *names, int64_t count);
+Names model_input_names(tn_model *model);
 /* Call it when the net, its preprocessing or its set of parameters changes. */
 void model_forget_formulas(tn_model *model);
 /* An empty set, with the model's seed and initialiser. */
@@ -122,7 +130,7 @@ typedef struct Scored {
     Ending ending;     /* a classifier has a softmax, unless its net ends in several sigmoids */
     tn_array *members; /* as in ModelPass */
 } Scored;
-Scored model_score(tn_model *model, tn_array *x);
+Scored model_score(tn_model *model, tn_array *const *inputs);
 /* The scores after their ending. */
 tn_array *scored_outputs(Scored scored);
 
@@ -137,12 +145,14 @@ bool net_has_norm_first_in_group(const char *net);
 
 /* ---- forward.c ---- */
 
-/* tn_model_forward. `pass` brings the layer handler, and receives `members` and the ending. */
-tn_array *model_forward(tn_model *model, tn_array *x, ModelPass *pass);
+/* tn_model_forward, given all inputs. `pass` brings the layer handler, and receives `members` and the ending. */
+tn_array *model_forward(tn_model *model, tn_array *const *inputs, ModelPass *pass);
 /* An input of the model's shape that takes no memory, for building the net without running it. */
 tn_array *model_stand_in(const tn_model *model);
 /* tn_model_build, but `weights` stays open for a last layer that is yet to come. */
 int64_t model_count_outputs(tn_model *model);
+/* Sets the shape of one example of each input, unless the net can't be built for them. */
+tn_status model_set_input_shapes(tn_model *model, tn_dims *shapes);
 /* Gives a net with weights a new last layer, unless it has this many outputs, or one that serves as `two_classes`. */
 tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes);
 /* tn_model_set_classes, or the same for values to predict. */

@@ -1,6 +1,7 @@
 #include "train/adapt.h"
 
 #include "base/number.h"
+#include "train/inputs.h"
 
 #include <string.h>
 
@@ -35,6 +36,8 @@ static bool only_joins_axes(tn_dims a, tn_dims b) {
 }
 
 static tn_status agree_on_shape(tn_model *model, tn_data *data, bool data_decides) {
+    if (has_parts(data) || model->inputs.count > 1)
+        return match_parts_to_inputs(model, data);
     tn_dims shape = tn_data_shape(data);
     if (data_decides || !is_fixed(model->shape))
         shape_from_data(model, data);

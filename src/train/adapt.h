@@ -18,11 +18,18 @@ tn_status read_for_inference(tn_model *model, tn_data *data, tn_data_use use, tn
  * as they are get none. */
 tn_status measure_inputs(tn_model *model, const tn_data *data);
 tn_status measure_targets(tn_model *model, const tn_data *data);
+/* The most examples that a default batch should have for the sake of their tokens, each of which costs a net far more
+ * than a pixel does. */
+int64_t batch_for_tokens(const tn_data *data);
 /* A hash of the data: of all of it if that is quick, else of a sample. */
 uint64_t data_fingerprint(tn_context *context, const tn_data *data);
 
 static inline bool is_fixed(tn_dims shape) {
     return shape.count > 0 && dims_product(&shape, 0, shape.count) > 0;
+}
+
+static inline bool has_parts(const tn_data *data) {
+    return tn_data_part(data, 0) != NULL;
 }
 
 static inline int64_t example_values(const tn_data *data) {

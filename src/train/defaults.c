@@ -11,7 +11,8 @@ enum {
     LARGE_IMAGE = 3 * 128 * 128,
     MIN_BATCHES = 8,      /* in an epoch */
     TABLE_UPDATES = 1000, /* a small table needs more epochs to get this many */
-    MAX_TABLE_EPOCHS = 200
+    MAX_TABLE_EPOCHS = 200,
+    BATCH_TOKENS = 8192
 };
 
 int64_t count_trainable(const tn_params *params) {
@@ -21,15 +22,24 @@ int64_t count_trainable(const tn_params *params) {
     return count;
 }
 
+int64_t batch_for_tokens(const tn_data *data) {
+    int64_t tokens = 1;
+    const tn_part *part;
+    for (int i = 0; (part = tn_data_part(data, i)); i++)
+        if (part->dtype == TN_I32 || part->dtype == TN_I64)
+            tokens = max64(tokens, dims_product(&part->shape, 0, part->shape.count));
+    return max64(BATCH_TOKENS / tokens, 1);
+}
+
 static int64_t default_batch(const tn_data *data) {
     int64_t batch = example_values(data) >= LARGE_IMAGE ? 32 : 128;
     while (batch > 8 && tn_data_count(data) < MIN_BATCHES * batch)
         batch /= 2;
-    return batch;
+    return min64(batch, batch_for_tokens(data));
 }
 
 static int64_t default_epochs(const tn_data *data, int64_t batch) {
-    if (tn_data_shape(data).count != 1)
+    if (tn_data_shape(data).count != 1 || has_parts(data))
         return USUAL_EPOCHS;
     return clamp64(TABLE_UPDATES / ceil_div(tn_data_count(data), batch), USUAL_EPOCHS, MAX_TABLE_EPOCHS);
 }
@@ -93,7 +103,8 @@ static const char *find_fault(const Run *run) {
     if (options->resume && !options->out)
         return "resuming needs the file to resume from";
     if ((options->shift || options->flip) && tn_data_shape(run->train).count < 2)
-        return "shifting and flipping are for images, and the data has rows";
+        return has_parts(run->train) ? "shifting and flipping are for images, and the data has named arrays"
+                                     : "shifting and flipping are for images, and the data has rows";
     return NULL;
 }
 

@@ -23,8 +23,8 @@ static tn_array *new_targets(const Feed *feed, int64_t rows) {
 }
 
 static tn_status write_rows(Feed *feed, const void *inputs, const void *targets) {
-    size_t rows = (size_t)tn_dim(feed->inputs, 0);
-    tn_status status = tn_write(feed->inputs, inputs, rows * tn_data_input_bytes(feed->data));
+    size_t rows = (size_t)tn_dim(feed->targets, 0);
+    tn_status status = inputs_write(&feed->inputs, inputs, (int64_t)rows);
     return status ? status : tn_write(feed->targets, targets, rows * target_bytes(feed->data));
 }
 
@@ -39,13 +39,18 @@ static void upload(Feed *feed) {
     free(targets);
 }
 
-tn_status feed_open(Feed *feed, tn_context *context, const tn_data *data, int64_t batch, const tn_group *group,
+tn_status feed_open(Feed *feed, const tn_model *model, const tn_data *data, int64_t batch, const tn_group *group,
                     bool resident) {
+    tn_context *context = model->context;
     *feed = (Feed){context, data, tn_data_count(data), batch, .share = group_share(group, batch), .resident = resident};
     feed->steps = ceil_div(feed->count, batch);
     feed->width = max64(feed->share.count, 1);
     int64_t rows = resident ? feed->count : feed->width;
-    feed->inputs = tn_zeros(context, tn_data_type(data), dims_insert(tn_data_shape(data), 0, rows));
+    if (inputs_open(&feed->inputs, model, data, rows))
+        return tn_error(context);
+    feed->batch_inputs = calloc((size_t)feed->inputs.count, sizeof(tn_array *));
+    if (!feed->batch_inputs)
+        return error_out_of_memory(context_error(context));
     feed->targets = new_targets(feed, rows);
     feed->cursor = tn_zeros(context, TN_I32, TN_NO_DIMS);
     feed->order = resident ? tn_zeros(context, TN_I32, TN_DIMS(feed->steps, feed->width)) : NULL;
@@ -56,7 +61,9 @@ tn_status feed_open(Feed *feed, tn_context *context, const tn_data *data, int64_
 
 void feed_close(Feed *feed) {
     tn_loader_free(feed->loader);
-    feed->loader = NULL;
+    inputs_close(&feed->inputs);
+    free(feed->batch_inputs);
+    *feed = (Feed){0};
 }
 
 static int64_t examples_in(const Feed *feed, int64_t step) {
@@ -74,12 +81,11 @@ static tn_array *take_rows(tn_array *rows, tn_array *indices) {
 
 Batch feed_batch(const Feed *feed, tn_step *step) {
     tn_context *context = feed->context;
-    Batch batch = {.inputs = feed->inputs, .targets = feed->targets};
-    if (feed->resident) {
-        tn_array *indices = take_rows(feed->order, feed->cursor);
-        batch.inputs = take_rows(feed->inputs, indices);
-        batch.targets = take_rows(feed->targets, indices);
-    }
+    tn_array *indices = feed->resident ? take_rows(feed->order, feed->cursor) : NULL;
+    Batch batch = {.inputs = feed->batch_inputs,
+                   .targets = feed->resident ? take_rows(feed->targets, indices) : feed->targets};
+    for (int i = 0; i < feed->inputs.count; i++)
+        batch.inputs[i] = feed->resident ? take_rows(feed->inputs.at[i], indices) : feed->inputs.at[i];
     int64_t last = examples_in(feed, feed->steps - 1);
     tn_array *count = tn_full(context, TN_I32, TN_NO_DIMS, (double)feed->batch);
     if (last < feed->batch)
@@ -129,7 +135,8 @@ tn_status feed_seek(Feed *feed, const uint64_t *key, int64_t step) {
         return error_out_of_memory(context_error(feed->context));
     shuffle(order, feed->count, key);
     keep_own_rows(feed, order);
-    feed_close(feed);
+    tn_loader_free(feed->loader);
+    feed->loader = NULL;
     if (feed->resident)
         upload_order(feed, order);
     else

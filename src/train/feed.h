@@ -3,8 +3,8 @@
 #ifndef TENON_TRAIN_FEED_H
 #define TENON_TRAIN_FEED_H
 
-#include "train/adapt.h"
 #include "train/group.h"
+#include "train/inputs.h"
 
 typedef struct Feed {
     tn_context *context;
@@ -13,23 +13,25 @@ typedef struct Feed {
     Share share;                 /* this rank's places in a batch */
     int64_t width;               /* rows that it computes: at least one */
     bool resident;
-    tn_array *inputs, *targets; /* the whole set, or one batch */
-    tn_array *order;            /* [steps, width], if resident */
-    tn_array *cursor;           /* the batch that the next run takes */
+    Inputs inputs;           /* the whole set, or one batch */
+    tn_array *targets;       /* likewise */
+    tn_array **batch_inputs; /* room for a Batch's list */
+    tn_array *order;         /* [steps, width], if resident */
+    tn_array *cursor;        /* the batch that the next run takes */
     tn_loader *loader;
 } Feed;
 
 typedef struct Batch {
-    tn_array *inputs, *targets;
-    tn_array *places; /* of the rows in the whole batch */
-    tn_array *mask;   /* false for rows that only pad; NULL if there never are any */
-    tn_array *count;  /* real examples in the whole batch, as f32 */
+    tn_array **inputs, *targets; /* the list lasts until the next feed_batch */
+    tn_array *places;            /* of the rows in the whole batch */
+    tn_array *mask;              /* false for rows that only pad; NULL if there never are any */
+    tn_array *count;             /* real examples in the whole batch, as f32 */
 } Batch;
 
 /* Whether the set should live on the device. */
 bool feed_can_be_resident(tn_context *context, const tn_data *data);
-/* Its arrays belong to the current scope. */
-tn_status feed_open(Feed *feed, tn_context *context, const tn_data *data, int64_t batch, const tn_group *group,
+/* Close it before the current scope ends, to which most of its arrays belong. */
+tn_status feed_open(Feed *feed, const tn_model *model, const tn_data *data, int64_t batch, const tn_group *group,
                     bool resident);
 void feed_close(Feed *feed);
 /* The formulas for the batch of each run of `step`, which is made to move the cursor on. */

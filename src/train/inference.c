@@ -10,7 +10,7 @@ enum { BATCH_VALUES = 1 << 21, MAX_BATCH = 512, MIN_BATCH = 16, MAX_HELD_BYTES =
 /* About BATCH_VALUES inputs, evened out so that the last batch wastes little. It is one of a few bounds, so that sets
  * of any size share their kernels. */
 static int64_t choose_batch(const tn_data *data, int64_t count) {
-    int64_t most = clamp64(BATCH_VALUES / example_values(data), MIN_BATCH, MAX_BATCH);
+    int64_t most = min64(clamp64(BATCH_VALUES / example_values(data), MIN_BATCH, MAX_BATCH), batch_for_tokens(data));
     int64_t batch = ceil_div(count, ceil_div(count, most));
     return bound_above(batch, batch <= 2 * MIN_BATCH ? 1 : 2);
 }
@@ -18,13 +18,12 @@ static int64_t choose_batch(const tn_data *data, int64_t count) {
 static tn_status build_step(Inference *inference) {
     tn_context *context = inference->model->context;
     size_t scope = tn_scope_begin(context);
-    tn_dims shape = dims_insert(tn_data_shape(inference->data), 0, inference->batch);
     tn_params_begin(inference->model->params, false);
     tn_step_free(inference->step);
-    tn_release(inference->input);
+    inputs_close(&inference->inputs);
     inference->step = tn_step_create(context);
-    inference->input = tn_keep(tn_zeros(context, tn_data_type(inference->data), shape));
-    Scored scored = model_score(inference->model, inference->input);
+    inputs_open(&inference->inputs, inference->model, inference->data, inference->batch);
+    Scored scored = model_score(inference->model, inference->inputs.at);
     tn_array *outputs = inference->model->target_kind == TN_TARGET_CLASS ? scored.scores : scored_outputs(scored);
     inference->ending = scored.ending;
     inference->output = tn_step_output(inference->step, tn_cast(outputs, TN_F32));
@@ -68,7 +67,7 @@ tn_status inference_open(Inference *inference, tn_model *model, tn_data *data, i
 
 void inference_close(Inference *inference) {
     tn_step_free(inference->step);
-    tn_release(inference->input);
+    inputs_close(&inference->inputs);
     arena_free(&inference->arena);
     *inference = (Inference){0};
 }
@@ -95,7 +94,7 @@ static tn_status run_batch(Inference *inference, tn_loader *loader, int64_t firs
     } else if (tn_loader_next(loader, &inputs, inference->with_targets ? targets : NULL) <= 0) {
         return error_set(model_error(inference->model), TN_ERROR_FILE, "the data ended early");
     }
-    if (!tn_write(inference->input, inputs, (size_t)inference->batch * input_bytes) && !tn_step_run(inference->step))
+    if (!inputs_write(&inference->inputs, inputs, inference->share.count - first) && !tn_step_run(inference->step))
         tn_read(inference->output, inference->results, (size_t)tn_size(inference->output) * sizeof(float));
     return tn_error(inference->model->context);
 }

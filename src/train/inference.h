@@ -2,8 +2,8 @@
 #ifndef TENON_TRAIN_INFERENCE_H
 #define TENON_TRAIN_INFERENCE_H
 
-#include "train/adapt.h"
 #include "train/group.h"
+#include "train/inputs.h"
 
 typedef struct Inference {
     tn_model *model;
@@ -14,7 +14,8 @@ typedef struct Inference {
     bool with_targets;
     bool is_validation; /* the model's batch handler is not told */
     tn_step *step;
-    tn_array *input, *output; /* the step keeps them */
+    Inputs inputs;
+    tn_array *output; /* the step keeps it */
     Arena arena;
     int64_t *indices;
     float *results;                            /* one batch of outputs */

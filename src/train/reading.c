@@ -22,10 +22,23 @@ static void ask_for_columns(const tn_model *model, tn_data_options *options) {
     }
 }
 
-static tn_data_options complete_options(const tn_model *model, tn_data_options options, tn_data_use use) {
+/* A sole input is looked for by its name only if it holds whole numbers: pictures must go the way that resizes them. */
+static void ask_for_inputs(tn_model *model, tn_data_options *options) {
+    const tn_port *first = tn_model_input(model, 0);
+    bool takes_tokens = first && model->architecture->import && (first->dtype == TN_I32 || first->dtype == TN_I64);
+    if (options->input_count == 0 && (model->inputs.count > 1 || takes_tokens)) {
+        Names names = model_input_names(model);
+        options->inputs = names.at;
+        options->input_count = names.count;
+    }
+}
+
+static tn_data_options complete_options(tn_model *model, tn_data_options options, tn_data_use use) {
     bool data_decides = use == TN_DATA_TRAIN && model->shape_is_default;
     options.size = sizeof options;
-    options.shape = shape_to_ask_for(model, options.shape, data_decides);
+    ask_for_inputs(model, &options);
+    if (model->inputs.count <= 1)
+        options.shape = shape_to_ask_for(model, options.shape, data_decides);
     options.channels_last |= model_takes_channels_last(model);
     options.crop = !options.stretch && (options.crop || model->crop);
     options.resize |= model->resize || (model->pretrained && model->shape_is_default);
@@ -82,7 +95,7 @@ tn_data *tn_model_open_data(tn_model *model, const char *source, const tn_data_o
     tell_of_crop(model, data, asked.crop);
     if (trains)
         remember_options(model, data, options);
-    else if (!options.shape.count || !tn_model_set_shape(model, tn_data_shape(data)))
+    else if (!options.shape.count || has_parts(data) || !tn_model_set_shape(model, tn_data_shape(data)))
         fit_data_to_model(model, data, options.use == TN_DATA_EVAL);
     if (!tn_error(model->context))
         return data;

@@ -76,7 +76,8 @@ static tn_step *build_step(Run *run, bool masks_statistics) {
     Batch batch = feed_batch(&run->steps.feed, step);
     tn_params_begin(params, true);
     tn_params_set_examples(params, batch.places, masks_statistics ? batch.mask : NULL);
-    Scored scored = model_score(run->model, augment(run, batch.inputs));
+    batch.inputs[0] = augment(run, batch.inputs[0]);
+    Scored scored = model_score(run->model, batch.inputs);
     tn_array *terms = run->model->target_kind == TN_TARGET_CLASS ? classification_terms(run, step, &batch, scored)
                                                                  : regression_terms(run, step, &batch, scored);
     tn_array *loss = tn_div(tn_sum(without_padding(terms, &batch), TN_NO_DIMS, false), batch.count);
@@ -95,7 +96,7 @@ static tn_status build_steps(Run *run, int64_t batch, bool resident) {
     Steps *steps = &run->steps;
     Feed *feed = &steps->feed;
     steps->scope = tn_scope_begin(run->context);
-    if (feed_open(feed, run->context, run->train, batch, run->options.group, resident))
+    if (feed_open(feed, run->model, run->train, batch, run->options.group, resident))
         return run->error->status;
     steps->optimizer = run_create_optimizer(run, batch);
     steps->loss_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));

@@ -189,6 +189,30 @@ static void the_loader_fails_at_the_batch_of_a_lost_example(void **state) {
     tn_data_free(data);
 }
 
+static void named_arrays_lie_side_by_side(void **state) {
+    Fixture *f = *state;
+    const int64_t ids[] = {1, INT64_MAX};
+    tn_named_array arrays[] = {{"bytes", TN_U8, TN_DIMS(2, VALUES), f->inputs}, {"ids", TN_I64, TN_DIMS(2), ids}};
+    tn_data *data = tn_data_from_arrays(f->context, arrays, 2, TN_TARGET_CLASS, f->labels, 0);
+    int64_t row[3] = {-1, -1, -1};
+    assert_int_equal(tn_data_input_bytes(data), sizeof row);
+    assert_int_equal(tn_data_read(data, &(int64_t){1}, 1, row, NULL), TN_OK);
+    assert_memory_equal(row, "\1\1\1\1\1\1\1\1\1\1\1\1\0\0\0\0", 16);
+    assert_int_equal(row[tn_data_part(data, 1)->offset / sizeof *row], INT64_MAX);
+    assert_true(!tn_data_part(data, 2) && !tn_data_part(f->data, 0));
+    tn_data_set_type(data, TN_F32);
+    assert_error(f->context, TN_ERROR_ARGUMENT, "one type");
+    tn_data_reshape(data, TN_DIMS(4, 6));
+    assert_error(f->context, TN_ERROR_ARGUMENT, "reshaped");
+    tn_data_free(data);
+    arrays[1].name = "bytes";
+    assert_null(tn_data_from_arrays(f->context, arrays, 2, TN_TARGET_NONE, NULL, 0));
+    assert_error(f->context, TN_ERROR_ARGUMENT, "'bytes' is named twice");
+    arrays[1].values = NULL;
+    assert_null(tn_data_from_arrays(f->context, arrays, 2, TN_TARGET_NONE, NULL, 0));
+    assert_error(f->context, TN_ERROR_ARGUMENT, "array 1 of the data lacks");
+}
+
 static void wrong_arguments_are_refused(void **state) {
     Fixture *f = *state;
     assert_null(tn_data_open(f->context, "x", &(tn_data_options){0}));
@@ -226,6 +250,7 @@ int main(void) {
         WITH_SET(named_classes_keep_their_names_in_a_larger_net),
         WITH_SET(the_loader_keeps_the_order),
         WITH_SET(the_loader_fails_at_the_batch_of_a_lost_example),
+        WITH_SET(named_arrays_lie_side_by_side),
         WITH_SET(wrong_arguments_are_refused),
         cmocka_unit_test(sha256_gives_the_standard_s_examples),
     };
