@@ -148,7 +148,7 @@ bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char
 /* Converting integers is slow on a GPU. So each field stays where it is in its half of a word, and gets the exponent
  * that makes its lowest bit worth 1; subtracting that power of two leaves the field's value. */
 bool emit_unpacked_load(Emitter *e, const Node *unpack, Index position, const char *mask, Operand *value) {
-    const Node *bytes = unpack->inputs[0];
+    const Node *bytes = under_reshapes(unpack->inputs[0]);
     int bits = (int)unpack->attr.step, lanes = e->lanes, word_count = (lanes * bits + 31) / 32;
     if (lanes * bits < 16 || !task_reads(e->task, bytes) || !index_is_contiguous(&e->algebra, position, &position) ||
         index_alignment(position) % lanes || value_of(e->program->plan, bytes)->alignment % (lanes * bits / 8))
