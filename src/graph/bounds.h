@@ -21,7 +21,9 @@ typedef struct Bounds {
     Graph *graph;
     const int **axes; /* by place: the Length of each of a node's axes; NULL where no lengths vary */
     Extent *extents;  /* by Length */
-    Node *values;     /* an i32 array that holds the value of each Length at run time */
+    /* An i32 array that holds how far each Length falls short of its bound. So the small integers on which kernels are
+     * checked stand for nearly full arrays. */
+    Node *values;
 } Bounds;
 
 /* The least bound, of a series that doubles in `steps` steps. */

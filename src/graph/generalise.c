@@ -17,10 +17,11 @@ static bool is_attention(const Node *node) {
     return node->op == OP_COMPOSITE && !node->attr.cell;
 }
 
-RunTimeValues run_time_values(Arena *arena, const History *history, const Structure *structure) {
+RunTimeValues run_time_values(const Bounds *bounds, const History *history, const Structure *structure) {
+    Arena *arena = bounds->arena;
     RunTimeValues values = {0};
     for (int i = 0; i < history->length_count; i++)
-        LIST_PUSH(arena, values, (int32_t)history->lengths[i].value);
+        LIST_PUSH(arena, values, (int32_t)(extent_bound(bounds->extents[i]) - history->lengths[i].value));
     for (int i = 0; i < structure->nodes.count; i++)
         for (int side = 0; side < 2 && is_attention(structure->nodes.at[i]); side++) {
             const Attributes *attr = &structure->nodes.at[i]->attr;
@@ -241,10 +242,8 @@ static Node *spare_rows(const Rewrite *r, const Node *node) {
     Extent rows = axis_extent(r->bounds, node, 0);
     if (node->shape.count > 3 || node->attr.role == ROLE_W || !rows.count || rows.at->length == FIXED)
         return NULL;
-    Node *all = node_const(r->bounds->graph, TN_I32, TN_NO_DIMS, (Scalar){rows.at->bound});
-    int64_t stride = extent_bound(rows) / rows.at->bound;
-    return node_mul(node_binary(OP_SUB, all, run_time_value(r->bounds, rows.at->length, all)),
-                    node_like(all, (double)stride));
+    Node *stride = node_const(r->bounds->graph, TN_I32, TN_NO_DIMS, (Scalar){extent_bound(rows) / rows.at->bound});
+    return node_mul(run_time_value(r->bounds, rows.at->length, stride), stride);
 }
 
 /* Both operands need zeros where they are summed over, as the padding may hold NaN. */

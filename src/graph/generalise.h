@@ -9,7 +9,7 @@
 
 /* What the bounds' `values` must hold. It has the arena's lifetime. */
 typedef LIST(int32_t) RunTimeValues;
-RunTimeValues run_time_values(Arena *arena, const History *history, const Structure *structure);
+RunTimeValues run_time_values(const Bounds *bounds, const History *history, const Structure *structure);
 
 /* `stand_ins` go with the structure's numbers: each is NULL, or an array of one element that replaces it. `stored`
  * receives what stands for each of the structure's stored nodes. That is the node itself, or one without storage that

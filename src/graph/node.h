@@ -114,7 +114,8 @@ typedef struct Attributes {
     int16_t cell;       /* a recurrent node's CellType */
     int8_t is_thin;     /* an OP_GEMM of so few rows that it is bound by reading B */
     int8_t unpacks;     /* one whose B is a formula of small weights, which its kernel computes */
-    int16_t in_place;   /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
+    int8_t in_columns;  /* one whose B lies as [columns / lanes, depth, lanes] */
+    int8_t in_place;    /* a planned slice or concatenation of whole rows, whose parts are used where they lie */
     int16_t fusion;     /* a Fusion */
     int16_t is_operand; /* a copy for products, which may be rounded for them */
     int16_t is_padded;  /* a stored array whose storage holds only its first elements */

@@ -9,7 +9,11 @@ Node *run_time_value(const Bounds *bounds, int index, Node *like) {
 }
 
 static Node *factor_length(const Bounds *bounds, Factor factor, Node *like) {
-    return factor.length == FIXED ? node_like(like, (double)factor.value) : run_time_value(bounds, factor.length, like);
+    if (factor.length == FIXED || !like)
+        return node_like(like, (double)factor.value);
+    Node *bound = node_const(bounds->graph, TN_I32, TN_NO_DIMS, (Scalar){factor.bound});
+    Node *length = node_binary(OP_SUB, bound, run_time_value(bounds, factor.length, bound));
+    return node_broadcast(node_cast(length, like->type), like->shape);
 }
 
 Node *extent_length(const Bounds *bounds, Extent extent, Node *like) {

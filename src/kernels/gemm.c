@@ -48,6 +48,7 @@ static void write_sizes(const Product *product) {
         {"STAGED_BYTES", panels.element_bytes},
         {"ITEMS", schedule_tile_items(s)},
         {"STAGING_ITEMS", s->producers ? s->producers * s->instruction->lanes : program->group_size},
+        {"HAS_SPARE_ROWS", product->task->anchor->input_count > 2},
         {"CREWS", schedule_crews(s)},
         {"VECTOR_LANES", register_lanes(product)},
         {"ELEMENT_BYTES", (int64_t)tn_dtype_size((tn_dtype)p->type)},
@@ -143,8 +144,19 @@ static int64_t write_pipeline(const Product *product, int64_t tiles) {
     return groups;
 }
 
-static void write_used_rows(const Product *product) {
+static void write_core_operands(const Product *product) {
     const Node *anchor = product->task->anchor;
+    const Program *program = product->program;
+    const GemmProblem *p = product->problem;
+    bool in_columns = anchor->attr.in_columns && program->rung == RUNG_TUNED && p->type == TN_F32 &&
+                      register_lanes(product) == program->plan->target.vector_width &&
+                      p->columns % product->schedule.part_n == 0 &&
+                      anchor->inputs[1]->size < program->plan->target.piece_bytes / 4;
+    write_definitions(product->source, &(Definition){"B_IN_COLUMNS", in_columns}, 1);
+    if (in_columns)
+        write_locator(product, 1);
+    else
+        write_loader(product);
     Emitter *e = emitter_create(product->program, product->task, 1);
     const char *spare = anchor->input_count > 2 ? emit_value(e, anchor->inputs[2], index_constant(0), NULL).text : "0";
     text_printf(product->source, "FUNCTION int used_rows(PARAMETERS) {\n%s    return ROWS - %s;\n}\n",
@@ -171,12 +183,10 @@ static int64_t write_gemm(Program *program, const Task *task, Text *source) {
     write_instruction(program, instruction, source);
     write_sizes(&product);
     write_locator(&product, 0);
-    if (instruction->scope == SCOPE_CORE) {
-        write_loader(&product);
-        write_used_rows(&product);
-    } else {
+    if (instruction->scope == SCOPE_CORE)
+        write_core_operands(&product);
+    else
         write_locator(&product, 1);
-    }
     write_local_memory(&product, write_epilogue(&product));
     groups = is_pipelined ? write_pipeline(&product, groups) : groups;
     if (instruction->scope == SCOPE_WARP_GROUP && !target->emulates)

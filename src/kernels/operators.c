@@ -1,4 +1,5 @@
 /* Elementwise operations in OpenCL C, as graph/scalar.c defines them. */
+#include "base/integer.h"
 #include "kernels/emitter.h"
 
 #include <string.h>
@@ -100,6 +101,27 @@ static Operand approximated(Emitter *e, Op op, Operand x) {
     return typed(e, TN_F32, x.lanes, FORMAT(e, "(%s)(%s)", value_type(e, TN_F32, x.lanes), text_string(&lanes)));
 }
 
+static const char *polynomial(Emitter *e, const char *x, const double *coefficients, int count) {
+    const char *first = literal(e, TN_F32, (Scalar){.real = (float)*coefficients});
+    return count == 1 ? first : FORMAT(e, "%s + %s * (%s)", first, x, polynomial(e, x, coefficients + 1, count - 1));
+}
+
+/* CPU drivers take erf lane by lane, which costs more than the product before a GELU. These fits, of erf(x) / x up to 1
+ * and of the logarithm of 1 - erf(x) from there to 4, are within 3 units in the last place. */
+static Operand vector_erf(Emitter *e, Operand x) {
+    static const double inner[] = {1.12837917,    -0.376126269,  0.112835975,   -0.0268543295,
+                                   0.00518931281, -0.0008018859, 7.88250041e-05};
+    static const double outer[] = {0.00012772831, -1.12929879,    -0.633764398,   -0.107842126,
+                                   0.0248503971,  -0.00407447152, 0.000415732912, -1.95855496e-05};
+    const char *type = value_type(e, TN_F32, x.lanes), *size = bind(e, type, FORMAT(e, "fabs(%s)", x.text));
+    size = bind(e, type, FORMAT(e, "%s > 4.0f ? (%s)(4.0f) : %s", size, type, size));
+    const char *square = bind(e, type, FORMAT(e, "%s * %s", size, size));
+    const char *small = bind(e, type, FORMAT(e, "%s * (%s)", x.text, polynomial(e, square, inner, COUNT_OF(inner))));
+    const char *large = bind(e, type, FORMAT(e, "1.0f - exp(%s)", polynomial(e, size, outer, COUNT_OF(outer))));
+    return typed(e, TN_F32, x.lanes,
+                 FORMAT(e, "%s < 1.0f ? %s : %s < 0.0f ? -%s : %s", size, small, x.text, large, large));
+}
+
 static bool is_number(Operand x) {
     return strspn(x.text, "(-0123456789.ef+)") == strlen(x.text);
 }
@@ -118,6 +140,8 @@ Operand emit_operation(Emitter *e, Op op, tn_dtype type, Operand a, Operand b) {
     if (op_has_fast_form(op) && type != TN_F64 && e->program->rung == RUNG_TUNED &&
         task_approximates(e->program->plan, e->task))
         return approximated(e, op, a);
+    if (op == OP_ERF && type != TN_F64 && lanes > 1 && e->program->plan->target.is_cpu)
+        return vector_erf(e, a);
     if (type_is_real(type))
         return typed(e, type, lanes, real_expression(e, op, type, x, y));
     return wrapped(e, type, lanes, integer_expression(e, op, value_type(e, type, lanes), x, y));

@@ -15,6 +15,8 @@
 /* Drivers for CPUs ignore OpenCL's own prefetch. */
 #if defined(__x86_64__) || defined(__aarch64__)
 #define PREFETCH_AHEAD(pointer) __builtin_prefetch((const void *)((size_t)(pointer) + 256))
+#define PREFETCH_LATER(pointer) __builtin_prefetch((const void *)(size_t)(pointer), 0, 2)
 #else
 #define PREFETCH_AHEAD(pointer)
+#define PREFETCH_LATER(pointer)
 #endif

@@ -17,6 +17,7 @@ typedef struct Contraction {
     tn_dtype type, operand_type;
     const Instruction *instruction; /* the best that the target has for its operands */
     bool unpacks;                   /* its product computes the weights from small ones */
+    bool in_columns;                /* or reads them from a pack with a stream for each vector */
     int spatial;
     int64_t batch, groups, in_planes, out_planes, taps;
     int64_t in_lengths[MAX_SPATIAL];

@@ -25,9 +25,12 @@ Node *in_memory(Node *node) {
     return is_formula && !is_in_place(base) ? shared_copy(node, false) : node;
 }
 
+static Node *leaf_like(Plan *plan, const Node *node) {
+    return graph_node(&plan->graph, node->op, node->type, node->shape, NULL, 0, &node->attr);
+}
+
 static Placed lower_leaf(Plan *plan, const Node *node) {
-    Placed result = {.node = graph_node(&plan->graph, node->op, node->type, node->shape, NULL, 0, &node->attr),
-                     .order = identity_order(node->shape.count)};
+    Placed result = {.node = leaf_like(plan, node), .order = identity_order(node->shape.count)};
     if (node->op == OP_STORED) {
         result.node->storage = node->storage;
         LIST_PUSH(&plan->arena, plan->stored, result.node);
@@ -285,6 +288,8 @@ void plan_lower(Plan *plan, const Assignment *assignments, int count) {
     for (int place = 0; place < order.count; place++)
         if (needed[place] && order.at[place]->op == OP_SLICE)
             placed[order.at[place]->inputs[0]->place].slices++;
+    for (int i = 0; i < ends.count; i += 2)
+        LIST_PUSH(&plan->arena, plan->root_targets, leaf_like(plan, ends.at[i]));
     for (int place = 0; place < order.count; place++) {
         if (!needed[place])
             continue;
@@ -296,7 +301,6 @@ void plan_lower(Plan *plan, const Assignment *assignments, int count) {
     }
     for (int i = 0; i < ends.count; i += 2) {
         const Placed *value = &placed[ends.at[i + 1]->place];
-        LIST_PUSH(&plan->arena, plan->root_targets, placed[ends.at[i]->place].node);
         LIST_PUSH(&plan->arena, plan->roots,
                   unique_copy(plan, placed_in_order(value, identity_order(value->order.count))));
     }

@@ -7,7 +7,7 @@
 
 /* An operand that meets this many rows of the other is worth a pass of its own. */
 enum { OFTEN = 1024 };
-enum { RECENT = 8, FEW_ROWS = 4 };
+enum { RECENT = 8, FEW_ROWS = 4, FEW_FOR_PACK = 512, LARGE_WEIGHTS = 1 << 16 };
 
 /* A run of a loop's steps, which lie in memory as operands do. */
 static bool is_run_of_steps(Node *node) {
@@ -63,11 +63,13 @@ Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm) {
     const GemmProblem *p = &gemm.problem;
     int64_t chunk = schedule_chunk(p, &gemm.schedule), splits = ceil_div(p->depth, chunk);
     tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
-    Node *product = graph_node(
-        &plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns), (Node *[]){a, b, c->spare_rows},
-        c->spare_rows ? 3 : 2,
-        &(Attributes){
-            .chunk = chunk, .gemm = plan->gemms.count, .unpacks = c->unpacks, .fusion = (int16_t)gemm.fusion});
+    Node *product = graph_node(&plan->graph, OP_GEMM, type, TN_DIMS(splits, p->groups, p->rows, p->columns),
+                               (Node *[]){a, b, c->spare_rows}, c->spare_rows ? 3 : 2,
+                               &(Attributes){.chunk = chunk,
+                                             .gemm = plan->gemms.count,
+                                             .unpacks = c->unpacks,
+                                             .in_columns = c->in_columns,
+                                             .fusion = (int16_t)gemm.fusion});
     LIST_PUSH(&plan->arena, plan->gemms, gemm);
     if (c->role != ROLE_W && (c->spatial || c->operand_type != c->type))
         note_pack(c, b);
@@ -133,6 +135,23 @@ static bool is_thin(const Contraction *c, bool b_along_k) {
            depth > SHORT_REDUCTION && depth <= 1 << 16;
 }
 
+/* With few rows, a CPU waits for its weights unless each vector's column of them is one stream. That takes a pack, and
+ * so is for weights that the plan leaves alone. */
+static bool wants_columns(const Contraction *c, const Node *b) {
+    const Node *stored = under_views(c->by_role[ROLE_W]->node);
+    return c->plan->target.is_cpu && stored->op == OP_STORED && !stored->attr.is_padded && c->batch <= FEW_FOR_PACK &&
+           b->size >= LARGE_WEIGHTS && b->shape.at[1] % c->plan->target.vector_width == 0 &&
+           !list_has(c->plan->root_targets, stored);
+}
+
+static Node *in_columns(const Contraction *c, Node *b) {
+    const int64_t *shape = b->shape.at, lanes = c->plan->target.vector_width;
+    Node *columns = node_move_axis(node_reshape(b, TN_DIMS(shape[0], shape[1] / lanes, lanes, shape[2])), 2, 3);
+    columns = as_operand(c, shared_copy(columns, true), WIDTH_NARROW);
+    note_pack(c, columns);
+    return node_reshape(node_move_axis(columns, 3, 2), b->shape);
+}
+
 /* A is read by every work-group, and needs neither the operands' type nor a layout of its own but rows. */
 static Node *multiply_thin(const Contraction *c, Node *a, Node *b, bool b_along_k) {
     Plan *plan = c->plan;
@@ -164,9 +183,16 @@ static Placed lower_matrix_product(Contraction *c) {
     c->unpacks = weights.is_unpacked && (thin || c->plan->target.is_cpu);
     /* A thin product reads B once, so a copy pays only if it is narrower, and lasts. */
     bool in_place = c->unpacks || (thin && (c->operand_type == c->type || under_views(weights.node)->op != OP_STORED));
-    Node *b = in_place ? placed_in_order(&weights, axes) : matrix_operand(c, ROLE_W, axes, &b_along_k);
     if (forward)
         c->by_role[ROLE_X]->meets_transposed = !b_along_k;
+    Node *b = placed_in_order(&weights, axes);
+    c->in_columns = !thin && !in_place && wants_columns(c, b);
+    if (c->in_columns) {
+        b = in_columns(c, b);
+        b_along_k = false;
+    } else if (!in_place) {
+        b = matrix_operand(c, ROLE_W, axes, &b_along_k);
+    }
     Role rows = forward ? ROLE_X : ROLE_Y;
     if (thin)
         return (Placed){.node = multiply_thin(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b, b_along_k),

@@ -254,7 +254,7 @@ static tn_status find_bounded(Request *r, KnownPlan **found) {
     if (runtime->borrowed_queue || !history_wants_bounds(r->history, &r->structure) ||
         !bounds_choose(&bounds, r->history, &r->structure))
         return TN_OK;
-    RunTimeValues values = run_time_values(r->arena, r->history, &r->structure);
+    RunTimeValues values = run_time_values(&bounds, r->history, &r->structure);
     tn_status status = store_own(r, LENGTHS, values.at, (size_t)values.count * sizeof *values.at);
     if (status)
         return status;

@@ -76,7 +76,7 @@ static tn_status pad_and_compare(Arena *arena, void *argument) {
 
     trial->stored = (NodeList){0};
     trial->contents = ARENA_NEW(arena, void *, structure.stored.count + structure.numbers.count + 1);
-    RunTimeValues lengths = run_time_values(arena, history, &structure);
+    RunTimeValues lengths = run_time_values(&bounds, history, &structure);
     bounds.values = stored_like(bounds.graph, TN_I32, lengths.count);
     add_contents(arena, trial, bounds.values, lengths.at, node_bytes(bounds.values));
     Node **stand_ins = ARENA_NEW(arena, Node *, structure.numbers.count);

@@ -75,6 +75,15 @@ FUNCTION void differentiate(PARAMETERS, int head, int first, int count, Vector s
 }
 #endif
 
+/* Whether a mask leaves anything of a chunk, as padding often doesn't. Where it does, the first line shows that. */
+FUNCTION int sees_any(PARAMETERS, Rows rows, int first, int count) {
+    int sees = !HAS_BIAS;
+    ROLLED for (int line = 0; line < count && !sees; line++)
+        for (int lane = 0; lane < PART_M; lane++)
+            sees |= masked(ARGUMENTS, rows.head, rows.own + lane, first + line, 0.0f) != -INFINITY;
+    return sees;
+}
+
 FUNCTION void begin_rows(PARAMETERS, Rows rows, Vector own[2][HEAD][VECTORS], Vector state[2][VECTORS]) {
     ROLLED for (int lane = 0; lane < PART_M; lane++) {
         int row = SMALLER(rows.own + lane, OWN_ROWS - 1);
@@ -116,6 +125,8 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
         kept[v] = 1.0f;
     ROLLED for (int first = rows.first; first < rows.end; first += CHUNK) {
         int count = SMALLER(CHUNK, CEIL_DIV(rows.end - first, AT_ONCE) * AT_ONCE);
+        if (!sees_any(ARGUMENTS, rows, first, count))
+            continue;
         float streamed[2][CHUNK][HEAD];
         Vector scores[CHUNK][VECTORS];
         copy_chunk(ARGUMENTS, rows.head, first, count, streamed);

@@ -4,6 +4,7 @@
 typedef JOIN(REAL, VECTOR_LANES) Vector;
 typedef Out __attribute__((may_alias)) OutOfVectors;
 
+#if !B_IN_COLUMNS
 typedef Run __attribute__((aligned(1), may_alias)) RunOfVectors;
 
 /* Columns past the edge repeat the last ones, as their results are dropped. */
@@ -44,10 +45,22 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
             *(RunOfVectors *)(values + k * PART_N + n) = panel_run(ARGUMENTS, tile, first + n, k0 + k);
 #endif
 }
+#endif
+
+/* Weights that are packed in columns are their own panel. While one is in use, the parts ask for the next. */
+#if B_IN_COLUMNS
+typedef global const Vector *Panel;
+#define PANEL_AT(panel, k, j) (panel)[(j) * DEPTH + (k)]
+#define PREFETCH_NEXT(panel, k, part) PREFETCH_LATER(&PANEL_AT(panel, k, VECTORS + (part) % VECTORS))
+#else
+typedef const Vector *Panel;
+#define PANEL_AT(panel, k, j) (panel)[(k) * VECTORS + (j)]
+#define PREFETCH_NEXT(panel, k, part)
+#endif
 
 /* Adds PART_M rows times a panel to the results at `c`. Summing each panel apart keeps a long product accurate. */
 FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count, const long *offsets,
-                            const Vector *panel, Vector *c) {
+                            Panel panel, Vector *c) {
     Vector sums[PART_M][VECTORS];
     global const Element *rows[PART_M];
     int inside;
@@ -56,7 +69,8 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
         UNROLL for (int j = 0; j < VECTORS; j++)
             sums[i][j] = 0;
     }
-    ROLLED for (int k = 0; k < count; k++)
+    ROLLED for (int k = 0; k < count; k++) {
+        PREFETCH_NEXT(panel, k, first / PART_M);
         UNROLL for (int i = 0; i < PART_M; i++) {
 #if A_SEPARABLE
             Real a = widen(rows[i][offsets[k]]);
@@ -65,8 +79,9 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
             Real a = inside ? widen(*source) : 0;
 #endif
             UNROLL for (int j = 0; j < VECTORS; j++)
-                INSTRUCTION(a, panel[k * VECTORS + j], sums[i][j]);
+                INSTRUCTION(a, PANEL_AT(panel, k, j), sums[i][j]);
         }
+    }
     UNROLL for (int i = 0; i < PART_M; i++)
         UNROLL for (int j = 0; j < VECTORS; j++)
             c[i * (TILE_N / VECTOR_LANES) + j] = k0 == tile.k ? sums[i][j] : sums[i][j] + c[i * (TILE_N / VECTOR_LANES) + j];
@@ -75,7 +90,7 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
 __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
     Tile tile = find_tile(get_global_id(0));
     int rows = SMALLER(TILE_M, ROWS - tile.m), columns = SMALLER(TILE_N, COLUMNS - tile.n), inside;
-    Vector c[TILE_M * TILE_N / VECTOR_LANES], panel[TILE_K * VECTORS];
+    Vector c[TILE_M * TILE_N / VECTOR_LANES];
     int used = clamp(used_rows(ARGUMENTS) - tile.m, 0, rows);
     long offsets[TILE_K];
     ROLLED for (int k0 = tile.k; k0 < tile.k_end && used; k0 += TILE_K) {
@@ -83,7 +98,12 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
         ROLLED for (int k = 0; k < count && A_SEPARABLE; k++)
             offsets[k] = locate_a(ARGUMENTS, tile.g, 0, k0 + k, &inside) - locate_a(ARGUMENTS, tile.g, 0, 0, &inside);
         ROLLED for (int n = 0; n < columns; n += PART_N) {
+#if B_IN_COLUMNS
+            Panel panel = (Panel)locate_b(ARGUMENTS, tile.g, tile.n + n, k0, &inside);
+#else
+            Vector panel[TILE_K * VECTORS];
             pack_panel(ARGUMENTS, tile, n, k0, count, panel);
+#endif
             ROLLED for (int m = 0; m < used; m += PART_M)
                 multiply_part(ARGUMENTS, tile, m, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
         }

@@ -21,10 +21,11 @@
 #define ROUNDED(bits) (as_float(bits) != as_float(bits) ? 0x7fc00000u : (bits) + HALF_PLACE)
 
 /* A work-group's share. Neighbours take the same rows and the same part of K, and so share reads in the cache. Where B
- * is too wide to stay there, they go down a band of rows first, and the band reads B once. */
+ * is too wide to stay there, they go down a band of rows first, and the band reads B once. Where the last
+ * rows may be padding, that also spreads the light tiles among the cores. */
 #define TILES_M CEIL_DIV(ROWS, TILE_M)
 #define TILES_N CEIL_DIV(COLUMNS, TILE_N)
-#define BAND (TILES_N > 24 ? SMALLER(TILES_M, 16) : 1)
+#define BAND (((TILES_N > 24) | HAS_SPARE_ROWS) ? SMALLER(TILES_M, 16) : 1)
 typedef struct Tile {
     int matrix, g, number, m, n, k, k_end;
 } Tile;
