@@ -72,6 +72,9 @@ TN_API tn_array *tn_upsample(tn_array *x, tn_dims size, tn_interpolation interpo
 
 /* ---- Normalisation. `weight` and `bias` may be NULL ---- */
 
+/* The biased variance over `axes` (TN_NO_DIMS: all), which go, and in `mean`, if that is not NULL, the mean. They take
+ * one pass, often as part of the product before them, and lose nothing to a mean that dwarfs the spread. */
+TN_API tn_array *tn_moments(tn_array *x, tn_dims axes, tn_array **mean);
 /* (x - mean) / sqrt(variance + epsilon) * weight + bias, with one number of each for each channel. */
 TN_API tn_array *tn_batch_norm(tn_array *x, tn_array *mean, tn_array *variance, tn_array *weight, tn_array *bias,
                                double epsilon);

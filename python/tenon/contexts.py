@@ -272,17 +272,22 @@ class Context(Handle):
         self._precision_is_chosen = True
 
     @contextlib.contextmanager
-    def _training_precision(self) -> Iterator[None]:
-        """Unless a precision was chosen, training uses tf32 where there are matrix units, as the command does."""
-        if self._precision_is_chosen or not self.has_matrix_units("tf32"):
+    def _precision_unless_chosen(self, name: str) -> Iterator[None]:
+        if self._precision_is_chosen or name == "fp32":
             yield
             return
-        logging.getLogger("tenon").info("training in tf32, on the matrix units")
-        self.precision = "tf32"
+        self.precision = name
         try:
             yield
         finally:
             self.precision, self._precision_is_chosen = "fp32", False
+
+    def _training_precision(self) -> contextlib.AbstractContextManager[None]:
+        """Unless a precision was chosen, training uses tf32 where there are matrix units, as the command does."""
+        uses_units = not self._precision_is_chosen and self.has_matrix_units("tf32")
+        if uses_units:
+            logging.getLogger("tenon").info("training in tf32, on the matrix units")
+        return self._precision_unless_chosen("tf32" if uses_units else "fp32")
 
     def has_matrix_units(self, precision: str) -> bool:
         return bool(self._call("tn_has_matrix_units", self, c.constant("TN_PRECISION_", precision, "precision")))

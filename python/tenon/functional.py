@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 from . import _library as c
@@ -136,6 +137,14 @@ def upsample(x: ArrayLike, size: c.Dims, mode: str = "nearest") -> Array:
     if mode not in ("nearest", "linear", "linear_corners"):
         raise ValueError(f"unknown interpolation {mode!r}")
     return formula("tn_upsample", x, size, c.constant("TN_", mode, "interpolation"))
+
+
+def moments(x: ArrayLike, axes: c.Dims | None = None) -> tuple[Array, Array]:
+    """The mean and the biased variance over some axes, or all."""
+    context, mean = context_among([x]), ctypes.c_void_p()
+    with context._scope():
+        variance = context._call("tn_moments", as_array(x, context), axes, ctypes.byref(mean))
+        return keep(context, mean.value), keep(context, variance)
 
 
 def batch_norm(

@@ -26,34 +26,41 @@ class Function(Handle):
         self._body = body
         # The callback must not hold this object, which is then freed without the garbage collector.
         self._counts = counts = [0, 0]
-        self._gives_one = False
+        self._gives_one: bool | None = None
 
         def build(inputs: int, outputs: int) -> bool:
             results = _formulas(body(*(keep(context, x) for x in addresses(inputs, counts[0]))))
             if len(results) != counts[1]:
-                raise TypeError(f"the function gave {counts[1]} arrays before, and now {len(results)}")
-            addresses(outputs, counts[1])[:] = [result._pointer for result in results]  # type: ignore[misc]
+                raise TypeError(f"the function gives {len(results)} arrays, where {counts[1]} are needed")
+            ctypes.memmove(outputs, pointers(results), ctypes.sizeof(ctypes.c_void_p) * len(results))
             return True
 
         self._build = context._callback("tn_function_body", build)
         self._own(context, context._call("tn_function_create", context, self._build, None), "tn_function_free")
 
+    def _run(self, inputs: Sequence[Array], outputs: ctypes.Array[ctypes.c_void_p]) -> None:
+        self._counts[:] = len(inputs), len(outputs)
+        self.context._call("tn_function_call", self, pointers(inputs), len(inputs), outputs, len(outputs))
+
     def __call__(self, *inputs: ArrayLike) -> Any:
-        context = self.context
-        arrays = [as_array(value, context) for value in inputs]
-        with context._scope():
-            if not self._counts[1]:
+        arrays = [as_array(value, self.context) for value in inputs]
+        with self.context._scope():
+            if self._gives_one is None:
                 first = self._body(*arrays)
                 self._gives_one, self._counts[1] = isinstance(first, Array), len(_formulas(first))
-            self._counts[0] = len(arrays)
             outputs = (ctypes.c_void_p * self._counts[1])()
-            context._call("tn_function_call", self, pointers(arrays), len(arrays), outputs, len(outputs))
-            results = tuple(keep(context, pointer) for pointer in outputs)
+            self._run(arrays, outputs)
+            results = tuple(keep(self.context, pointer) for pointer in outputs)
         return results[0] if self._gives_one else results
+
+    def assign(self, targets: Sequence[Array], *inputs: ArrayLike) -> None:
+        """Gives the results to stored arrays instead, which may be among the inputs."""
+        with self.context._scope():
+            self._run([as_array(value, self.context) for value in inputs], pointers(targets))
 
 
 def _formulas(results: object) -> Sequence[Array]:
-    listed = results if isinstance(results, Sequence) else [results]
+    listed: Sequence[Any] = results if isinstance(results, Sequence) else [results]
     if not listed or not all(isinstance(result, Array) for result in listed):
         raise TypeError("the function must return a tenon.Array, or a tuple of them")
     return listed

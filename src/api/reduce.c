@@ -1,5 +1,6 @@
 #include "api/internal.h"
 #include "base/integer.h"
+#include "tenon/nn.h"
 
 static Node *reduce(const char *name, Op op, Node *x, tn_dims axes, bool keep) {
     if (!x || !check_dims(owner(x), name, axes))
@@ -42,6 +43,13 @@ tn_array *tn_mean(tn_array *x, tn_dims axes, bool keep) {
         return NULL;
     double share = sum->size ? (double)sum->size / (double)x->size : 0;
     return node_cast(tn_mul_scalar(sum, share), type_is_real(x->type) ? x->type : TN_F32);
+}
+
+tn_array *tn_moments(tn_array *x, tn_dims axes, tn_array **mean) {
+    x = widened(as_real(x));
+    if (mean)
+        *mean = reduce("moments", OP_MEAN, x, axes, false);
+    return reduce("moments", OP_VARIANCE, x, axes, false);
 }
 
 tn_array *tn_max(tn_array *x, tn_dims axes, bool keep) {

@@ -52,15 +52,14 @@ Statistics batch_statistics(tn_array *x, tn_array *mask) {
     x = tn_type(x) == TN_F64 ? x : tn_cast(x, TN_F32);
     if (!x)
         return (Statistics){0};
-    tn_dims axes = nn_axes(1, tn_rank(x)), channels = TN_DIMS(tn_dim(x, 1));
+    tn_dims axes = nn_axes(1, tn_rank(x));
     axes.at[0] = 0;
     int64_t count = tn_size(x) / max64(tn_dim(x, 1), 1), per_example = count / max64(tn_dim(x, 0), 1);
     if (mask)
         return masked_statistics(x, axes, mask, (double)per_example);
-    uint32_t others = ~(1u << 1) & ((1u << tn_rank(x)) - 1);
-    return (Statistics){node_reshape(node_reduce(OP_MEAN, x, others, x->type), channels),
-                        node_reshape(node_reduce(OP_VARIANCE, x, others, x->type), channels),
-                        tn_scalar_like(x, (double)count)};
+    Statistics batch = {.count = tn_scalar_like(x, (double)count)};
+    batch.variance = tn_moments(x, axes, &batch.mean);
+    return batch;
 }
 
 static tn_status move_towards(tn_params *params, tn_array *running, tn_array *value, tn_array *share) {

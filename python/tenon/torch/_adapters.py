@@ -1,0 +1,76 @@
+"""The places where PyTorch expects what only a back end in C++ can register: an allocator, generators and streams."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from . import ocl
+from ._tape import DEVICE, tape
+from ._transfers import is_on_device, upload_storage
+
+
+def _names_device(device: Any) -> bool:
+    return isinstance(device, str | torch.device) and torch.device(device).type == "ocl"
+
+
+def _adapt_storages() -> None:
+    """For torch.load and deepcopy."""
+    torch.serialization.register_package(
+        15, lambda _: None, lambda storage, place: upload_storage(storage) if place.split(":")[0] == "ocl" else None
+    )
+    clone = torch.UntypedStorage.clone
+    torch.UntypedStorage.clone = lambda self: upload_storage(self.cpu()) if self.device.type == "ocl" else clone(self)
+
+
+def _adapt_printing() -> None:
+    """Otherwise the choice of digits would compile a dozen kernels."""
+    text = torch._tensor_str._tensor_str
+    torch._tensor_str._tensor_str = lambda x, *rest: text(x.cpu() if is_on_device(x) else x, *rest)
+
+
+def _adapt_generators() -> None:
+    """A generator of the device is one of the CPU's, from which operators draw their keys."""
+    base = torch.Generator
+
+    class DeviceGenerator(base):  # type: ignore[misc, valid-type]
+        device = DEVICE
+
+    class Kind(type(base)):  # type: ignore[misc]
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, base)
+
+    class Generator(base, metaclass=Kind):  # type: ignore[misc, valid-type]
+        def __new__(cls, device: Any = "cpu") -> Any:
+            return base.__new__(DeviceGenerator) if _names_device(device) else base.__new__(base if cls is Generator else cls, device)
+
+    torch.Generator = Generator
+
+
+def _adapt_optimizers() -> None:
+    def before(*_: Any) -> None:
+        tape.in_optimizer = True
+
+    def after(*_: Any) -> None:
+        tape.in_optimizer = False
+        tape.flush()
+
+    register_optimizer_step_pre_hook(torch.compiler.disable(before))
+    register_optimizer_step_post_hook(torch.compiler.disable(after))
+
+
+def register(aten: torch.library.Library) -> None:
+    _adapt_storages()
+    _adapt_printing()
+    _adapt_generators()
+    _adapt_optimizers()
+    for name in "synchronize empty_cache memory_allocated memory_reserved max_memory_allocated max_memory_reserved".split():
+        setattr(torch.accelerator, name, getattr(ocl, name))
+    # So that `model.to` keeps its parameters, and with them any that are tied.
+    aten.impl("_has_compatible_shallow_copy_type", lambda *both: all(x.layout == torch.strided and (x.is_cpu or is_on_device(x)) for x in both), "PrivateUse1")
+    # Nothing is gained by pinning, but a DataLoader may ask for it.
+    aten.impl("_pin_memory", lambda tensor, _device=None: tensor.clone(), "CPU")
+    # Its kernels are CUDA's and the CPU's only.
+    torch.backends.mha.set_fastpath_enabled(False)

@@ -1,0 +1,47 @@
+"""torch.autocast("ocl"), for the operators that PyTorch casts on CUDA, and as it does there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ._dispatch import operator_named
+
+_NARROWED = """_convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d prelu
+    addmm addmv addr addbmm baddbmm matmul einsum mm mv bmm linear linalg_vecdot linalg_multi_dot chain_matmul lstm_cell
+    gru_cell rnn_tanh_cell rnn_relu_cell _thnn_fused_lstm_cell _thnn_fused_gru_cell scaled_dot_product_attention""".split()
+_PROMOTED = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add".split()
+_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
+_CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def _is_castable(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype in _CASTABLE and not value.is_cpu
+
+
+def _cast(value: Any, dtype: torch.dtype) -> Any:
+    if type(value) is list:
+        return [_cast(item, dtype) for item in value]
+    return value.to(dtype) if _is_castable(value) else value
+
+
+def _kernel(name: str) -> Callable[..., Any]:
+    operator, base = operator_named(name), name.partition("::")[2].partition(".")[0]
+    is_narrowed, is_promoted = base in _NARROWED, base in _PROMOTED
+
+    def kernel(*arguments: Any, **options: Any) -> Any:
+        narrows = is_narrowed or (is_promoted and not any(_is_castable(x) and x.dtype == torch.float32 for x in arguments))
+        dtype = torch.get_autocast_dtype("ocl") if narrows else torch.float32
+        with torch._C._ExcludeDispatchKeyGuard(_KEY):
+            return operator(*[_cast(value, dtype) for value in arguments], **options)
+
+    return kernel
+
+
+def register(aten: torch.library.Library, everything: torch.library.Library) -> None:
+    everything.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("aten::") and torch._C._dispatch_has_kernel_for_dispatch_key(name, "AutocastCUDA"):
+            aten.impl(name, _kernel(name), "AutocastPrivateUse1")

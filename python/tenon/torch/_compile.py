@@ -1,0 +1,131 @@
+"""torch.compile(backend="tenon"). A graph is recorded operator by operator once. From then on it is one entry of the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from tenon import Array
+
+from ._layouts import Layout, layout_of
+from ._programs import Input, Operation, evaluate, operations_of
+from ._random import next_key
+from ._recording import cut_between_passes
+from ._tape import ON_CPU, Buffer, buffer_of, tape
+from ._transfers import is_on_device
+
+_MOST_CAPTURES = 64
+_alias = torch.ops.aten.as_strided.default.redispatch
+
+
+class _Capture:
+    """What running a graph added to the tape, for inputs of the same layouts."""
+
+    def __init__(self, reads: list[int], first: int, start: int, numbers: int) -> None:
+        self._reads, self._first = reads, first
+        self._records, self._numbers = tape.records[start:], tape.numbers[numbers:]
+        # Its constants must outlive their tensors.
+        count = sum(isinstance(record, Input) for record in self._records)
+        self._constants = [array.store() for array in tape.inputs[len(tape.inputs) - count :]]
+        kinds = [kind for operation in operations_of(self._records) for kind in operation.numbers]
+        self._keys = [place for place, kind in enumerate(kinds) if kind == ("i64", True)]
+        self._results: list[int] = []
+
+    def note_results(self, inputs: list[Buffer], outputs: Sequence[Any]) -> None:
+        buffers = dict.fromkeys([*inputs, *(buffer_of(output) for output in outputs if is_on_device(output))])
+        places = {buffer: place for place, buffer in enumerate(buffers)}
+        self._count, self._written = len(places), []
+        for buffer, place in places.items():
+            if place >= len(inputs) or buffer.number != self._reads[place]:
+                self._written.append((place, buffer.layout))
+                self._results.append(buffer.number)
+        self._outputs = [(places[buffer_of(x)], layout_of(x)) if is_on_device(x) else (None, x) for x in outputs]
+        self._operation = Operation("a compiled graph", self._lower, len(inputs), len(self._results), [("i64", True)] * len(self._keys))
+
+    def _lower(self, inputs: list[Array], keys: list[Any]) -> list[Array]:
+        values: list[Any] = [None] * self._first
+        for number, x in zip(self._reads, inputs, strict=True):
+            values[number] = x
+        numbers = list(self._numbers)
+        for place, key in zip(self._keys, keys, strict=True):
+            numbers[place] = key
+        evaluate(self._records, values, iter(self._constants), numbers)
+        return [values[number] for number in self._results]
+
+    def replay(self, inputs: dict[Buffer, torch.Tensor]) -> list[Any]:
+        first = tape.append(self._operation, [tape.number_of(each) for each in inputs], [next_key() for _ in self._keys])
+        buffers, tensors = list(inputs), list(inputs.values())
+        for number, (place, layout) in enumerate(self._written, first):
+            if place >= len(inputs):
+                buffers.append(Buffer(layout))
+            tape.set_value(buffers[place], layout, number)
+        outputs = []
+        for place, layout in self._outputs:
+            if place is None:
+                outputs.append(layout)
+            elif place < len(tensors):
+                outputs.append(_view(tensors[place], layout))
+            else:
+                tensors.append(tape.new_tensor(layout, buffers[place]))
+                outputs.append(tensors[place])
+        return outputs
+
+
+def _view(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
+    view = _alias(ON_CPU, tensor, layout.shape, layout.strides, layout.offset)
+    return view if view.dtype == layout.dtype else view.view(layout.dtype)
+
+
+def _signature(arguments: Sequence[Any], inputs: dict[Buffer, torch.Tensor]) -> tuple[Any, ...] | None:
+    """None if a tensor is on the host, where the graph may do anything with it."""
+    places: dict[Buffer, int] = {}
+    key: list[Any] = []
+    for value in arguments:
+        if not isinstance(value, torch.Tensor):
+            key.append(value)
+        elif value.is_cpu:
+            return None
+        else:
+            buffer = buffer_of(value)
+            inputs.setdefault(buffer, value)
+            key += (layout_of(value), buffer.layout, places.setdefault(buffer, len(places)))
+    return tuple(key)
+
+
+def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[list[Any]], Any]:
+    captures: dict[tuple[Any, ...], _Capture] = {}
+
+    def capture(key: tuple[Any, ...], inputs: dict[Buffer, torch.Tensor], arguments: list[Any]) -> Any:
+        reads = [tape.number_of(buffer) for buffer in inputs]
+        epoch, marks = tape.epoch, (tape.count, len(tape.records), len(tape.numbers))
+        outputs = graph(*arguments)
+        for output in filter(is_on_device, outputs):
+            tape.number_of(buffer_of(output))
+        used = {record for record in tape.records[marks[1] :] if type(record) is int and record < marks[0]}
+        is_closed = tape.epoch == epoch and used <= set(reads) and len(set(reads)) == len(reads)
+        if is_closed and not any(torch.is_tensor(output) and output.is_cpu for output in outputs):
+            if len(captures) >= _MOST_CAPTURES:
+                del captures[next(iter(captures))]
+            captures[key] = _Capture(reads, *marks)
+            captures[key].note_results(list(inputs), outputs)
+        return outputs
+
+    def run(arguments: list[Any]) -> Any:
+        with tape.lock:
+            inputs: dict[Buffer, torch.Tensor] = {}
+            key = _signature(arguments, inputs)
+            cut_between_passes(any(tensor.requires_grad for tensor in inputs.values()), True)
+            if key is None:
+                return graph(*arguments)
+            return captures[key].replay(inputs) if key in captures else capture(key, inputs, arguments)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
+
+
+def backend(graph: torch.fx.GraphModule, examples: Any, **_options: Any) -> Any:
+    from torch._dynamo.backends.common import aot_autograd
+
+    return aot_autograd(fw_compiler=_compile_graph, bw_compiler=_compile_graph)(graph, examples)

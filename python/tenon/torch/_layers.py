@@ -1,0 +1,161 @@
+"""Attention and recurrent layers. PyTorch would take them apart before any device sees them, and differentiate the parts.
+As operators of their own they stay whole, in both directions, and reach Tenon's fused kernels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from ._dispatch import kernel_for
+
+_ATTENTION = "Tensor query, Tensor keys, Tensor values, Tensor? mask, Tensor? key, float dropout, bool is_causal, float scale"
+_SCHEMAS = {
+    "attention": f"({_ATTENTION}) -> Tensor",
+    "attention_backward": f"(Tensor slope, {_ATTENTION}, bool learns_mask) -> Tensor[]",
+    "recurrent": "(Tensor[] inputs, int states) -> Tensor[]",
+    "recurrent_backward": "(Tensor[] slopes, Tensor[] inputs, int states) -> Tensor[]",
+}
+aten, own = torch.ops.aten, torch.ops.tenon
+
+
+def _time_first(like: torch.Tensor, size: int) -> torch.Tensor:
+    """As the kernels write it, and as the next layer reads it."""
+    batch, heads, time, _ = like.shape
+    return like.new_empty(batch, time, heads, size).transpose(1, 2)
+
+
+def _attention_gradients(_slope: Any, query: Any, keys: Any, values: Any, mask: Any, *options: Any) -> list[Any]:
+    return [_time_first(x, x.shape[3]) for x in (query, keys, values)] + ([mask.new_empty(mask.shape)] if options[-1] else [])
+
+
+_METAS = {
+    "attention": lambda query, _keys, values, *_: _time_first(query, values.shape[3]),
+    "attention_backward": _attention_gradients,
+    "recurrent": lambda inputs, states: [
+        inputs[0].new_empty(len(inputs[0]), *inputs[1].shape),
+        *(state.new_empty(state.shape) for state in inputs[1 : 1 + states]),
+    ],
+    "recurrent_backward": lambda _slopes, inputs, _states: [x.new_empty(x.shape) for x in inputs],
+}
+
+
+def _plain_attention(query: Any, keys: Any, values: Any, mask: Any, *options: Any, **keywords: Any) -> torch.Tensor:
+    if mask is not None and mask.dtype == torch.bool:
+        mask = torch.zeros_like(mask, dtype=query.dtype).masked_fill(~mask, -math.inf)
+    return aten._scaled_dot_product_attention_math(query, keys, values, mask, *options, **keywords)[0]
+
+
+class _Attention(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, *arguments: Any) -> Any:
+        context.save_for_backward(*arguments[:5])
+        context.options = arguments[5:]
+        return own.attention(*arguments)
+
+    @staticmethod
+    def backward(context: Any, slope: torch.Tensor) -> Any:
+        inputs, wanted = context.saved_tensors, context.needs_input_grad[:4]
+        if not torch.is_grad_enabled():
+            return *own.attention_backward(slope, *inputs, *context.options, wanted[3]), *[None] * (5 - wanted[3])
+        dropout, is_causal, scale = context.options
+        if dropout:
+            raise NotImplementedError("ocl has no second derivatives of attention with dropout")
+        tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=False)]
+        y = _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
+        found = iter(torch.autograd.grad(y, [x for x, needed in zip(tensors, wanted, strict=True) if needed], slope, create_graph=True))
+        return *(next(found) if needed else None for needed in wanted), *[None] * 4
+
+
+def _attention(
+    query: torch.Tensor,
+    keys: torch.Tensor,
+    values: torch.Tensor,
+    mask: torch.Tensor | None = None,
+    dropout: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> torch.Tensor:
+    is_usual = (
+        query.dim() == keys.dim() == values.dim() == 4
+        and query.dtype == keys.dtype == values.dtype
+        and query.is_floating_point()
+        and keys.shape[:3] == values.shape[:3]
+        and query.shape[::3] == keys.shape[::3]
+        and min(query.numel(), keys.numel(), values.numel()) > 0
+        and (query.shape[1] % keys.shape[1] == 0 if enable_gqa else query.shape[1] == keys.shape[1])
+        and (mask is None or (not is_causal and mask.dim() <= 4))
+    )
+    if not is_usual:
+        return _plain_attention(query, keys, values, mask, dropout, is_causal, scale=scale, enable_gqa=enable_gqa)
+    if mask is not None:
+        mask.expand(*query.shape[:3], keys.shape[2])  # for its error
+    key = torch.randint(1 << 31, (), device=query.device) if dropout else None
+    scale = 1 / math.sqrt(query.shape[3]) if scale is None else scale
+    return _Attention.apply(query, keys, values, mask, key, dropout, is_causal, scale)
+
+
+class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, states: int, *inputs: torch.Tensor) -> Any:
+        context.save_for_backward(*inputs)
+        return tuple(own.recurrent(inputs, states))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(context: Any, *slopes: torch.Tensor) -> Any:
+        return None, *own.recurrent_backward(slopes, context.saved_tensors, len(slopes) - 1)
+
+
+def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tensor], *options: Any) -> Any:
+    """nn.LSTM or nn.GRU, on a batch that isn't packed."""
+    has_biases, layers, dropout, training, is_bidirectional, batch_first = options
+    states, each, directions = first if isinstance(first, list) else [first], 4 if has_biases else 2, 1 + is_bidirectional
+    if len(weights) != each * layers * directions or not x.numel():
+        return operator.decompose(x, first, weights, *options)
+    x, last = x.transpose(0, 1) if batch_first else x, []
+    for layer in range(layers):
+        x, outputs = torch.dropout(x, dropout, training) if layer else x, []
+        for i in range(layer * directions, (layer + 1) * directions):
+            inputs = [x.flip(0) if i % directions else x, *(state[i] for state in states), *weights[i * each : (i + 1) * each]]
+            y, *state = _Recurrent.apply(len(states), *(each.to(weights[0].dtype) for each in inputs))
+            outputs.append(y.flip(0) if i % directions else y)
+            last.append(state)
+        x = torch.cat(outputs, 2) if is_bidirectional else outputs[0]
+    return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*last, strict=True))
+
+
+def _with_bias(gates: torch.Tensor, bias: torch.Tensor | None, count: int) -> Any:
+    return (gates if bias is None else gates + bias).chunk(count, 1)
+
+
+def _lstm_cell(inputs: Any, hidden: Any, cell: Any, input_bias: Any = None, hidden_bias: Any = None) -> Any:
+    admit, forget, new, show = _with_bias(inputs + hidden, None if input_bias is None else input_bias + hidden_bias, 4)
+    cell = forget.sigmoid() * cell + admit.sigmoid() * new.tanh()
+    return show.sigmoid() * cell.tanh(), cell, cell.new_empty(0)
+
+
+def _gru_cell(inputs: Any, hidden: Any, state: Any, input_bias: Any = None, hidden_bias: Any = None) -> Any:
+    inputs, hidden = _with_bias(inputs, input_bias, 3), _with_bias(hidden, hidden_bias, 3)
+    new = torch.tanh(inputs[2] + torch.sigmoid(inputs[0] + hidden[0]) * hidden[2])
+    return new + torch.sigmoid(inputs[1] + hidden[1]) * (state - new), state.new_empty(0)
+
+
+def register(library: torch.library.Library, operators: torch.library.Library) -> None:
+    for name, schema in _SCHEMAS.items():
+        operators.define(name + schema)
+        operators.impl(name, _METAS[name], "Meta")
+        operators.impl(name, kernel_for("tenon::" + name), "PrivateUse1")
+    composites = {
+        "scaled_dot_product_attention": _attention,
+        "lstm.input": lambda *arguments: _layers(aten.lstm.input, *arguments),
+        "gru.input": lambda *arguments: _layers(aten.gru.input, *arguments),
+        "_thnn_fused_lstm_cell": _lstm_cell,
+        "_thnn_fused_gru_cell": _gru_cell,
+    }
+    for name, composite in composites.items():
+        for key in ("AutogradPrivateUse1", "PrivateUse1"):
+            library.impl(name, composite, key)

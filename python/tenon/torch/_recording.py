@@ -1,0 +1,295 @@
+"""Puts an operator on the tape. All that follows from its arguments' layouts and options is worked out once, at the first
+call like it: PyTorch's meta kernels check the arguments and give the results' layouts, and a trial shows that it lowers.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+import tenon
+from tenon import Array
+
+from ._layouts import TYPE_NAMES, Layout, can_slide, dense_layout_of, layout_of, read_view
+from ._lowering import Key, Lowering
+from ._programs import Number, Operation
+from ._random import next_key
+from ._tape import Buffer, buffer_of, tape
+from ._transfers import retype
+
+_MOST_SIGNATURES = 1 << 15
+_NUMBERS = (bool, int, float)
+PLACING = ("dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking")
+_Tensor = torch.Tensor
+_graph_task, _grad_is_enabled = torch._C._current_graph_task_id, torch.is_grad_enabled
+
+
+@dataclass
+class _Signature:
+    operation: Operation
+    results: list[Layout | None]
+    writes: list[int]  # positions among the tensors
+    returns: Callable[[list[Any], tuple[Any, ...]], Any]
+
+
+_signatures: dict[tuple[Any, ...], _Signature | None] = {}
+
+
+class _Call:
+    """What one walk over the arguments finds."""
+
+    __slots__ = ("key", "numbers", "reads", "tensors", "trains")
+
+    def __init__(self, operator: object) -> None:
+        self.key: list[Any] = [operator, tape.in_optimizer]
+        self.tensors: list[tuple[Buffer, Layout]] = []
+        self.numbers: list[Number] = []
+        self.trains = False
+
+    def add(self, value: Any, takes_numbers: bool) -> None:
+        kind = type(value)
+        if kind in _NUMBERS and takes_numbers:
+            self.key.append(kind)
+            self.numbers.append(value)
+        elif kind is list:
+            self.key.append(len(value))
+            if takes_numbers and _is_repeated(value):
+                self.key.append(None)
+                value = value[:1]
+            for item in value:
+                self.add(item, takes_numbers)
+        elif not isinstance(value, _Tensor):
+            self.key.append(kind if isinstance(value, torch._C.Generator) else value)
+        elif value.is_cpu:
+            if value.dim():
+                raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+            self.key.append(value.dtype)
+            self.numbers.append(value.item())
+        else:
+            buffer, view = buffer_of(value), layout_of(value)
+            self.trains |= value.requires_grad
+            if view is not buffer.layout:
+                if view.dtype != buffer.layout.dtype and view.type:
+                    retype(buffer, view)
+                self.key.append(buffer.layout)
+                if can_slide(view, buffer.layout):
+                    self.numbers.append(view.offset // view.row)
+                    self.key += (view.at_start, None)
+                    self.tensors.append((buffer, view))
+                    return
+            self.key.append(view)
+            self.tensors.append((buffer, view))
+
+
+def _is_repeated(values: list[Any]) -> bool:
+    """Optimisers give each parameter its step size, and those are mostly the same."""
+    return len(values) > 1 and type(values[0]) in _NUMBERS and values.count(values[0]) == len(values)
+
+
+_Operand = Callable[[Iterator[Array], Iterator[Any]], Any]
+"""Makes an argument of a lowering, from the operation's values and numbers."""
+
+
+class _Template:
+    """The same walk again, for a new signature."""
+
+    def __init__(self, is_double: bool, lifts_scalars: bool) -> None:
+        self.is_double, self.lifts_scalars = is_double, lifts_scalars
+        self.numbers: list[tuple[str, bool]] = []
+        self.is_supported = True
+
+    def _number(self, kind: type, type_name: str = "") -> _Operand:
+        self.numbers.append(("i64" if kind is not float else "f64" if self.is_double else "f32", tape.in_optimizer))
+
+        def operand(_values: Iterator[Array], numbers: Iterator[Any]) -> Any:
+            number = next(numbers)
+            if isinstance(number, Array):
+                return number.astype("bool") if kind is bool else number
+            return tenon.full((), number, type_name) if type_name else number
+
+        return operand
+
+    def _tensor(self, tensor: torch.Tensor) -> _Operand:
+        base, view = buffer_of(tensor).layout, layout_of(tensor)
+        slides = view is not base and can_slide(view, base)
+        self.numbers += [("i64", False)] * slides
+        self.is_supported &= bool(view.type)
+
+        def operand(values: Iterator[Array], numbers: Iterator[Any]) -> Array:
+            x = read_view(next(values), base, view.at_start if slides else view, next(numbers) if slides else 0)
+            return x.reshape(1) if self.lifts_scalars and not view.shape else x
+
+        return operand
+
+    def operand(self, value: Any, takes_numbers: bool) -> _Operand:
+        self.is_supported &= not isinstance(value, complex)
+        if type(value) in _NUMBERS and takes_numbers:
+            return self._number(type(value))
+        if type(value) is list:
+            repeats = len(value) if takes_numbers and _is_repeated(value) else 1
+            items = [self.operand(item, takes_numbers) for item in (value[:1] if repeats > 1 else value)]
+            return lambda values, numbers: [item(values, numbers) for item in items] * repeats
+        if not isinstance(value, _Tensor):
+            return lambda _values, _numbers: value
+        if not value.is_cpu:
+            return self._tensor(value)
+        self.is_supported &= value.dtype in TYPE_NAMES
+        is_single = value.is_floating_point() and not self.is_double
+        return self._number(type(value.item()), "f32" if is_single else TYPE_NAMES.get(value.dtype, ""))
+
+
+def _on_meta(value: Any) -> Any:
+    if type(value) is list:
+        return [_on_meta(item) for item in value]
+    if isinstance(value, _Tensor):
+        return torch.empty_strided(value.shape, value.stride(), dtype=value.dtype, device="meta")
+    return None if isinstance(value, torch._C.Generator) else value
+
+
+def _tensors_in(value: Any) -> list[torch.Tensor]:
+    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, _Tensor) and not item.is_cpu]
+
+
+def _fitted(value: Any, layout: Layout) -> Array:
+    """Lowerings may leave the last cast, reshape or broadcast undone, and give nothing for what only backward reads."""
+    if not isinstance(value, Array) or not layout.size:
+        return tenon.full(layout.shape, value if layout.size and value is not None else 0, layout.type)
+    x = value if value.dtype == layout.type else value.astype(layout.type)
+    if x.shape == layout.shape:
+        return x
+    return x.reshape(layout.shape) if x.size == layout.size else tenon.broadcast_to(x, layout.shape)
+
+
+class Recorder:
+    """For one operator."""
+
+    def __init__(self, operator: Any, lowering: Lowering) -> None:
+        self.operator, self.lowering, schema = operator, lowering, operator._schema
+        self.parameters = schema.arguments
+        kinds = [str(parameter.real_type) for parameter in self.parameters]
+        lifted = [
+            ("number" in kind or "Tensor" in kind or parameter.name in lowering.varying)
+            and parameter.name not in lowering.fixed
+            for parameter, kind in zip(self.parameters, kinds, strict=True)
+        ]
+        self.takes_numbers = lifted
+        self.by_name = dict(zip((parameter.name for parameter in self.parameters), lifted, strict=True))
+        self.returns_self = bool(schema.returns) and schema.returns[0].alias_info is not None
+
+    def __call__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """NotImplemented if Tenon can't do it with these arguments."""
+        with tape.lock:
+            call = _Call(self)
+            for value, takes_numbers in zip(arguments, self.takes_numbers, strict=False):
+                call.add(value, takes_numbers)
+            for name, value in options.items():
+                call.key.append(name)
+                call.add(value, self.by_name[name])
+            key = tuple(call.key)
+            signature = _signatures.get(key)
+            if signature is None:
+                if key not in _signatures:
+                    if len(_signatures) > _MOST_SIGNATURES:
+                        _signatures.clear()
+                    signature = _signatures[key] = self._signature(call, arguments, options)
+                if signature is None:
+                    return NotImplemented
+            if self.lowering.is_random:
+                call.numbers.append(next_key(options.get("generator")))
+            cut_between_passes(call.trains)
+            number = tape.append(signature.operation, [tape.number_of(each) for each, _ in call.tensors], call.numbers)
+            results = []
+            for layout in signature.results:
+                results.append(layout and tape.new_result(layout, number))
+                number += layout is not None
+            for position in signature.writes:
+                tape.write(*call.tensors[position], number)
+                number += 1
+            return signature.returns(results, arguments)
+
+    def _meta_results(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        options = {name: _on_meta(value) for name, value in options.items() if name != "pin_memory"}
+        if "device" in self.by_name:
+            options["device"] = "meta"
+        is_fresh = self.operator._schema.returns and not self.returns_self
+        with contextlib.nullcontext() if is_fresh else contextlib.suppress(NotImplementedError):
+            results = self.operator(*map(_on_meta, arguments), **options)
+        return results if is_fresh else None
+
+    def _signature(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Signature | None:
+        try:
+            metas = self._meta_results(arguments, options)
+        except NotImplementedError:
+            return None
+        listed = list(metas) if isinstance(metas, list | tuple) else [] if metas is None else [metas]
+        results = [None if meta is None else dense_layout_of(meta) for meta in listed]
+        given = dict(zip(self.by_name, arguments, strict=False)) | options
+        written, first = [], 0
+        for name, value in given.items():
+            count, parameter = len(_tensors_in(value)), self.parameters[list(self.by_name).index(name)]
+            if name in self.lowering.writes or (parameter.alias_info and parameter.alias_info.is_write):
+                written += range(first, first + count)
+            first += count
+        layouts = [*results, *(call.tensors[position][1] for position in written)]
+        types = {layout.dtype for layout in [*layouts, *(view for _, view in call.tensors)] if layout}
+        template = _Template(torch.float64 in types, any(name in self.by_name for name in ("dim", "dims")))
+        operands = {name: template.operand(value, self.by_name[name]) for name, value in given.items()}
+        if not template.is_supported or not types <= TYPE_NAMES.keys():
+            return None
+
+        def lower_all(values: list[Array], numbers: list[Any]) -> list[Any]:
+            next_values, next_numbers = iter(values), iter(numbers)
+            made = {name: operand(next_values, next_numbers) for name, operand in operands.items()}
+            return self._lower(layouts, made, next_numbers)
+
+        try:
+            stand_ins = [tenon.full(each.layout.shape, 0, each.layout.type) for each, _ in call.tensors]
+            trial = lower_all(stand_ins, [*call.numbers, 0])
+            kept = [(i, each) for i, each in enumerate(layouts) if each and (i < len(results) or trial[i] is not None)]
+            for i, layout in kept:
+                _fitted(trial[i], layout)
+        except (NotImplementedError, tenon.ArgumentError):
+            return None
+
+        def lower(values: list[Array], numbers: list[Any]) -> list[Array]:
+            made = lower_all(values, numbers)
+            return [_fitted(made[i], layout) for i, layout in kept]
+
+        numbers = template.numbers + [("i64", True)] * self.lowering.is_random
+        operation = Operation(self.operator._schema.name, lower, len(call.tensors), len(kept), numbers)
+        writes = [written[i - len(results)] for i, _ in kept if i >= len(results)]
+        return _Signature(operation, results, writes, self._returner(metas))
+
+    def _lower(self, layouts: list[Layout | None], given: dict[str, Any], numbers: Iterator[Any]) -> list[Any]:
+        if not any(layout and layout.size for layout in layouts):
+            return [None] * len(layouts)
+        positional, keywords = [], {}
+        for parameter in self.parameters:
+            value = given.get(parameter.name, parameter.default_value)
+            if parameter.name not in PLACING and parameter.kwarg_only:
+                keywords[parameter.name] = value
+            elif parameter.name not in PLACING:
+                positional.append(value)
+        if self.lowering.is_random:
+            keywords["key"] = Key(next(numbers))
+        made = self.lowering.apply(layouts, positional, keywords)
+        return [*made, *[None] * (len(layouts) - len(made))]
+
+    def _returner(self, metas: Any) -> Callable[[list[Any], tuple[Any, ...]], Any]:
+        if isinstance(metas, list | tuple):
+            return lambda results, _: type(metas)(results) if isinstance(metas, list) else tuple(results)
+        if metas is not None:
+            return lambda results, _: results[0]
+        return (lambda _, arguments: arguments[0]) if self.returns_self else lambda _, _arguments: None
+
+
+def cut_between_passes(trains: bool, is_compiled: bool = False) -> None:
+    """A loop that neither reads a value nor steps an optimiser still has to come in pieces that repeat."""
+    if _graph_task() >= 0:
+        tape.has_backward |= not _grad_is_enabled()
+    elif (tape.has_backward and trains and (is_compiled or _grad_is_enabled())) or tape.is_long():
+        tape.flush()
