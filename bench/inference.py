@@ -130,7 +130,9 @@ def matvec(context: tenon.Context, torch_device: str) -> None:
         x = torch.randn(rows, NARROW, dtype=torch.bfloat16, device=torch_device)
         works = [stepped(context, [through(noise(0, rows, NARROW), layers)], runs) for layers in forms.values()]
         *own, peer = best_seconds([*works, replayed(lambda x=x: through(x, theirs), torch_device, runs)], 1)  # type: ignore[misc]
-        cells = (f"{name} {s / runs / LAYERS * 1e6:.1f} us ({peer / s:.2f})" for name, s in zip(forms, own, strict=True))
+        cells = (
+            f"{name} {s / runs / LAYERS * 1e6:.1f} us ({peer / s:.2f})" for name, s in zip(forms, own, strict=True)
+        )
         print(f"{rows} rows, a layer: {', '.join(cells)}; PyTorch {peer / runs / LAYERS * 1e6:.1f}")
 
 

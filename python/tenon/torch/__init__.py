@@ -8,7 +8,9 @@ except ModuleNotFoundError as error:
 if torch.__version__ < (2, 10):
     raise ImportError(f"tenon.torch needs PyTorch 2.10 or later, and this is {torch.__version__}")
 if torch._C._get_privateuse1_backend_name() != "privateuseone":
-    raise ImportError(f"PyTorch has room for one more device, and {torch._C._get_privateuse1_backend_name()} has taken it")
+    raise ImportError(
+        f"PyTorch has room for one more device, and {torch._C._get_privateuse1_backend_name()} has taken it"
+    )
 
 torch.utils.rename_privateuse1_backend("ocl")
 

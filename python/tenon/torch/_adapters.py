@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.abc
+import importlib.machinery
+import sys
 from typing import Any
 
 import torch
@@ -44,7 +47,11 @@ def _adapt_generators() -> None:
 
     class Generator(base, metaclass=Kind):  # type: ignore[misc, valid-type]
         def __new__(cls, device: Any = "cpu") -> Any:
-            return base.__new__(DeviceGenerator) if _names_device(device) else base.__new__(base if cls is Generator else cls, device)
+            return (
+                base.__new__(DeviceGenerator)
+                if _names_device(device)
+                else base.__new__(base if cls is Generator else cls, device)
+            )
 
     torch.Generator = Generator
 
@@ -61,15 +68,53 @@ def _adapt_optimizers() -> None:
     register_optimizer_step_post_hook(torch.compiler.disable(after))
 
 
+def _adapt_trainer(module: Any) -> None:
+    """Accelerate finds the device, but the Trainer has a list of its own, and would leave the batches on the CPU."""
+    listed = module.TrainingArguments.device.fget
+
+    def device(arguments: Any) -> Any:
+        own, state = listed(arguments), arguments.distributed_state
+        return DEVICE if state is not None and state.device.type == "ocl" else own
+
+    module.TrainingArguments.device = property(device)
+
+
+class _TrainerFinder(importlib.abc.MetaPathFinder):
+    """Waits for the import, which takes seconds and may never come."""
+
+    NAME = "transformers.training_args"
+
+    def find_spec(self, name: str, path: Any, _target: Any = None) -> Any:
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name == self.NAME else None
+        if spec:
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: execute(module) or _adapt_trainer(module)
+        return spec
+
+
 def register(aten: torch.library.Library) -> None:
     _adapt_storages()
     _adapt_printing()
     _adapt_generators()
     _adapt_optimizers()
-    for name in "synchronize empty_cache memory_allocated memory_reserved max_memory_allocated max_memory_reserved".split():
+    if _TrainerFinder.NAME in sys.modules:
+        _adapt_trainer(sys.modules[_TrainerFinder.NAME])
+    sys.meta_path.insert(0, _TrainerFinder())
+    for name in [
+        "synchronize",
+        "empty_cache",
+        "memory_allocated",
+        "memory_reserved",
+        "max_memory_allocated",
+        "max_memory_reserved",
+    ]:
         setattr(torch.accelerator, name, getattr(ocl, name))
     # So that `model.to` keeps its parameters, and with them any that are tied.
-    aten.impl("_has_compatible_shallow_copy_type", lambda *both: all(x.layout == torch.strided and (x.is_cpu or is_on_device(x)) for x in both), "PrivateUse1")
+    aten.impl(
+        "_has_compatible_shallow_copy_type",
+        lambda *both: all(x.layout == torch.strided and (x.is_cpu or is_on_device(x)) for x in both),
+        "PrivateUse1",
+    )
     # Nothing is gained by pinning, but a DataLoader may ask for it.
     aten.impl("_pin_memory", lambda tensor, _device=None: tensor.clone(), "CPU")
     # Its kernels are CUDA's and the CPU's only.

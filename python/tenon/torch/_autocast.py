@@ -9,10 +9,52 @@ import torch
 
 from ._dispatch import operator_named
 
-_NARROWED = """_convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d prelu
-    addmm addmv addr addbmm baddbmm matmul einsum mm mv bmm linear linalg_vecdot linalg_multi_dot chain_matmul lstm_cell
-    gru_cell rnn_tanh_cell rnn_relu_cell _thnn_fused_lstm_cell _thnn_fused_gru_cell scaled_dot_product_attention""".split()
-_PROMOTED = "addcdiv addcmul atan2 bilinear cross dot vdot grid_sampler index_put tensordot scatter_add".split()
+_NARROWED = [
+    "_convolution",
+    "convolution",
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_tbc",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+    "prelu",
+    "addmm",
+    "addmv",
+    "addr",
+    "addbmm",
+    "baddbmm",
+    "matmul",
+    "einsum",
+    "mm",
+    "mv",
+    "bmm",
+    "linear",
+    "linalg_vecdot",
+    "linalg_multi_dot",
+    "chain_matmul",
+    "lstm_cell",
+    "gru_cell",
+    "rnn_tanh_cell",
+    "rnn_relu_cell",
+    "_thnn_fused_lstm_cell",
+    "_thnn_fused_gru_cell",
+    "scaled_dot_product_attention",
+]
+_PROMOTED = [
+    "addcdiv",
+    "addcmul",
+    "atan2",
+    "bilinear",
+    "cross",
+    "dot",
+    "vdot",
+    "grid_sampler",
+    "index_put",
+    "tensordot",
+    "scatter_add",
+]
 _KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
 _CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -32,7 +74,9 @@ def _kernel(name: str) -> Callable[..., Any]:
     is_narrowed, is_promoted = base in _NARROWED, base in _PROMOTED
 
     def kernel(*arguments: Any, **options: Any) -> Any:
-        narrows = is_narrowed or (is_promoted and not any(_is_castable(x) and x.dtype == torch.float32 for x in arguments))
+        narrows = is_narrowed or (
+            is_promoted and not any(_is_castable(x) and x.dtype == torch.float32 for x in arguments)
+        )
         dtype = torch.get_autocast_dtype("ocl") if narrows else torch.float32
         with torch._C._ExcludeDispatchKeyGuard(_KEY):
             return operator(*[_cast(value, dtype) for value in arguments], **options)

@@ -42,7 +42,9 @@ class _Capture:
                 self._written.append((place, buffer.layout))
                 self._results.append(buffer.number)
         self._outputs = [(places[buffer_of(x)], layout_of(x)) if is_on_device(x) else (None, x) for x in outputs]
-        self._operation = Operation("a compiled graph", self._lower, len(inputs), len(self._results), [("i64", True)] * len(self._keys))
+        self._operation = Operation(
+            "a compiled graph", self._lower, len(inputs), len(self._results), [("i64", True)] * len(self._keys)
+        )
 
     def _lower(self, inputs: list[Array], keys: list[Any]) -> list[Array]:
         values: list[Any] = [None] * self._first
@@ -55,7 +57,9 @@ class _Capture:
         return [values[number] for number in self._results]
 
     def replay(self, inputs: dict[Buffer, torch.Tensor]) -> list[Any]:
-        first = tape.append(self._operation, [tape.number_of(each) for each in inputs], [next_key() for _ in self._keys])
+        first = tape.append(
+            self._operation, [tape.number_of(each) for each in inputs], [next_key() for _ in self._keys]
+        )
         buffers, tensors = list(inputs), list(inputs.values())
         for number, (place, layout) in enumerate(self._written, first):
             if place >= len(inputs):

@@ -17,7 +17,7 @@ from ._recording import PLACING, Recorder
 from ._tape import ON_CPU
 
 _Attempt = Callable[[tuple[Any, ...], dict[str, Any]], Any]
-_ONLY_METADATA = "as_strided view _reshape_alias unfold view_as_real view_as_complex is_set_to".split()
+_ONLY_METADATA = ["as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"]
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
@@ -64,29 +64,29 @@ def _through_functional(operator: Any, functional: Any) -> _Attempt:
         results = functional(*arguments, **options)
         for target, result in zip(targets, results if isinstance(results, tuple) else [results], strict=True):
             if not torch.can_cast(result.dtype, target.dtype):
-                raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+                raise RuntimeError(
+                    f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
+                )
             (target.resize_(result.shape) if outs else target).copy_(result)
         return targets[0] if len(targets) == 1 else tuple(targets)
 
     return attempt
 
 
-def _through_decomposition(decomposition: Callable[..., Any]) -> _Attempt:
+def _once_at_a_time(attempt: _Attempt) -> _Attempt:
+    """Another form of an operator may come back to it."""
     state = threading.local()
 
-    def attempt(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-        # Some come back to the operator itself, by way of a primitive.
+    def guarded(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         if getattr(state, "is_under_way", False):
             return NotImplemented
         state.is_under_way = True
         try:
-            return decomposition(*arguments, **options)
-        except NotImplementedError:
-            return NotImplemented
+            return attempt(arguments, options)
         finally:
             state.is_under_way = False
 
-    return attempt
+    return guarded
 
 
 def _attempts(operator: Any) -> list[_Attempt]:
@@ -100,9 +100,9 @@ def _attempts(operator: Any) -> list[_Attempt]:
     if not has_outs and (lowering := lowering_for(name)):
         attempts.append(Recorder(operator, lowering))
     if functional is not None:
-        attempts.append(_through_functional(operator, functional))
-    elif operator in decomposition_table:
-        attempts.append(_through_decomposition(decomposition_table[operator]))
+        attempts.append(_once_at_a_time(_through_functional(operator, functional)))
+    if decomposition := decomposition_table.get(operator):
+        attempts.append(_once_at_a_time(lambda arguments, options: decomposition(*arguments, **options)))
     return attempts
 
 

@@ -46,7 +46,13 @@ def run_on_host(operator: Any, arguments: tuple[Any, ...], options: dict[str, An
         return host
 
     def to_device(value: Any) -> Any:
-        return originals.get(id(value), None) if id(value) in originals else upload(value) if torch.is_tensor(value) else value
+        return (
+            originals.get(id(value), None)
+            if id(value) in originals
+            else upload(value)
+            if torch.is_tensor(value)
+            else value
+        )
 
     arguments, options = tree_map(to_host, (arguments, options))
     results = operator(*arguments, **options)

@@ -51,7 +51,11 @@ def _empty(operator: Any, *arguments: Any, device: torch.device | None = None, *
 def _to_copy(_operator: Any, source: torch.Tensor, **options: Any) -> Any:
     device = options.get("device") or source.device
     _check_device(device)
-    if is_on_device(source) and device.type == "ocl" and {source.dtype, options.get("dtype") or source.dtype} <= TYPE_NAMES.keys():
+    if (
+        is_on_device(source)
+        and device.type == "ocl"
+        and {source.dtype, options.get("dtype") or source.dtype} <= TYPE_NAMES.keys()
+    ):
         return NotImplemented
     form = {name: options[name] for name in ("dtype", "memory_format") if options.get(name) is not None}
     host = download(source) if is_on_device(source) else source.cpu()
@@ -170,6 +174,11 @@ def _index_put(operator: Any, x: torch.Tensor, indices: list[Any], value: torch.
         mask = mask.to(DEVICE, torch.bool).reshape(mask.shape + (1,) * (x.dim() - len(skipped) - mask.dim()))
         return (aten.masked_fill_ if operator._schema.is_mutable else aten.masked_fill)(x, mask, value.reshape(()))
     return operator(x, _as_positions(x, indices), value, *options)
+
+
+@handles("_linalg_check_errors")
+def _check_errors(operator: Any, info: torch.Tensor, name: str, **options: Any) -> None:
+    operator(download(info).contiguous(), name, **options)
 
 
 @handles("_assert_async")

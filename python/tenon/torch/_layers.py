@@ -10,7 +10,9 @@ import torch
 
 from ._dispatch import kernel_for
 
-_ATTENTION = "Tensor query, Tensor keys, Tensor values, Tensor? mask, Tensor? key, float dropout, bool is_causal, float scale"
+_ATTENTION = (
+    "Tensor query, Tensor keys, Tensor values, Tensor? mask, Tensor? key, float dropout, bool is_causal, float scale"
+)
 _SCHEMAS = {
     "attention": f"({_ATTENTION}) -> Tensor",
     "attention_backward": f"(Tensor slope, {_ATTENTION}, bool learns_mask) -> Tensor[]",
@@ -27,7 +29,9 @@ def _time_first(like: torch.Tensor, size: int) -> torch.Tensor:
 
 
 def _attention_gradients(_slope: Any, query: Any, keys: Any, values: Any, mask: Any, *options: Any) -> list[Any]:
-    return [_time_first(x, x.shape[3]) for x in (query, keys, values)] + ([mask.new_empty(mask.shape)] if options[-1] else [])
+    return [_time_first(x, x.shape[3]) for x in (query, keys, values)] + (
+        [mask.new_empty(mask.shape)] if options[-1] else []
+    )
 
 
 _METAS = {
@@ -64,7 +68,11 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
             raise NotImplementedError("ocl has no second derivatives of attention with dropout")
         tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=False)]
         y = _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
-        found = iter(torch.autograd.grad(y, [x for x, needed in zip(tensors, wanted, strict=True) if needed], slope, create_graph=True))
+        found = iter(
+            torch.autograd.grad(
+                y, [x for x, needed in zip(tensors, wanted, strict=True) if needed], slope, create_graph=True
+            )
+        )
         return *(next(found) if needed else None for needed in wanted), *[None] * 4
 
 
@@ -113,14 +121,22 @@ class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
 def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tensor], *options: Any) -> Any:
     """nn.LSTM or nn.GRU, on a batch that isn't packed."""
     has_biases, layers, dropout, training, is_bidirectional, batch_first = options
-    states, each, directions = first if isinstance(first, list) else [first], 4 if has_biases else 2, 1 + is_bidirectional
+    states, each, directions = (
+        first if isinstance(first, list) else [first],
+        4 if has_biases else 2,
+        1 + is_bidirectional,
+    )
     if len(weights) != each * layers * directions or not x.numel():
         return operator.decompose(x, first, weights, *options)
     x, last = x.transpose(0, 1) if batch_first else x, []
     for layer in range(layers):
         x, outputs = torch.dropout(x, dropout, training) if layer else x, []
         for i in range(layer * directions, (layer + 1) * directions):
-            inputs = [x.flip(0) if i % directions else x, *(state[i] for state in states), *weights[i * each : (i + 1) * each]]
+            inputs = [
+                x.flip(0) if i % directions else x,
+                *(state[i] for state in states),
+                *weights[i * each : (i + 1) * each],
+            ]
             y, *state = _Recurrent.apply(len(states), *(each.to(weights[0].dtype) for each in inputs))
             outputs.append(y.flip(0) if i % directions else y)
             last.append(state)

@@ -48,7 +48,9 @@ class Layout:
 _known: dict[tuple[torch.dtype, Sequence[int], Sequence[int], int], Layout] = {}
 
 
-def layout_for(dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] | None = None, offset: int = 0) -> Layout:
+def layout_for(
+    dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int] | None = None, offset: int = 0
+) -> Layout:
     """Without strides, it is contiguous."""
     if strides is None:
         strides = tuple(math.prod(max(length, 1) for length in shape[axis + 1 :]) for axis in range(len(shape)))

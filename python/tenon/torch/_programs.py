@@ -103,7 +103,9 @@ class Program:
         if self._pick_fixed(numbers) == self._fixed:
             return None
         owners = [operation.name for operation in operations_of(self.records) for _ in operation.numbers]
-        changed = [place for place, old in enumerate(self._numbers) if old != numbers[place] and not self._varies[place]]
+        changed = [
+            place for place, old in enumerate(self._numbers) if old != numbers[place] and not self._varies[place]
+        ]
         for place in changed:
             self._varies[place] = True
         self._prepare(numbers)

@@ -72,17 +72,14 @@ class _Call:
         else:
             buffer, view = buffer_of(value), layout_of(value)
             self.trains |= value.requires_grad
-            if view is not buffer.layout:
-                if view.dtype != buffer.layout.dtype and view.type:
-                    retype(buffer, view)
-                self.key.append(buffer.layout)
-                if can_slide(view, buffer.layout):
-                    self.numbers.append(view.offset // view.row)
-                    self.key += (view.at_start, None)
-                    self.tensors.append((buffer, view))
-                    return
-            self.key.append(view)
             self.tensors.append((buffer, view))
+            if view.dtype != buffer.layout.dtype and view.type:
+                retype(buffer, view)
+            if view is not buffer.layout and can_slide(view, buffer.layout):
+                self.numbers.append(view.offset // view.row)
+                self.key += (buffer.layout, Ellipsis, view.at_start)
+            else:
+                self.key += (buffer.layout, view)
 
 
 def _is_repeated(values: list[Any]) -> bool:
@@ -151,7 +148,11 @@ def _on_meta(value: Any) -> Any:
 
 
 def _tensors_in(value: Any) -> list[torch.Tensor]:
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, _Tensor) and not item.is_cpu]
+    return [
+        item
+        for item in (value if isinstance(value, list) else [value])
+        if isinstance(item, _Tensor) and not item.is_cpu
+    ]
 
 
 def _fitted(value: Any, layout: Layout) -> Array:

@@ -179,7 +179,9 @@ class Tape:
     def _run(self, buffers: list[Buffer]) -> None:
         outputs = [(buffer.number, buffer.layout) for buffer in buffers]
         targets = [
-            buffer.array if buffer.array is not None and buffer.array_layout is buffer.layout else pool.take(buffer.layout)
+            buffer.array
+            if buffer.array is not None and buffer.array_layout is buffer.layout
+            else pool.take(buffer.layout)
             for buffer in buffers
         ]
         context = tenon.default_context()

@@ -7,6 +7,8 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 import tenon
 from tenon import Array, where
 from tenon import functional as fn
@@ -45,7 +47,9 @@ def _comparison(compare: Callable[[Array, Array], Array]) -> Callable[..., Array
             if isinstance(x, Array) and is_real(x) and not (isinstance(other, Array) and other.ndim):
                 wider = isinstance(other, Array) and not x.ndim and is_real(other)
                 return compare(a, b) if wider else compare(as_type(a, x.dtype), as_type(b, x.dtype))
-        return compare(*(x if isinstance(x, Array) else as_type(x, ("bool", "i64", "f32")[_category(x)]) for x in (a, b)))
+        return compare(
+            *(x if isinstance(x, Array) else as_type(x, ("bool", "i64", "f32")[_category(x)]) for x in (a, b))
+        )
 
     return lower
 
@@ -87,7 +91,7 @@ def _hypotenuse(a: Array, b: Array) -> Array:
     return where((large == 0) | (large == math.inf), large, large * tenon.sqrt(1 + tenon.square(small / large)))
 
 
-def _log_add_exp(a: Array, b: Array) -> Array:
+def log_add_exp(a: Array, b: Array) -> Array:
     return tenon.maximum(a, b) + tenon.log1p(tenon.exp(where(a == b, 0, -abs(a - b))))
 
 
@@ -151,8 +155,8 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "exp2": lambda x: 2**x,
     "log2": lambda x: tenon.log(x) / math.log(2),
     "log10": lambda x: tenon.log(x) / math.log(10),
-    "logaddexp": _log_add_exp,
-    "logaddexp2": lambda a, b: _log_add_exp(a * math.log(2), b * math.log(2)) / math.log(2),
+    "logaddexp": log_add_exp,
+    "logaddexp2": lambda a, b: log_add_exp(a * math.log(2), b * math.log(2)) / math.log(2),
     "xlogy": lambda a, b: where((a == 0) & (b == b), 0, a * tenon.log(b)),  # noqa: PLR0124
     "hypot": _hypotenuse,
     "tan": lambda x: tenon.sin(x) / tenon.cos(x),
@@ -173,6 +177,8 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "elu": lambda x, alpha, scale, inner: scale * where(x > 0, x, alpha * tenon.expm1(x * inner)),
     "gelu": _gelu,
     "gelu_backward": lambda slope, x, approximate: slope * _gelu_slope(x, approximate),
+    "hardshrink_backward softshrink_backward": lambda slope, x, limit: where(abs(x) <= limit, 0, slope),
+    "angle": lambda x: where(x < 0, math.pi, where(x == x, 0, x)),  # noqa: PLR0124
     "silu": fn.silu,
     "silu_backward": lambda slope, x: slope * tenon.sigmoid(x) * (1 + x * (1 - tenon.sigmoid(x))),
     "sigmoid_backward": lambda slope, y: slope * y * (1 - y),
@@ -184,8 +190,11 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "softplus": lambda x, beta, limit: where(x * beta > limit, x, fn.softplus(x * beta) / beta),
     "softplus_backward": lambda slope, x, beta, limit: where(x * beta > limit, slope, slope * tenon.sigmoid(x * beta)),
 }
-_ELEMENTWISE |= {name: getattr(tenon, name) for name in "sqrt rsqrt exp expm1 log log1p sin cos tanh atan2".split()}
-_ELEMENTWISE |= {name: getattr(tenon, name) for name in "sigmoid erf floor ceil".split()}
+_ELEMENTWISE |= {
+    name: getattr(tenon, name)
+    for name in ["sqrt", "rsqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "atan2"]
+}
+_ELEMENTWISE |= {name: getattr(tenon, name) for name in ["sigmoid", "erf", "floor", "ceil"]}
 for _names, _function in _ELEMENTWISE.items():
     elementwise(_names)(_function)
 
@@ -201,7 +210,9 @@ _AS_THEY_ARE: dict[str, Callable[..., Any]] = {
     "signbit": lambda _, x: _is_negative(x),
     "where.self": lambda out, test, a, b: where(_truth(test), as_type(a, out.type), as_type(b, out.type)),
     "masked_fill": lambda out, x, mask, value: where(_truth(mask), as_type(value, out.type), x),
-    "round": lambda _, x, decimals=0: tenon.round(wide(x) * 10.0**decimals) / 10.0**decimals if decimals else tenon.round(x),
+    "round": lambda _, x, decimals=0: (
+        tenon.round(wide(x) * 10.0**decimals) / 10.0**decimals if decimals else tenon.round(x)
+    ),
 }
 for _names, _function in _AS_THEY_ARE.items():
     lowers(_names)(_function)
@@ -215,3 +226,12 @@ def _power(out: Layout, base: Scalar, exponent: Scalar) -> Array:
     if not isinstance(exponent, Array) and exponent in (1, 0.5, -0.5):
         return x if exponent == 1 else tenon.sqrt(x) if exponent > 0 else tenon.rsqrt(x)
     return x ** as_type(exponent, x.dtype)
+
+
+@lowers("nan_to_num")
+def _nan_to_num(out: Layout, x: Array, nan: float | None, high: float | None, low: float | None) -> Array:
+    if not is_real(x):
+        return x
+    largest = torch.finfo(out.dtype).max
+    high, low = largest if high is None else high, -largest if low is None else low
+    return where(x == math.inf, high, where(x == -math.inf, low, where(x == x, x, nan or 0)))  # noqa: PLR0124

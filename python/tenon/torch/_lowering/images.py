@@ -11,6 +11,7 @@ from tenon import Array, where
 from tenon import functional as fn
 
 from .._layouts import Layout
+from .sampling import cubic_weight
 from .table import along, apart, as_type, counting, is_real, linear_backward, lowers, pulled_back, wide
 
 Ints = Sequence[int]
@@ -82,12 +83,16 @@ def _adaptive_winners(x: Array, y: Array) -> Array:
     return where((x == largest) | (x != x), places, 2**31 - 1).min(range(3, x.ndim, 2))  # noqa: PLR0124
 
 
-def _average_pool(x: Array, window: Ints, stride: Ints, padding: Ints, round_up: bool, counts_padding: bool, divisor: int | None) -> Array:
+def _average_pool(
+    x: Array, window: Ints, stride: Ints, padding: Ints, round_up: bool, counts_padding: bool, divisor: int | None
+) -> Array:
     options: dict[str, Any] = {"stride": stride or window, "padding": padding, "round_up": round_up}
     y = fn.avg_pool(wide(x), window, exclude_padding=not counts_padding and not divisor, **options)
     if not divisor:
         return y
-    for axis, (size, step, before) in enumerate(zip(*(_each(each, x.ndim - 2) for each in (window, stride or window, padding)), strict=True), 2):
+    for axis, (size, step, before) in enumerate(
+        zip(*(_each(each, x.ndim - 2) for each in (window, stride or window, padding)), strict=True), 2
+    ):
         y = y * tenon.minimum(x.shape[axis] + 2 * before - counting(y, axis) * step, size)
     return y / divisor
 
@@ -159,12 +164,8 @@ def _linear(length: int, count: int, *options: Any) -> Taps:
 
 def _cubic(*options: Any) -> Taps:
     source = _source(*options)
-    taps: Taps = []
-    for offset in (-1, 0, 1, 2):
-        d = abs(tenon.floor(source) + offset - source)
-        weight = (1.25 * d - 2.25) * d * d + 1 if offset in (0, 1) else -0.75 * (((d - 5) * d + 8) * d - 4)
-        taps.append((tenon.floor(source) + offset, weight))
-    return taps
+    places = {offset: tenon.floor(source) + offset for offset in (-1, 0, 1, 2)}
+    return [(place, cubic_weight(abs(place - source), offset in (0, 1))) for offset, place in places.items()]
 
 
 def _resized(x: Array, taps_for: Callable[..., Taps], size: Ints, *options: Any) -> Array:
@@ -201,3 +202,31 @@ _enter_resizing("upsample_nearest1d upsample_nearest2d upsample_nearest3d", _nea
 _enter_resizing("_upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d", _nearest(0.5))
 _enter_resizing("upsample_linear1d upsample_bilinear2d upsample_trilinear3d", _linear)
 _enter_resizing("upsample_bicubic2d", _cubic)
+
+
+def _smoothed(x: Array, is_cubic: bool, size: Ints, corners: bool, *factors: float | None) -> Array:
+    """Antialiased: in shrinking, the filter widens. Each axis is a product with a matrix of its weights."""
+    for axis, count, factor in reversed(list(zip((2, 3), size, factors, strict=True))):
+        length, name = x.shape[axis], wide(x).dtype
+        scale = (length - 1) / max(count - 1, 1) * (count > 1) if corners else 1 / factor if factor else length / count
+        d = abs(tenon.arange(length, name)[:, None] + 0.5 - scale * (tenon.arange(count, name) + 0.5)) / max(scale, 1)
+        cubic = where(d < 1, (1.5 * d - 2.5) * d * d + 1, where(d < 2, -0.5 * (((d - 5) * d + 8) * d - 4), 0))
+        weights = cubic if is_cubic else tenon.maximum(1 - d, 0)
+        x = (wide(x).swapaxes(axis, 3) @ (weights / weights.sum(0, True))).swapaxes(axis, 3)
+    return x
+
+
+def _enter_smoothing(name: str, is_cubic: bool) -> None:
+    @lowers(name)
+    def forward(_out: Layout, x: Array, *options: Any) -> Array:
+        if not is_real(x):
+            raise NotImplementedError
+        return _smoothed(x, is_cubic, *options)
+
+    @lowers(name + "_backward")
+    def backward(out: Layout, slope: Array, size: Ints, _shape: Ints, *options: Any) -> Array:
+        return linear_backward(lambda x: _smoothed(x, is_cubic, size, *options), wide(slope), out.shape)
+
+
+_enter_smoothing("_upsample_bilinear2d_aa", False)
+_enter_smoothing("_upsample_bicubic2d_aa", True)

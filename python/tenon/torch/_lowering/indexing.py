@@ -87,7 +87,11 @@ def _reduced(x: Array, axis: int, index: Array, values: Array, how: str, with_se
         raise NotImplementedError
     name, identity = {"amax": ("max", -math.inf), "amin": ("min", math.inf)}.get(how, ("prod", 1))
     meets = moved(index, axis, -1)[..., None] == tenon.arange(length)
-    terms = where(meets, moved(values, axis, -1)[..., None], tenon.full((), identity, values.dtype if values.dtype != "bool" else "u8"))
+    terms = where(
+        meets,
+        moved(values, axis, -1)[..., None],
+        tenon.full((), identity, values.dtype if values.dtype != "bool" else "u8"),
+    )
     total = moved(getattr(terms, name)(-2), -1, axis)
     combine = {"max": tenon.maximum, "min": tenon.minimum}.get(name, lambda a, b: a * b)
     return combine(total, x) if with_self else where(hits, total, x)
@@ -102,7 +106,9 @@ def _scatter(
     source = as_type(source, x.dtype)
     source = _cropped(source, index.shape) if source.size > 1 else source.reshape((1,) * x.ndim)
     corner = _cropped(x, index.shape, dim)
-    made = _reduced(corner, dim, index, source, reduce, include_self) if reduce else _replaced(corner, dim, index, source)
+    made = (
+        _reduced(corner, dim, index, source, reduce, include_self) if reduce else _replaced(corner, dim, index, source)
+    )
     return made if corner.shape == x.shape else formula("tn_replace_slice", x, (0,) * x.ndim, corner.shape, (), made)
 
 
@@ -126,7 +132,9 @@ def _index_copy(_out: Layout, x: Array, dim: int, index: Array, source: Array) -
 
 @lowers("index_fill")
 def _index_fill(out: Layout, x: Array, dim: int, index: Array, value: Scalar) -> Array:
-    return _index_copy(out, x, dim, _from_either_end(index, x.shape[dim]), as_type(value, x.dtype).reshape((1,) * x.ndim))
+    return _index_copy(
+        out, x, dim, _from_either_end(index, x.shape[dim]), as_type(value, x.dtype).reshape((1,) * x.ndim)
+    )
 
 
 # ---- Indexing by several tensors, as in x[i, :, j] ----
@@ -156,7 +164,9 @@ def _index(_out: Layout, x: Array, indices: Sequence[Array | None]) -> Array:
 
 
 @lowers("index_put _index_put_impl_")
-def _index_put(_out: Layout, x: Array, indices: Sequence[Array | None], values: Array, adds: bool, _unsafe: bool = False) -> Array:
+def _index_put(
+    _out: Layout, x: Array, indices: Sequence[Array | None], values: Array, adds: bool, _unsafe: bool = False
+) -> Array:
     at = _Indexed(x, indices)
     if not at.index.size:
         return x
@@ -189,11 +199,17 @@ def _label_weights(x: Array, labels: Array, weights: Array | None, ignored: int)
     labels = labels.reshape(x.shape[:1] + (1,) + x.shape[2:] if x.ndim > 1 else (1,))
     counts = labels != ignored
     labels = where(counts, labels, 0)
-    return labels, counts, where(counts, 1.0 if weights is None else tenon.take(wide(weights), labels), tenon.full((), 0, wide(x).dtype))
+    return (
+        labels,
+        counts,
+        where(counts, 1.0 if weights is None else tenon.take(wide(weights), labels), tenon.full((), 0, wide(x).dtype)),
+    )
 
 
 @lowers("nll_loss_forward nll_loss2d_forward")
-def _nll_loss(_out: Layout, x: Array, labels: Array, weights: Array | None, reduction: int, ignored: int) -> tuple[Array, Scalar]:
+def _nll_loss(
+    _out: Layout, x: Array, labels: Array, weights: Array | None, reduction: int, ignored: int
+) -> tuple[Array, Scalar]:
     labels, counts, factors = _label_weights(x, labels, weights, ignored)
     losses = where(counts, -wide(tenon.take_along_axis(x, labels, min(x.ndim - 1, 1))) * factors, 0)
     if not reduction:
@@ -203,7 +219,14 @@ def _nll_loss(_out: Layout, x: Array, labels: Array, weights: Array | None, redu
 
 @lowers("nll_loss_backward nll_loss2d_backward")
 def _nll_loss_backward(
-    _out: Layout, slope: Array, x: Array, labels: Array, weights: Array | None, reduction: int, ignored: int, total: Array
+    _out: Layout,
+    slope: Array,
+    x: Array,
+    labels: Array,
+    weights: Array | None,
+    reduction: int,
+    ignored: int,
+    total: Array,
 ) -> Array:
     labels, counts, factors = _label_weights(x, labels, weights, ignored)
     slope = wide(slope).reshape(labels.shape) if not reduction else wide(slope) / total if reduction == 1 else slope

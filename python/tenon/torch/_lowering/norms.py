@@ -31,7 +31,9 @@ def _batch_norm(_out: Layout, x: Array, weight: Array | None, bias: Array | None
     *running, training, momentum, epsilon = rest
     running = [wide(each) for each in running if each is not None]
     mean, variance = fn.moments(wide(x), [0, *range(2, x.ndim)]) if training else running
-    y = fn.batch_norm(wide(x), mean, variance, *(each if each is None else wide(each) for each in (weight, bias)), epsilon)
+    y = fn.batch_norm(
+        wide(x), mean, variance, *(each if each is None else wide(each) for each in (weight, bias)), epsilon
+    )
     count = x.size // x.shape[1]
     moved = zip(running if training else [], (mean, variance * (count / max(count - 1, 1))), strict=False)
     return [y, mean, tenon.rsqrt(variance + epsilon), *(old + momentum * (new - old) for old, new in moved)]
@@ -65,14 +67,23 @@ def _standardised(x: Array, axes: Sequence[int], epsilon: float) -> tuple[Array,
 
 
 @lowers("native_layer_norm")
-def _layer_norm(_out: Layout, x: Array, shape: Sequence[int], weight: Array | None, bias: Array | None, epsilon: float) -> Any:
+def _layer_norm(
+    _out: Layout, x: Array, shape: Sequence[int], weight: Array | None, bias: Array | None, epsilon: float
+) -> Any:
     normal, mean, factor = _standardised(wide(x), range(-len(shape), 0), epsilon)
     return _affine(normal, weight, bias), mean, factor
 
 
 @lowers("native_layer_norm_backward")
 def _layer_norm_backward(
-    _out: Layout, slope: Array, x: Array, shape: Sequence[int], mean: Array, factor: Array, weight: Array | None, *_: Any
+    _out: Layout,
+    slope: Array,
+    x: Array,
+    shape: Sequence[int],
+    mean: Array,
+    factor: Array,
+    weight: Array | None,
+    *_: Any,
 ) -> list[Array]:
     slope, normal, outer = wide(slope), (wide(x) - mean) * factor, range(x.ndim - len(shape))
     own = _standardised_backward(_affine(slope, weight, None), normal, factor, range(-len(shape), 0))
@@ -96,9 +107,13 @@ def _group_norm(_out: Layout, x: Array, weight: Array | None, bias: Array | None
 
 
 @lowers("native_group_norm_backward")
-def _group_norm_backward(_out: Layout, slope: Array, x: Array, mean: Array, factor: Array, weight: Array | None, *rest: Any) -> Any:
+def _group_norm_backward(
+    _out: Layout, slope: Array, x: Array, mean: Array, factor: Array, weight: Array | None, *rest: Any
+) -> Any:
     groups, rank = rest[-2], x.ndim
     mean, factor = (wide(each).reshape(*each.shape, *(1,) * (rank - 1)) for each in (mean, factor))
     slope, normal, outer = _grouped(slope, groups), (_grouped(x, groups) - mean) * factor, [0, *range(3, rank + 1)]
-    own = _standardised_backward(_affine(slope, _per_channel(weight, groups, rank), None), normal, factor, range(2, rank + 1))
+    own = _standardised_backward(
+        _affine(slope, _per_channel(weight, groups, rank), None), normal, factor, range(2, rank + 1)
+    )
     return own, (slope * normal).sum(outer), slope.sum(outer)

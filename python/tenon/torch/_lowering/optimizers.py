@@ -23,7 +23,9 @@ def _true_gradients(gradients: list[Array], scale: Array | None) -> list[Array]:
     return [wide(each) if scale is None else wide(each) / scale.reshape(()) for each in gradients]
 
 
-def _adam(_out: Layout, *lists: list[Array], decouples: bool, lr: Scalar, beta1: Scalar, beta2: Scalar, **options: Any) -> list[Any]:
+def _adam(
+    _out: Layout, *lists: list[Array], decouples: bool, lr: Scalar, beta1: Scalar, beta2: Scalar, **options: Any
+) -> list[Any]:
     weights, gradients, means, squares, peaks, steps = lists
     decay, gradients = options["weight_decay"], _true_gradients(gradients, options["grad_scale"])
     new: list[list[Array]] = [[], [], [], []]
@@ -37,7 +39,9 @@ def _adam(_out: Layout, *lists: list[Array], decouples: bool, lr: Scalar, beta1:
         weight = weight - lr / first * mean / (tenon.sqrt(peak) / tenon.sqrt(second) + options["eps"])
         for column, value in zip(new, (weight, mean, square, peak), strict=True):
             column.append(value)
-    state = _unless_overflowed(options["found_inf"], [*new[1], *new[2], *new[3][: len(peaks)]], [*means, *squares, *peaks])
+    state = _unless_overflowed(
+        options["found_inf"], [*new[1], *new[2], *new[3][: len(peaks)]], [*means, *squares, *peaks]
+    )
     unscaled = [None] * len(gradients) if options["grad_scale"] is None else gradients
     return [*_unless_overflowed(options["found_inf"], new[0], weights), *unscaled, *state]
 
@@ -47,7 +51,9 @@ lowers("_fused_adamw_", varying=_VARYING)(functools.partial(_adam, decouples=Tru
 
 
 @lowers("_fused_sgd_", varying=_VARYING)
-def _sgd(_out: Layout, weights: list[Array], gradients: list[Array], velocities: list[Array], **options: Any) -> list[Any]:
+def _sgd(
+    _out: Layout, weights: list[Array], gradients: list[Array], velocities: list[Array], **options: Any
+) -> list[Any]:
     gradients, new_weights, new_velocities = _true_gradients(gradients, options["grad_scale"]), [], []
     for i, (weight, gradient) in enumerate(zip(map(wide, weights), gradients, strict=True)):
         step = (-gradient if options["maximize"] else gradient) + options["weight_decay"] * weight
@@ -58,7 +64,11 @@ def _sgd(_out: Layout, weights: list[Array], gradients: list[Array], velocities:
         new_weights.append(weight - options["lr"] * step)
     unscaled = [None] * len(gradients) if options["grad_scale"] is None else gradients
     skips = options["found_inf"]
-    return [*_unless_overflowed(skips, new_weights, weights), *unscaled, *_unless_overflowed(skips, new_velocities, velocities)]
+    return [
+        *_unless_overflowed(skips, new_weights, weights),
+        *unscaled,
+        *_unless_overflowed(skips, new_velocities, velocities),
+    ]
 
 
 @lowers("_amp_foreach_non_finite_check_and_unscale_")
@@ -69,7 +79,9 @@ def _unscale(_out: Layout, gradients: list[Array], found_inf: Array, factor: Arr
 
 
 @lowers("_amp_update_scale_")
-def _update_scale(_out: Layout, scale: Array, good: Array, found_inf: Array, growth: float, backoff: float, interval: int) -> Any:
+def _update_scale(
+    _out: Layout, scale: Array, good: Array, found_inf: Array, growth: float, backoff: float, interval: int
+) -> Any:
     grows = good + 1 == interval
     grown = where(grows & (scale * growth < math.inf), scale * growth, scale)
     return where(found_inf, scale * backoff, grown), where((found_inf != 0) | grows, 0, good + 1)

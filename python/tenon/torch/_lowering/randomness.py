@@ -29,7 +29,9 @@ def _exponential(shape: tuple[int, ...], key: Key) -> Array:
 def _integers(out: Layout, low: int, high: int | None, key: Key) -> Array:
     count = min(2 ** _MANTISSA_BITS[out.type] if high is None else high - low, 2**63 - 1)
     parts = [(key.other(i).uniform(out.shape) * 2**21).astype("i64") for i in range(3 if count > 2**20 else 2)]
-    return sum((each * 2 ** (21 * i) for i, each in enumerate(parts[1:], 1)), parts[0]) % as_type(count, "i64") + as_type(low, "i64")
+    return sum((each * 2 ** (21 * i) for i, each in enumerate(parts[1:], 1)), parts[0]) % as_type(
+        count, "i64"
+    ) + as_type(low, "i64")
 
 
 def _normal(out: Layout, mean: Scalar, deviation: Scalar, key: Key) -> Array:
@@ -44,7 +46,9 @@ _RANDOM: dict[str, Any] = {
     "normal": lambda out, mean, deviation, *_, key: _normal(out, mean, deviation, key),
     "log_normal": lambda out, _, mean, deviation, key: tenon.exp(_normal(out, mean, deviation, key)),
     "exponential": lambda out, _, rate, key: _exponential(out.shape, key) / rate,
-    "cauchy": lambda out, _, median, width, key: key.normal(out.shape) / key.other(1).normal(out.shape) * width + median,
+    "cauchy": lambda out, _, median, width, key: (
+        key.normal(out.shape) / key.other(1).normal(out.shape) * width + median
+    ),
     "geometric": lambda out, _, p, key: tenon.floor(_exponential(out.shape, key) / -math.log1p(-p)) + 1,
     "bernoulli": lambda out, x, p=None, *, key: key.uniform(out.shape) < (x if p is None else p),
     "random": lambda out, _, *limits, key: _integers(out, *(0, *(limits or [None]))[-2:], key),

@@ -12,6 +12,7 @@ from tenon import functional as fn
 from tenon.arrays import formula
 
 from .._layouts import Layout
+from .elementwise import log_add_exp
 from .table import Scalar, as_type, counting, is_real, lowers, part, reduction_axes, wide, working_type
 
 Dims = int | Sequence[int] | None
@@ -142,19 +143,19 @@ def _scan(x: Array, axis: int, combine: Callable[[Array, Array], Array], identit
     return x
 
 
-def _log_add_exp(a: Array, b: Array) -> Array:
-    return tenon.maximum(a, b) + tenon.log1p(tenon.exp(where(a == b, 0, -abs(a - b))))
-
-
 def _running_extreme(x: Array, axis: int, is_max: bool) -> tuple[Array, Array]:
     """Of equals, the last counts."""
-    values = _scan(x, axis, tenon.maximum if is_max else tenon.minimum, -math.inf if is_max else math.inf) if x.dtype != "bool" else _running_extreme(x.astype("u8"), axis, is_max)[0]
+    values = (
+        _scan(x, axis, tenon.maximum if is_max else tenon.minimum, -math.inf if is_max else math.inf)
+        if x.dtype != "bool"
+        else _running_extreme(x.astype("u8"), axis, is_max)[0]
+    )
     return values, _scan(where((x == values) | (x != x), counting(x, axis), 0), axis, tenon.maximum, 0)  # noqa: PLR0124
 
 
 lowers("cumsum")(lambda out, x, dim: tenon.cumsum(_working(out, x), dim))
 lowers("cumprod")(lambda out, x, dim: _scan(_working(out, x), dim, lambda a, b: a * b, 1))
-lowers("logcumsumexp")(lambda out, x, dim: _scan(_working(out, x), dim, _log_add_exp, -math.inf))
+lowers("logcumsumexp")(lambda out, x, dim: _scan(_working(out, x), dim, log_add_exp, -math.inf))
 lowers("cummax")(lambda _, x, dim: _running_extreme(x, dim, True))
 lowers("cummin")(lambda _, x, dim: _running_extreme(x, dim, False))
 
@@ -172,7 +173,9 @@ def _sort(_out: Layout, x: Array, dim: int, descending: bool, stable: bool | Non
 
 
 lowers("topk")(lambda _, x, k, dim, largest, _sorted: _first_in_order(x, dim, largest, k))
-lowers("kthvalue")(lambda _, x, k, dim, _keep: [part(each, dim, k - 1, k) for each in _first_in_order(x, dim, False, k)])
+lowers("kthvalue")(
+    lambda _, x, k, dim, _keep: [part(each, dim, k - 1, k) for each in _first_in_order(x, dim, False, k)]
+)
 
 
 def _median(x: Array, dim: int | None, skips_nan: bool) -> Any:
@@ -191,9 +194,21 @@ lowers("nanmedian")(lambda _, x, dim=None, _keep=False: _median(x, dim, True))
 
 
 @lowers("searchsorted")
-def _search(_out: Layout, ordered: Array, x: Scalar, right: bool, side: str | None = None, sorter: Array | None = None, out_int32: bool = False) -> Scalar:
+def _search(
+    _out: Layout,
+    ordered: Array,
+    x: Scalar,
+    right: bool,
+    side: str | None = None,
+    sorter: Array | None = None,
+    out_int32: bool = False,
+) -> Scalar:
     length = ordered.shape[-1]
-    x = x if isinstance(x, Array) else as_type(x, "i64" if isinstance(x, int) else ordered.dtype if is_real(ordered) else "f32")
+    x = (
+        x
+        if isinstance(x, Array)
+        else as_type(x, "i64" if isinstance(x, int) else ordered.dtype if is_real(ordered) else "f32")
+    )
     x = x.reshape(-1) if ordered.ndim == 1 else x
     ordered = ordered if sorter is None else tenon.take_along_axis(ordered, sorter, -1)
     before = tenon.full(x.shape, 0, "i64")
@@ -212,3 +227,23 @@ def _is_in(_out: Layout, x: Array, tests: Array, assume_unique: bool, invert: bo
     if x.size * tests.size > _MOST_PAIRS:
         raise NotImplementedError
     return (x.reshape(-1, 1) == tests.reshape(-1)).max(1) ^ invert if tests.size else invert
+
+
+@lowers("mode")
+def _mode(_out: Layout, x: Array, dim: int, _keep: bool) -> tuple[Array, Array]:
+    """The least of the commonest, and its last position."""
+    values, positions = _first_in_order(x, dim, False, x.shape[dim])
+    place = counting(x, dim)
+    starts = _scan(where(values != tenon.pad(values, dim, 1, -1), place, 0), dim, tenon.maximum, 0)
+    best = (place - starts).argmax(dim, True)
+    return tenon.take_along_axis(values, best, dim), tenon.take_along_axis(positions, best, dim)
+
+
+@lowers("histc", fixed=["min", "max"])
+def _histogram(_out: Layout, x: Array, bins: int, low: Scalar, high: Scalar) -> Scalar:
+    x = as_type(x, "f64" if x.dtype == "f64" else "f32").reshape(x.size)
+    if low == high and x.size:
+        is_flat = x.min() == x.max()
+        low, high = x.min() - is_flat, x.max() + is_flat
+    places = tenon.clamp(((x - low) * bins / (high - low)).astype("i32"), 0, bins - 1)
+    return tenon.scatter_add(((x >= low) & (x <= high)).astype("i32"), places, 0, bins)

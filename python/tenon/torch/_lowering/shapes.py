@@ -14,7 +14,7 @@ from .table import Scalar, as_type, counting, linear_backward, lowers, moved, pa
 
 lowers("clone _to_copy lift_fresh_copy")(lambda _, x: x)
 lowers("copy_ copy")(lambda out, _target, x: tenon.broadcast_to(as_type(x, out.type), out.shape))
-lowers("zeros zeros_like new_zeros zero")(lambda *_: 0)
+lowers("zeros zeros_like new_zeros zero _efficientzerotensor")(lambda *_: 0)
 lowers("ones ones_like new_ones")(lambda *_: 1)
 lowers("fill full full_like new_full scalar_tensor")(lambda out, *given: as_type(given[-1], out.type))
 lowers("eye")(lambda out, *_: tenon.arange(out.shape[0])[:, None] == tenon.arange(out.shape[1]))
@@ -34,6 +34,11 @@ def _linspace(out: Layout, start: Scalar, end: Scalar, steps: int) -> Array:
     place = tenon.arange(steps, working_type(out.type))
     step = (end - start) / max(steps - 1, 1)
     return where(2 * place < steps, start + place * step, end - (steps - 1 - place) * step)
+
+
+lowers("logspace", fixed=["start", "end"])(
+    lambda out, start, end, steps, base: base ** _linspace(out, start, end, steps)
+)
 
 
 @lowers("cat")
@@ -109,7 +114,9 @@ def _unfold_backward(out: Layout, slope: Array, _sizes: Any, dim: int, size: int
     return linear_backward(lambda x: tenon.unfold(x, dim, size, step), slope, out.shape or (1,))
 
 
-def _columns(x: Array, size: Sequence[int], dilation: Sequence[int], padding: Sequence[int], stride: Sequence[int]) -> Array:
+def _columns(
+    x: Array, size: Sequence[int], dilation: Sequence[int], padding: Sequence[int], stride: Sequence[int]
+) -> Array:
     x = x.reshape(-1, *x.shape[-2:])
     for axis in (0, 1):
         x = tenon.pad(x, axis + 1, padding[axis], padding[axis])

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tenon
 from tenon import Array, where
 
+from .._layouts import Layout
 from .elementwise import elementwise
+from .table import as_type, lowers
 
 _SHIFT = 6  # by the recurrences, to where the asymptotic series hold
 
@@ -31,7 +33,10 @@ def _angle(x: Array) -> Array:
 def _log_gamma(x: Array) -> Array:
     low = where(x < 0.5, 1 - x, x)
     shifts = low < _SHIFT
-    z, product = where(shifts, low + _SHIFT, low), where(shifts, math.prod((low + i for i in range(1, _SHIFT)), start=low), 1)
+    z, product = (
+        where(shifts, low + _SHIFT, low),
+        where(shifts, math.prod((low + i for i in range(1, _SHIFT)), start=low), 1),
+    )
     series = _polynomial(1 / (z * z), [1 / 12, -1 / 360, 1 / 1260]) / z
     # Dividing by z^6 first spares the two large logarithms from cancelling.
     rest = where(shifts, tenon.log(product / z**_SHIFT), 0)
@@ -48,6 +53,30 @@ def _digamma(x: Array) -> Array:
     value -= sum((1 / (low + i) for i in range(1, _SHIFT)), 1 / low)
     reflected = where(x == tenon.round(x), math.nan, value - math.pi * tenon.cos(_angle(x)) / tenon.sin(_angle(x)))
     return where(x < 0, reflected, value)
+
+
+def _hurwitz_zeta(s: Array, q: Array) -> Array:
+    """For s above 1 and positive q, by Euler and Maclaurin's formula."""
+    z = q + _SHIFT
+    term = s / (2 * z)
+    tail = _polynomial(z, [0.5]) + z / (s - 1)
+    for k, bernoulli in enumerate((1 / 6, -1 / 30, 1 / 42, -1 / 30), 1):
+        tail, term = tail + bernoulli * term, term * (s + 2 * k - 1) * (s + 2 * k) / ((2 * k + 1) * (2 * k + 2) * z * z)
+    return sum(((q + i) ** -s for i in range(_SHIFT)), tail * z**-s)
+
+
+@lowers("polygamma")
+def _polygamma(out: Layout, order: int, x: Array) -> Array:
+    if out.type == "f64" or not 0 <= order < 16:
+        raise NotImplementedError
+    x = as_type(x, "f32")
+    if not order:
+        return _digamma(x)
+    # Below 0, the terms between x and its fraction are those of a second series.
+    s, sign = tenon.full((), order + 1), (-1) ** (order + 1)
+    fraction = where(x < 0, x - tenon.floor(x), x)
+    between = where(x < 0, sign * (_hurwitz_zeta(s, 1 - fraction) - _hurwitz_zeta(s, 1 - x)), 0)
+    return (_hurwitz_zeta(s, fraction) + between) * float(sign * math.factorial(order))
 
 
 def _scaled_complement(x: Array) -> Array:
@@ -105,3 +134,45 @@ elementwise("special_i0e")(lambda x: _scaled_bessel(x, 0))
 elementwise("special_i1e")(lambda x: _scaled_bessel(x, 1))
 elementwise("i0 special_modified_bessel_i0")(lambda x: _scaled_bessel(x, 0) * tenon.exp(abs(x)))
 elementwise("special_i1 special_modified_bessel_i1")(lambda x: _scaled_bessel(x, 1) * tenon.exp(abs(x)))
+
+
+def _scaled_second_kind(x: Array, order: int) -> Array:
+    """exp(x) K(x), as the integral of exp(x - x cosh t) cosh(order t). The trapezoid rule suits it, in 64 steps."""
+    step = tenon.log(2 + 40 / x + tenon.sqrt(40 / x)) / 64 * _polynomial(x, [1])
+    step = where(x > 1, tenon.minimum(step, tenon.sqrt(40 / x) / 64), step)
+    t = step[..., None] * (tenon.arange(64, "f32") + 0.5)
+    rise = tenon.square(tenon.expm1(t)) / (2 * tenon.exp(t))  # cosh t - 1
+    total = (tenon.exp(-x[..., None] * rise) * (1 + order * rise)).sum(-1) * step
+    return where(x == 0, math.inf, where(x < 0, math.nan, total))
+
+
+elementwise("special_scaled_modified_bessel_k0")(lambda x: _scaled_second_kind(x, 0))
+elementwise("special_scaled_modified_bessel_k1")(lambda x: _scaled_second_kind(x, 1))
+elementwise("special_modified_bessel_k0")(lambda x: _scaled_second_kind(x, 0) * tenon.exp(-x))
+elementwise("special_modified_bessel_k1")(lambda x: _scaled_second_kind(x, 1) * tenon.exp(-x))
+elementwise("special_spherical_bessel_j0")(lambda x: where(x == 0, 1, where(abs(x) == math.inf, 0, tenon.sin(x) / x)))
+
+
+def _chebyshev(x: Array, degree: Array, first: Callable[[Array], Array]) -> Array:
+    """Each kind has the recurrence p[n + 1] = 2 x p[n] - p[n - 1], and so is U[n - 1] p[1] - U[n - 2]."""
+    degree, size = degree.astype("i32"), abs(x)
+    angle = where(size < 1, tenon.atan2(tenon.sqrt((1 - size) * (1 + size)), size), 0)
+    growth = where(size > 1, tenon.log1p(size - 1 + tenon.sqrt((size - 1) * (size + 1))), 0)
+
+    def second_kind(n: Array) -> Array:
+        beyond = tenon.exp(n * growth) * tenon.expm1(-2 * (n + 1) * growth) / tenon.expm1(-2 * growth)
+        value = where(size < 1, tenon.sin((n + 1) * angle) / tenon.sin(angle), where(size == 1, n + 1, beyond))
+        return where((x < 0) & (n % 2 == 1), -value, value)
+
+    return where(degree <= 0, degree == 0, second_kind(degree - 1) * first(x) - second_kind(degree - 2))
+
+
+def _enter_chebyshev(kind: str, first: Callable[[Array], Array]) -> None:
+    elementwise(f"special_chebyshev_polynomial_{kind}")(lambda x, n: _chebyshev(x, n, first))
+    elementwise(f"special_shifted_chebyshev_polynomial_{kind}")(lambda x, n: _chebyshev(2 * x - 1, n, first))
+
+
+_enter_chebyshev("t", lambda x: x)
+_enter_chebyshev("u", lambda x: 2 * x)
+_enter_chebyshev("v", lambda x: 2 * x - 1)
+_enter_chebyshev("w", lambda x: 2 * x + 1)

@@ -89,7 +89,13 @@ def as_type(x: Scalar, name: str) -> Array:
     if isinstance(x, int) and abs(x) > 2**53 and "f" not in name:
         high, low = divmod(x, 1 << 32)
         return as_type(tenon.full((), high, "i64") * (1 << 32) + low, name)
-    return tenon.full((), x, name) if "f" in name or isinstance(x, float) else as_type(tenon.full((), x, "i64"), name) if name == "u8" else tenon.full((), x, name)
+    return (
+        tenon.full((), x, name)
+        if "f" in name or isinstance(x, float)
+        else as_type(tenon.full((), x, "i64"), name)
+        if name == "u8"
+        else tenon.full((), x, name)
+    )
 
 
 def working_type(name: str) -> str:
