@@ -8,6 +8,7 @@ cache      attention for one query over a long cache, in bf16
 """
 
 import argparse
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -108,7 +109,7 @@ def stepped(context: tenon.Context, outputs: list[tenon.Array], runs: int) -> Ca
 
 
 def noise(seed: int, *shape: int) -> tenon.Array:
-    return (tenon.random_normal(seed, shape) / shape[-1] ** 0.5).astype("bf16").store()
+    return (tenon.random_normal(seed, shape) / math.sqrt(shape[-1])).astype("bf16").store()
 
 
 def matvec(context: tenon.Context, torch_device: str) -> None:
@@ -142,7 +143,10 @@ def cache(context: tenon.Context, torch_device: str) -> None:
     runs, layers, heads, size = 20 if torch_device == "cuda" else 1, 8, 32, 128
     for length in (1024, 8192):
         shapes = [(1, 1, heads * size), *[(1, length, heads * size)] * 2]
-        ours = [fn.attention(*(noise(3 * i + j, *shapes[j]) for j in range(3)), heads) for i in range(layers)]
+        ours = [
+            fn.attention(noise(i, *shapes[0]), noise(i + 100, *shapes[1]), noise(i + 200, *shapes[2]), heads)
+            for i in range(layers)
+        ]
         theirs = [
             [torch.randn(1, heads, shape[1], size, dtype=torch.bfloat16, device=torch_device) for shape in shapes]
             for _ in range(layers)

@@ -44,7 +44,8 @@ enum { CAUSE_BYTES = 320 };
 /* A source that has met the driver. */
 typedef struct Compiled {
     uint64_t key;
-    OclProgram *program;
+    OclProgram *program; /* NULL if it has been released */
+    int64_t built_as;    /* how many were built before it */
     enum { VERDICT_NONE, VERDICT_GOOD, VERDICT_BAD } verdict;
     bool counted, counted_bad; /* among the kernels in use, and among the fallbacks */
     int failed_launches;
@@ -141,6 +142,7 @@ struct Runtime {
     int spare_count;
     int64_t versions, evictions;
     Compiled *compiled[COMPILED_BUCKETS];
+    int64_t programs_built;
     int rungs_reported;
     int64_t ticket; /* the last that a launch was given */
     int64_t fallbacks, kernels, plans_made, recoveries, bytes, peak_bytes;

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { MOST_PROGRAMS = 1024 };
+
 typedef struct SavedVerdict {
     int32_t good;
     char cause[CAUSE_BYTES];
@@ -37,6 +39,16 @@ void ladder_release_programs(Runtime *runtime) {
                 ocl_program_release(runtime->device, compiled->program);
             compiled->program = NULL;
         }
+}
+
+/* A kernel holds on to its program, so those in use stay. The others come back from the disk cache if need be. */
+static void release_old_programs(Runtime *runtime) {
+    for (int i = 0; i < COMPILED_BUCKETS; i++)
+        for (Compiled *compiled = runtime->compiled[i]; compiled; compiled = compiled->next)
+            if (compiled->program && compiled->built_as < runtime->programs_built - MOST_PROGRAMS) {
+                ocl_program_release(runtime->device, compiled->program);
+                compiled->program = NULL;
+            }
 }
 
 static Compiled *find_compiled(Runtime *runtime, Arena *arena, uint64_t key) {
@@ -111,6 +123,7 @@ static void build_missing(Runtime *runtime, Arena *arena, UnitList units) {
         ocl_build(runtime->device, builds.at, builds.count);
     for (int i = 0; i < builds.count; i++) {
         built.at[i]->program = builds.at[i].program;
+        built.at[i]->built_as = runtime->programs_built++;
         if (builds.at[i].program)
             continue;
         /* One that built before may only have met a sick context. */
@@ -224,6 +237,8 @@ static void report(Runtime *runtime, Arena *arena, const Plan *plan, UnitList un
 }
 
 tn_status ladder_settle(Runtime *runtime, Arena *arena, const Plan *plan, UnitList *units, Error *trouble) {
+    if (runtime->programs_built > MOST_PROGRAMS)
+        release_old_programs(runtime);
     for (bool settled = false; !settled;) {
         tn_status status = ladder_judge(runtime, arena, plan, *units, trouble);
         if (status)

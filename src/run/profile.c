@@ -96,6 +96,10 @@ static tn_status report_units(Arena *arena, void *argument) {
     Profile *profile = argument;
     Executable *executable = profile->executable;
     double *seconds = ARENA_NEW(arena, double, executable->units.count);
+    /* The programs of an old plan may have been released. */
+    tn_status status = ladder_judge(executable->runtime, arena, executable->plan, executable->units, profile->trouble);
+    if (status)
+        return status;
     profile->bytes_per_second = copy_rate(executable->runtime);
     for (; profile->reported < executable->units.count; profile->reported++) {
         int i = profile->reported;
@@ -104,7 +108,7 @@ static tn_status report_units(Arena *arena, void *argument) {
             seconds[i] = executable->units.at[earlier].compiled == unit->compiled ? seconds[earlier] : 0;
         if (unit->rung == RUNG_HOST || unit_prepares(unit))
             continue;
-        tn_status status =
+        status =
             seconds[i] ? TN_OK : trial_time(executable->runtime, executable->plan, unit, &seconds[i], profile->trouble);
         if (status)
             return status;

@@ -32,6 +32,8 @@ def check_output(source, printed):
 def test_python_block(source, script, request):
     if "fashion-mnist" in source:
         request.getfixturevalue("fashion")  # skips, where the block would download the set
+    if "import torch" in source:
+        pytest.importorskip("torch")
     check_output(source, script(source))
 
 

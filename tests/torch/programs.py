@@ -3,6 +3,7 @@
 usage: programs.py [NAME...]    With published weights, on the device that TENON_DEVICE names. The tests run tiny ones.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -12,6 +13,8 @@ import torch.nn.functional as F
 from torch import nn
 
 import tenon.torch  # noqa: F401
+
+os.environ.setdefault("USE_HUB_KERNELS", "0")  # or transformers wants to download its own
 
 
 def train(model, batches, loss_of, optimizer):
@@ -186,13 +189,11 @@ def gan(device, _is_tiny):
         mixed = torch.lerp(real, fake.detach(), share).requires_grad_()
         (slope,) = torch.autograd.grad(critic(mixed).sum(), mixed, create_graph=True)
         penalty = ((slope.flatten(1).norm(dim=1) - 1) ** 2).mean()
-        for optimizer, loss_of in zip(
-            optimizers,
-            (lambda: critic(fake.detach()).mean() - critic(real).mean() + 10 * penalty, lambda: -critic(fake).mean()),
-            strict=True,
-        ):  # noqa: B023
+        for side, optimizer in enumerate(optimizers):
             optimizer.zero_grad()
-            losses.append(loss_of())
+            losses.append(
+                -critic(fake).mean() if side else (critic(fake.detach()) - critic(real)).mean() + 10 * penalty
+            )
             losses[-1].backward()
             optimizer.step()
     return [torch.stack(losses)]

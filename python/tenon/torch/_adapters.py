@@ -88,7 +88,12 @@ class _TrainerFinder(importlib.abc.MetaPathFinder):
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name == self.NAME else None
         if spec:
             execute = spec.loader.exec_module
-            spec.loader.exec_module = lambda module: execute(module) or _adapt_trainer(module)
+
+            def execute_and_adapt(module: Any) -> None:
+                execute(module)
+                _adapt_trainer(module)
+
+            spec.loader.exec_module = execute_and_adapt
         return spec
 
 

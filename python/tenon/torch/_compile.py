@@ -36,7 +36,7 @@ class _Capture:
     def note_results(self, inputs: list[Buffer], outputs: Sequence[Any]) -> None:
         buffers = dict.fromkeys([*inputs, *(buffer_of(output) for output in outputs if is_on_device(output))])
         places = {buffer: place for place, buffer in enumerate(buffers)}
-        self._count, self._written = len(places), []
+        self._written = []
         for buffer, place in places.items():
             if place >= len(inputs) or buffer.number != self._reads[place]:
                 self._written.append((place, buffer.layout))
@@ -66,14 +66,14 @@ class _Capture:
                 buffers.append(Buffer(layout))
             tape.set_value(buffers[place], layout, number)
         outputs = []
-        for place, layout in self._outputs:
-            if place is None:
-                outputs.append(layout)
-            elif place < len(tensors):
-                outputs.append(_view(tensors[place], layout))
+        for source, output in self._outputs:
+            if source is None:
+                outputs.append(output)
+            elif source < len(tensors):
+                outputs.append(_view(tensors[source], output))
             else:
-                tensors.append(tape.new_tensor(layout, buffers[place]))
-                outputs.append(tensors[place])
+                tensors.append(tape.new_tensor(output, buffers[source]))
+                outputs.append(tensors[source])
         return outputs
 
 

@@ -127,7 +127,7 @@ def _needs_kernel(name: str) -> bool:
     """PyTorch's own composite kernels are quicker than its decompositions in Python."""
     short = name.partition("::")[2]
     if _has_kernel(name, "CompositeImplicitAutograd"):
-        return _has_kernel(name, "CPU")
+        return bool(_has_kernel(name, "CPU"))
     if _has_kernel(name, "PrivateUse1"):
         return False
     is_own = short in HANDLERS or short.partition(".")[0] in HANDLERS or lowering_for(short)

@@ -61,7 +61,7 @@ def run_on_host(operator: Any, arguments: tuple[Any, ...], options: dict[str, An
     for parameter in parameters:
         # Batch norm's schema hides that it writes.
         if (parameter.alias_info and parameter.alias_info.is_write) or parameter.name.startswith("running_"):
-            value = given.get(parameter.name)
+            value: Any = given.get(parameter.name)
             for host in value if isinstance(value, list) else [value]:
                 if id(host) in originals:
                     upload_into(originals[id(host)].resize_(host.shape), host)

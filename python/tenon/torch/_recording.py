@@ -229,7 +229,8 @@ class Recorder:
         listed = list(metas) if isinstance(metas, list | tuple) else [] if metas is None else [metas]
         results = [None if meta is None else dense_layout_of(meta) for meta in listed]
         given = dict(zip(self.by_name, arguments, strict=False)) | options
-        written, first = [], 0
+        written: list[int] = []
+        first = 0
         for name, value in given.items():
             count, parameter = len(_tensors_in(value)), self.parameters[list(self.by_name).index(name)]
             if name in self.lowering.writes or (parameter.alias_info and parameter.alias_info.is_write):

@@ -51,7 +51,6 @@ def _attend(inputs: Sequence[Array], key: Array | None, dropout: float, is_causa
 
 
 def _attention_inputs(query: Array, keys: Array, values: Array, mask: Array | None) -> list[Array]:
-    """A mask that is no formula of its own can be seen to be a band."""
     return apart(query, keys, values, *([] if mask is None else [mask]))
 
 
@@ -64,9 +63,8 @@ def _attention(_out: Layout, query: Array, keys: Array, values: Array, mask: Arr
 def _attention_backward(
     _out: Layout, slope: Array, query: Array, keys: Array, values: Array, mask: Array | None, *options: Any
 ) -> list[Array]:
-    *options, learns_mask = options
     inputs = _attention_inputs(query, keys, values, mask)
-    return pulled_back(_attend(inputs, *options), slope, inputs[: 3 + learns_mask])
+    return pulled_back(_attend(inputs, *options[:-1]), slope, inputs if options[-1] else inputs[:3])
 
 
 # ---- One direction of a recurrent layer: the inputs, the first state, and then the weights ----

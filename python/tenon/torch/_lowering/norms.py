@@ -31,9 +31,7 @@ def _batch_norm(_out: Layout, x: Array, weight: Array | None, bias: Array | None
     *running, training, momentum, epsilon = rest
     running = [wide(each) for each in running if each is not None]
     mean, variance = fn.moments(wide(x), [0, *range(2, x.ndim)]) if training else running
-    y = fn.batch_norm(
-        wide(x), mean, variance, *(each if each is None else wide(each) for each in (weight, bias)), epsilon
-    )
+    y = fn.batch_norm(wide(x), mean, variance, weight, bias, epsilon)
     count = x.size // x.shape[1]
     moved = zip(running if training else [], (mean, variance * (count / max(count - 1, 1))), strict=False)
     return [y, mean, tenon.rsqrt(variance + epsilon), *(old + momentum * (new - old) for old, new in moved)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import tenon
@@ -26,15 +27,15 @@ def _exponential(shape: tuple[int, ...], key: Key) -> Array:
     return -tenon.log1p(-tenon.maximum(key.uniform(shape), 2.0**-25))
 
 
-def _integers(out: Layout, low: int, high: int | None, key: Key) -> Array:
+def _integers(out: Layout, limits: Sequence[Any], key: Key) -> Array:
+    low, high = (0, *(limits or [None]))[-2:]
     count = min(2 ** _MANTISSA_BITS[out.type] if high is None else high - low, 2**63 - 1)
     parts = [(key.other(i).uniform(out.shape) * 2**21).astype("i64") for i in range(3 if count > 2**20 else 2)]
-    return sum((each * 2 ** (21 * i) for i, each in enumerate(parts[1:], 1)), parts[0]) % as_type(
-        count, "i64"
-    ) + as_type(low, "i64")
+    bits = parts[0] + parts[1] * 2**21 + (parts[2] * 2**42 if count > 2**20 else 0)
+    return bits % as_type(count, "i64") + as_type(low, "i64")
 
 
-def _normal(out: Layout, mean: Scalar, deviation: Scalar, key: Key) -> Array:
+def _normal(out: Layout, mean: Scalar, deviation: Scalar, key: Key) -> Scalar:
     return key.normal(out.shape) * deviation + mean
 
 
@@ -51,16 +52,12 @@ _RANDOM: dict[str, Any] = {
     ),
     "geometric": lambda out, _, p, key: tenon.floor(_exponential(out.shape, key) / -math.log1p(-p)) + 1,
     "bernoulli": lambda out, x, p=None, *, key: key.uniform(out.shape) < (x if p is None else p),
-    "random": lambda out, _, *limits, key: _integers(out, *(0, *(limits or [None]))[-2:], key),
-    "randint": lambda out, *given, key: _integers(out, *(0, *given[:-1])[-2:], key),
-    "randperm": lambda out, _, key: tenon.argsort(_integers_for_order(out, key)),
+    "random": lambda out, _, *limits, key: _integers(out, limits, key),
+    "randint": lambda out, *given, key: _integers(out, given[:-1], key),
+    "randperm": lambda out, _, key: tenon.argsort(key.other(tenon.arange(out.size, "i32")).number),
 }
 for _names, _function in _RANDOM.items():
     lowers(_names, is_random=True)(_function)
-
-
-def _integers_for_order(out: Layout, key: Key) -> Array:
-    return tenon.random_key(as_type(key.number, "i64"), tenon.arange(out.size, "i32"))
 
 
 @lowers("native_dropout", is_random=True)

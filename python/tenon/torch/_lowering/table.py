@@ -75,7 +75,7 @@ class Key:
     def normal(self, shape: Sequence[int]) -> Array:
         return tenon.random_normal(as_type(self.number, "i64"), shape)
 
-    def other(self, which: int) -> Key:
+    def other(self, which: int | Array) -> Key:
         return Key(tenon.random_key(as_type(self.number, "i64"), which))
 
 

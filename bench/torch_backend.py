@@ -1,0 +1,78 @@
+#!/usr/bin/env python3
+"""Time unchanged PyTorch code on "ocl", beside PyTorch's own device. It takes the arguments of `tenon bench`.
+
+A net is trained by a plain loop: eager on both, and on "ocl" compiled too. `generate:N` decodes N tokens with a GPT-2 of
+`transformers`, twice: the first time meets each length anew. `host_ms` is the time in Python, without the device's.
+"""
+
+import time
+from collections.abc import Callable
+
+import torch
+from peer_pytorch import random_batch
+from peers import TOKEN_NETS, Work, milliseconds, read_arguments, report
+from pytorch_nets import build
+
+import tenon.torch
+
+
+def training_step(work: Work, device: str, compiled: bool) -> Callable[[], None]:
+    net, (x, labels) = build(work).to(device), random_batch(work, device, torch.contiguous_format)
+    if work.net in TOKEN_NETS:
+        optimizer = torch.optim.AdamW(net.parameters(), 1e-4)
+    else:
+        optimizer = torch.optim.SGD(net.parameters(), 1e-3, 0.9)
+    forward = torch.compile(net, backend="tenon") if compiled else net
+
+    def step() -> None:
+        with torch.autocast(device, torch.bfloat16, enabled=work.precision == "bf16"):
+            loss = torch.nn.functional.cross_entropy(forward(x).flatten(0, -2), labels)
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def time_training(work: Work, device: str, compiled: bool) -> None:
+    step, wait = training_step(work, device, compiled), torch.get_device_module(device).synchronize
+    ms, host = milliseconds(step, wait), []
+    for _ in range(3):
+        start = time.perf_counter()
+        step()
+        host.append(time.perf_counter() - start)
+        wait()
+    report(f"PyTorch on {device}", work, ms, compiled=compiled, host_ms=round(1e3 * min(host), 2))
+
+
+def time_generating(work: Work, device: str) -> None:
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model = GPT2LMHeadModel(GPT2Config()).to(device, torch.bfloat16 if work.precision == "bf16" else torch.float32)
+
+    def ms_per_token(prompt: int) -> float:
+        start, ids = time.perf_counter(), torch.ones(1, prompt, dtype=torch.int64, device=device)
+        model.eval().generate(ids, max_new_tokens=work.batch, min_new_tokens=work.batch, pad_token_id=0).tolist()
+        return 1e3 * (time.perf_counter() - start) / work.batch
+
+    first = ms_per_token(8)
+    report(f"PyTorch on {device}", work, ms_per_token(8), first_ms=round(first, 2))
+
+
+def main() -> None:
+    for work in read_arguments():
+        context = tenon.default_context() if torch.ocl.report().runs else tenon.use(work.device)
+        own = "cuda" if work.device == "gpu" else "cpu"
+        with torch.ocl.strict():
+            if work.net == "generate":
+                time_generating(work, own)
+                time_generating(work, "ocl")
+            else:
+                for device, compiled in ((own, False), ("ocl", False), ("ocl", True)):
+                    time_training(work, device, compiled)
+        if context.count("fallbacks"):
+            raise SystemExit("a kernel fell back")
+
+
+if __name__ == "__main__":
+    main()
