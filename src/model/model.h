@@ -5,6 +5,7 @@
 #include "base/names.h"
 #include "formats/safetensors/safetensors.h"
 #include "model/architecture.h"
+#include "nn/params.h"
 #include "tenon/function.h"
 
 /* Tensors in a model file whose names start with this are not weights. */
@@ -183,6 +184,9 @@ cJSON *parse_metadata(const TensorFile *file, const char *key, Error *error);
 
 /* Adds the entries of a set, with or without those of TN_ROLE_STATE. */
 void params_write(const tn_params *params, const char *prefix, bool with_state, TensorWriter *writer);
+/* Whether a tensor has an entry's shape, or holds its small integers in their other form. */
+bool entry_fits(const Entry *entry, const Tensor *tensor);
+tn_status entry_load(Entry *entry, const Tensor *tensor);
 /* Fills the parameters that are new since the last call from the model's `weights`, if it has any. */
 tn_status model_load_weights(tn_model *model);
 /* The same once all parameters exist: reports what didn't match, and closes the file. */

@@ -3,6 +3,7 @@
 #include "model/model.h"
 #include "nn/params.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { NAMES_SHOWN = 6 };
@@ -58,6 +59,47 @@ static bool is_bookkeeping(const char *name) {
     return strncmp(name, RESERVED_PREFIX, strlen(RESERVED_PREFIX)) == 0 || strstr(name, "num_batches_tracked");
 }
 
+static bool is_packed_otherwise(const Entry *entry, const Tensor *tensor) {
+    const SmallIntegers *small = &entry->small;
+    if (!small->bits || !tensor->readable)
+        return false;
+    if (tn_type(entry->array) == TN_U8)
+        return tensor->dtype == TN_I32 && dims_equal(tensor->shape, small->shape);
+    return tensor->dtype == TN_U8 && (int64_t)tensor->bytes == (tn_size(entry->array) * small->bits + 7) / 8;
+}
+
+static tn_status load_repacked(Entry *entry, const Tensor *tensor) {
+    bool packs = tensor->dtype == TN_I32;
+    size_t bytes = (size_t)tn_size(entry->array) * tn_dtype_size(tn_type(entry->array));
+    size_t count = (packs ? tensor->bytes : bytes) / sizeof(int32_t), bits = (size_t)entry->small.bits;
+    const unsigned char *from = tensor->data;
+    unsigned char *to = calloc(bytes + 1, 1);
+    if (!to)
+        return error_out_of_memory(context_error(tn_context_of(entry->array)));
+    for (size_t i = 0; i < count; i++) {
+        int32_t value, range = 1 << bits;
+        if (packs) {
+            memcpy(&value, from + i * sizeof value, sizeof value);
+            to[i * bits / 8] |= (unsigned char)((value & (range - 1)) << i * bits % 8);
+        } else {
+            value = from[i * bits / 8] >> i * bits % 8 & (range - 1);
+            value -= entry->small.is_signed && value >= range / 2 ? range : 0;
+            memcpy(to + i * sizeof value, &value, sizeof value);
+        }
+    }
+    tn_status status = tn_write(entry->array, to, bytes);
+    free(to);
+    return status;
+}
+
+bool entry_fits(const Entry *entry, const Tensor *tensor) {
+    return is_packed_otherwise(entry, tensor) || dims_equal(tensor->shape, tn_shape(entry->array));
+}
+
+tn_status entry_load(Entry *entry, const Tensor *tensor) {
+    return is_packed_otherwise(entry, tensor) ? load_repacked(entry, tensor) : tensor_load_into(entry->array, tensor);
+}
+
 static int params_fill(tn_params *params, const TensorFile *file, bool only_new) {
     tn_context *context = tn_params_context(params);
     Arena arena = {0};
@@ -71,8 +113,8 @@ static int params_fill(tn_params *params, const TensorFile *file, bool only_new)
             continue;
         if (!tensor)
             add_mismatch(&missing, name);
-        else if (dims_equal(tensor->shape, tn_shape(array)))
-            filled += (only_new && params->entries[i].loaded) || tensor_load_into(array, tensor) == TN_OK;
+        else if (entry_fits(&params->entries[i], tensor))
+            filled += (only_new && params->entries[i].loaded) || entry_load(&params->entries[i], tensor) == TN_OK;
         else if (add_mismatch(&misshapen, name))
             text_printf(&misshapen.names, " (%s in the file, %s in the net)", dims_text(tensor->shape).text,
                         dims_text(tn_shape(array)).text);
@@ -110,10 +152,10 @@ tn_status model_load_weights(tn_model *model) {
         Entry *entry = &model->params->entries[i];
         const Tensor *tensor =
             entry->loaded || entry->role == TN_ROLE_STATE ? NULL : tensor_file_find(file, entry->name);
-        if (!tensor || !dims_equal(tensor->shape, tn_shape(entry->array)))
+        if (!tensor || !entry_fits(entry, tensor))
             continue;
         entry->loaded = true;
-        if (tensor_load_into(entry->array, tensor))
+        if (entry_load(entry, tensor))
             return error_prefix(model_error(model), "%s", file->path);
     }
     return tn_error(model->context);

@@ -8,6 +8,13 @@
 #define MAX_PREFIX_DEPTH 64
 #define NORM_EPSILON 1e-5
 
+/* Integers of 8 bits or fewer: packed in bytes, low bits first, or one in each i32, as the first release saved them. */
+typedef struct SmallIntegers {
+    int bits; /* 0 for any other array */
+    bool is_signed;
+    tn_dims shape;
+} SmallIntegers;
+
 typedef struct Entry {
     char *name;
     tn_array *array;
@@ -16,6 +23,7 @@ typedef struct Entry {
     bool loaded; /* from a model's file of weights, which must not undo later writes */
     bool folded; /* the running mean of a batch norm that, in evaluation mode, only adds its bias */
     double rate, decay;
+    SmallIntegers small;
 } Entry;
 
 typedef struct Update {

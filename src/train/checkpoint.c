@@ -137,10 +137,10 @@ static tn_status load_entries(Run *run, const TensorFile *file, const char *pref
         const Tensor *tensor = find_tensor(file, prefix, tn_params_name(params, i));
         if ((tn_params_role(params, i) == TN_ROLE_STATE) != state || (!tensor && state))
             continue;
-        if (!tensor || !dims_equal(tensor->shape, tn_shape(tn_params_array(params, i))))
+        if (!tensor || !entry_fits(&params->entries[i], tensor))
             return error_set(run->error, TN_ERROR_FORMAT, "it lacks the tensor '%s%s', of shape %s", prefix,
                              tn_params_name(params, i), dims_text(tn_shape(tn_params_array(params, i))).text);
-        tensor_load_into(tn_params_array(params, i), tensor);
+        entry_load(&params->entries[i], tensor);
     }
     return run->error->status;
 }

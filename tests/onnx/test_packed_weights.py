@@ -7,13 +7,16 @@ import pytest
 
 onnx = pytest.importorskip("onnx", minversion="1.20")
 pytest.importorskip("onnxruntime")
-load_file = pytest.importorskip("safetensors.numpy").load_file
+pytest.importorskip("safetensors")
 
 from onnx import TensorProto, helper
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from harness import DEVICE, RefusedError, assert_same, make_model, normal, reference, run, save, tenon
 
 node = helper.make_node
+WIDENED = Path(__file__).parent / "files/widened-weights.safetensors"
 RANGES = {"INT8": (-128, 128), "UINT8": (0, 256), "INT4": (-8, 8), "UINT4": (0, 16), "INT2": (-2, 2), "UINT2": (0, 4)}
 
 
@@ -269,6 +272,34 @@ def test_a_saved_model_holds_the_packed_bytes(tmp_path):
 
 def test_a_model_saved_with_widened_weights_still_opens(tmp_path):
     """The first release saved this file, after an epoch of training the classifier."""
-    saved = Path(__file__).parent / "files/widened-weights.safetensors"
-    assert all(load_file(saved)[name].dtype == np.int32 for name in ("w8", "zeros", "w4"))
+    assert all(load_file(WIDENED)[name].dtype == np.int32 for name in ("w8", "zeros", "w4"))
+    assert_is_classifier(WIDENED, tmp_path)
+
+
+def test_a_checkpoint_with_widened_weights_resumes(tmp_path):
+    np.savez(tmp_path / "data.npz", x=normal(12, 1, 1, 2), y=np.arange(12) % 3)
+    net, saved = save(classifier(), tmp_path / "net.onnx"), tmp_path / "saved.safetensors"
+    command = ["train", "--net", net, "--data", tmp_path / "data.npz", "--out", saved, "--device", "host"]
+    tenon(*command, "--epochs", 1)
+    with safe_open(saved, "np") as file:
+        metadata = file.metadata()
+    widened, first = load_file(WIDENED), load_file(saved)
+    save_file(first | {name: widened[name] for name in ("w8", "zeros", "w4")}, saved, metadata)
+    tenon(*command, "--epochs", 2, "--resume")
+    assert not np.array_equal(load_file(saved)["bias"], first["bias"])
     assert_is_classifier(saved, tmp_path)
+
+
+@pytest.mark.parametrize("packed_net", [False, True])
+def test_weights_fill_a_net_that_holds_them_in_the_other_form(packed_net, tmp_path):
+    np.savez(tmp_path / "data.npz", x=normal(12, 1, 1, 2), y=np.arange(12) % 3)
+    packed, filled = tmp_path / "packed.safetensors", tmp_path / "filled.safetensors"
+    options = ["--data", tmp_path / "data.npz", "--epochs", 1, "--device", "host"]
+    tenon("train", "--net", save(classifier(), tmp_path / "net.onnx"), "--out", packed, *options)
+    net, weights = (packed, WIDENED) if packed_net else (WIDENED, packed)
+    with safe_open(net, "np") as file:
+        metadata = file.metadata()
+    tensors, blank = load_file(net), tmp_path / "blank.safetensors"
+    save_file(tensors | {name: np.zeros_like(tensors[name]) for name in ("w8", "w4")}, blank, metadata)
+    tenon("train", "--net", blank, "--weights", weights, "--out", filled, *options)
+    assert_is_classifier(filled, tmp_path)

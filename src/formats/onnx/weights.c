@@ -1,6 +1,7 @@
 /* ONNX doesn't say which initialisers are trained. This tells them from constants by how they are used. */
 #include "formats/onnx/net.h"
 #include "formats/onnx/operator.h"
+#include "nn/params.h"
 
 #include <math.h>
 #include <string.h>
@@ -115,6 +116,13 @@ static tn_dims packed_shape(const OnnxTensor *tensor) {
                                                   : TN_DIMS((int64_t)packed_size(tensor->type, tensor->count));
 }
 
+static void note_small_integers(tn_params *params, const OnnxTensor *tensor) {
+    TypeInfo info = onnx_type_info(tensor->type);
+    int index = tn_params_find(params, tensor->name);
+    if (index >= 0 && onnx_is_small_integer(tensor->type))
+        params->entries[index].small = (SmallIntegers){info.bits, info.is_signed, tensor->shape};
+}
+
 /* Earlier releases saved small integers in their carrier type, and their files stay that way. */
 static void take_saved(Job job, Weight *weight, const tn_array *saved) {
     const OnnxTensor *tensor = &weight->tensor;
@@ -173,6 +181,8 @@ void onnx_read_weights(Job job, OnnxNet *net, tn_params *params) {
         add_weight(job, net, tensor_describe(job, pb_message_at(graph, "initializer", i)));
     read_nodes(job, net, params, graph);
     find_uses(job, net);
-    for (int i = 0; i < net->weights.count; i++)
+    for (int i = 0; i < net->weights.count; i++) {
         place_weight(job, net, params, net->weights.at[i]);
+        note_small_integers(params, &net->weights.at[i]->tensor);
+    }
 }
