@@ -13,7 +13,10 @@ from torch.utils._pytree import tree_flatten, tree_map
 
 import tenon.torch  # noqa: F401
 
-OPERATORS = {op.full_name: op for op in op_db if torch.float32 in op.supported_dtypes("cpu")}
+# The jiterator's only run on CUDA.
+OPERATORS = {
+    op.full_name: op for op in op_db if torch.float32 in op.supported_dtypes("cpu") and "jiterator" not in op.name
+}
 # Both sides round in f32, and sum in different orders.
 TOLERANCE = 2e-4
 
