@@ -176,6 +176,12 @@ def _index_put(operator: Any, x: torch.Tensor, indices: list[Any], value: torch.
     return operator(x, _as_positions(x, indices), value, *options)
 
 
+@handles("_linalg_det", "_linalg_slogdet")
+def _determinant(operator: Any, a: torch.Tensor) -> Any:
+    """Their derivatives take the factors of a contiguous matrix to be those of its transpose."""
+    return operator(a.mT) if a.dim() > 1 and a.is_contiguous() and not a.mT.is_contiguous() else NotImplemented
+
+
 @handles("_linalg_check_errors")
 def _check_errors(operator: Any, info: torch.Tensor, name: str, **options: Any) -> None:
     operator(download(info).contiguous(), name, **options)

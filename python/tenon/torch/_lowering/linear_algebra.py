@@ -7,7 +7,7 @@ from typing import Any
 import tenon
 from tenon import Array, where
 
-from .._layouts import Layout
+from .._layouts import Layout, layout_for
 from .table import counting, lowers, part
 
 _LARGEST = 16
@@ -93,3 +93,87 @@ def _inverse(_out: Layout, a: Array, check_errors: bool) -> Any:
         row, both = row / _line(row, -1, k), where(rows == best, _line(both, -2, k), both)
         both = where(rows == k, row, both - _line(both, -1, k) * row)
     return part(both, -1, order, 2 * order), _first_failure(failures)
+
+
+def _swapped(x: Array, k: int, other: Array) -> Array:
+    """With rows `k` and `other` exchanged."""
+    rows = counting(x, -2)
+    return where(rows == k, tenon.take_along_axis(x, other, -2), where(rows == other, _line(x, -2, k), x))
+
+
+@lowers("linalg_lu_factor_ex")
+def _lu_factor(_out: Layout, a: Array, pivot: bool = True, check_errors: bool = False) -> Any:
+    """Pivots count from 1, as LAPACK's do."""
+    if check_errors or not pivot or not a.size:
+        raise NotImplementedError
+    rows, columns, pivots, failures = counting(a, -2), counting(a, -1), [], []
+    for k in range(min(_order(a), a.shape[-2])):
+        pivots.append(where(rows >= k, abs(_line(a, -1, k)), -1).argmax(-2, True))
+        a = _swapped(a, k, pivots[k])
+        row = _line(a, -2, k)
+        failures.append(_line(row, -1, k) == 0)
+        factors = _line(a, -1, k) / where(failures[k], 1, _line(row, -1, k))
+        a = where(rows > k, where(columns == k, factors, where(columns > k, a - factors * row, a)), a)
+    return a, (tenon.concat(pivots, -1) + 1)[..., 0, :], _first_failure(failures)
+
+
+def _permuted(x: Array, pivots: Array, undoes: bool = False) -> Array:
+    if pivots.shape[-1] > _LARGEST:
+        raise NotImplementedError
+    for k in range(pivots.shape[-1])[:: -1 if undoes else 1]:
+        x = _swapped(x, k, _line(pivots, -1, k)[..., None].astype("i64") - 1)
+    return x
+
+
+@lowers("lu_unpack")
+def _lu_unpack(_out: Layout, lu: Array, pivots: Array, with_data: bool = True, with_pivots: bool = True) -> Any:
+    rows, columns, count = counting(lu, -2), counting(lu, -1), min(lu.shape[-2:])
+    lower, upper = where(rows > columns, lu, (rows == columns).astype(lu.dtype)), where(rows <= columns, lu, 0)
+    identity = tenon.broadcast_to(rows == rows.swapaxes(-1, -2), (*lu.shape[:-1], lu.shape[-2]))
+    order = _permuted(identity, pivots, undoes=True) if with_pivots and identity.size else None
+    return order, *((part(lower, -1, 0, count), part(upper, -2, 0, count)) if with_data else ())
+
+
+lowers("linalg_lu")(lambda out, a, pivot: _lu_unpack(out, *_lu_factor(out, a, pivot)[:2]))
+
+
+@lowers("linalg_lu_solve")
+def _lu_solve(out: Layout, lu: Array, pivots: Array, b: Array, left: bool, adjoint: bool) -> Array:
+    b = tenon.broadcast_to(b, out.shape)
+    b, pivots = b if left else b.swapaxes(-1, -2), tenon.broadcast_to(pivots, (*b.shape[:-2], pivots.shape[-1]))
+    if adjoint == left:
+        lu = lu.swapaxes(-1, -2)
+        x = _permuted(_substituted(lu, _substituted(lu, b, False), True, True), pivots, undoes=True)
+    else:
+        x = _substituted(lu, _substituted(lu, _permuted(b, pivots), False, True), True)
+    return x if left else x.swapaxes(-1, -2)
+
+
+@lowers("_linalg_solve_ex")
+def _solve(out: Layout, a: Array, b: Array, left: bool, check_errors: bool) -> Any:
+    if not a.size:
+        return 0, 0, 0, 0
+    lu, pivots, info = _lu_factor(out, a, True, check_errors)
+    if b.ndim == 1 or b.shape == a.shape[:-1]:
+        b, out = b[..., None], layout_for(out.dtype, (*out.shape, 1))
+    return _lu_solve(out, lu, pivots, b, left, False), lu, pivots, info
+
+
+def _determinant_factors(out: Layout, a: Array) -> tuple[Array, Array, Array]:
+    if not a.size:
+        return a.sum(-1), a, a.sum(-1)
+    lu, pivots, _ = _lu_factor(out, a)
+    diagonal = where(counting(a, -2) == counting(a, -1), lu, 0).sum(-1)
+    return where(pivots == counting(pivots, -1) + 1, diagonal, -diagonal), lu, pivots
+
+
+@lowers("_linalg_det")
+def _determinant(out: Layout, a: Array) -> Any:
+    factors, lu, pivots = _determinant_factors(out, a)
+    return factors.prod(-1), lu, pivots
+
+
+@lowers("_linalg_slogdet")
+def _log_determinant(out: Layout, a: Array) -> Any:
+    factors, lu, pivots = _determinant_factors(out, a)
+    return tenon.sign(factors).prod(-1), tenon.log(abs(factors)).sum(-1), lu, pivots

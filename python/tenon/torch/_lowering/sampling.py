@@ -139,6 +139,8 @@ def _cdist(_out: Layout, a: Array, b: Array, p: float, _mode: Any) -> Any:
 
 @lowers("_cdist_backward")
 def _cdist_backward(out: Layout, slope: Array, a: Array, b: Array, p: float, distances: Array) -> Any:
+    if not slope.size:
+        return 0
     pairs = (*out.shape[:-1], b.shape[-2])
     d, slope, distances = _differences(a, b), slope.reshape(pairs), distances.reshape(*pairs, 1)
     shares = (abs(d) == distances) if p == math.inf else (abs(d) / distances) ** (p - 1)
