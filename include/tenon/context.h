@@ -113,6 +113,9 @@ typedef enum tn_counter {
 /* Reads one of the context's counters. */
 TN_API int64_t tn_count(const tn_context *context, tn_counter counter);
 
+/* Makes TN_COUNT_PEAK_BYTES start again, from what is held now. */
+TN_API void tn_reset_peak(tn_context *context);
+
 #ifdef __cplusplus
 }
 #endif

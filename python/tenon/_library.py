@@ -58,7 +58,7 @@ def constant(prefix: str, name: str, what: str) -> int:
         raise ValueError(f"unknown {what} {name!r}") from None
 
 
-def _integer(value: SupportsIndex, ctype: Any) -> int:
+def _integer(ctype: Any, value: SupportsIndex) -> int:
     number = operator.index(value)
     if ctype(number).value != number:
         raise OverflowError(f"{number} is out of range")
@@ -68,14 +68,18 @@ def _integer(value: SupportsIndex, ctype: Any) -> int:
 def integers(value: Dims | None) -> tuple[int, ...]:
     if value is None:
         return ()
+    if isinstance(value, tuple | list):
+        return tuple(map(operator.index, value))
     try:
         return (operator.index(value),)  # type: ignore[arg-type]
     except TypeError:
         return tuple(operator.index(item) for item in value)  # type: ignore[union-attr]
 
 
-def _dims(value: Dims | None) -> Any:
-    items = [_integer(item, ctypes.c_int64) for item in integers(value)]
+@functools.lru_cache(4096)
+def _dims(lengths: tuple[int, ...]) -> Any:
+    """C takes these by value, so one serves many calls."""
+    items = [_integer(ctypes.c_int64, item) for item in lengths]
     if len(items) > api.constants["TN_MAX_RANK"]:
         raise ValueError(f"{len(items)} axes are too many; the limit is {api.constants['TN_MAX_RANK']}")
     return api.ctype("tn_dims")(len(items), tuple(items))
@@ -96,19 +100,26 @@ def decode(data: bytes | None) -> str:
     return (data or b"").decode("utf-8", "surrogateescape")
 
 
-def convert(value: Any, ctype: Any) -> Any:
-    """A plain value as ctypes wants it, refusing what ctypes would silently cut short."""
+@functools.cache
+def converter(ctype: Any) -> Callable[[Any], Any]:
+    """Gives a plain value as ctypes wants it, refusing what ctypes would silently cut short."""
     if ctype in _INTEGERS:
-        return _integer(value, ctype)
+        return functools.partial(_integer, ctype)
     if ctype is ctypes.c_double:
-        return float(value)
+        return float
     if ctype in (ctypes.c_char, ctypes.c_char_p):
-        return None if value is None else encode(value)
+        return lambda value: None if value is None else encode(value)
     if ctype is api.ctype("tn_dims"):
-        return _dims(value)
-    if ctype is ctypes.c_void_p and isinstance(value, ctypes.Structure):
-        return ctypes.byref(value)
-    return value
+        return lambda value: _dims(integers(value))
+    if ctype is ctypes.c_void_p:
+        return lambda value: ctypes.byref(value) if isinstance(value, ctypes.Structure) else value
+    return lambda value: value
+
+
+@functools.cache
+def converters(name: str) -> list[Callable[[Any], Any]]:
+    """For a function's parameters."""
+    return [converter(api.ctype(parameter)) for parameter in api.functions[name].parameters]
 
 
 def struct(name: str, /, **fields: Any) -> Any:
@@ -122,7 +133,7 @@ def struct(name: str, /, **fields: Any) -> Any:
         if value is not None and types[key] is ctypes.c_void_p:
             setattr(result, key, ctypes.cast(getattr(value, "_pointer", value), ctypes.c_void_p))
         elif value is not None:
-            setattr(result, key, convert(value, types[key]))
+            setattr(result, key, converter(types[key])(value))
     return result
 
 

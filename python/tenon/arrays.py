@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -24,6 +25,8 @@ DType: TypeAlias = "str | type | np.dtype[Any]"
 
 _NUMPY = {"f32": "f4", "f64": "f8", "f16": "f2", "bf16": "f4", "i32": "i4", "i64": "i8", "u8": "u1", "bool": "b1"}
 _NAMES = list(_NUMPY)
+_NUMBERS = (int, float)
+_full, _keep, _scope_begin, _scope_end = map(c.function, ("tn_full", "tn_keep", "tn_scope_begin", "tn_scope_end"))
 _NO_AXES = c.api.ctype("tn_dims")()
 _OF_NUMPY = {"i1": "i32", "i2": "i32", "u2": "i32", "u4": "i64", "u8": "i64", "f12": "f64", "f16": "f64"}
 _OF_NUMPY |= {code: name for name, code in _NUMPY.items() if name != "bf16"}
@@ -101,35 +104,50 @@ def keep(context: Context, pointer: int | None) -> Array:
     if not pointer:
         raise TypeError("expected an array, but got None")
     result = Array.__new__(Array)
-    result._own(context, c.function("tn_keep")(pointer), "tn_release")
+    result._own_while_held(context, _keep(pointer), "tn_release", [context._holder()])
     return result
 
 
 def _operand(value: ArrayLike, context: Context, like: Array | None) -> Array | int:
     """An array, or for a Python number the pointer to a constant that lasts as long as the present scope."""
-    if like is None or not isinstance(value, int | float) or (isinstance(value, int) and abs(value) > 2**53):
+    is_small = isinstance(value, _NUMBERS) and not (isinstance(value, int) and abs(value) > 2**53)
+    if like is None or not is_small or context._trace is not None:
         return as_array(value, context, None if like is None else like.dtype)
-    code = _NAMES.index(_scalar_type(value, like.dtype))
-    pointer: int = c.function("tn_full")(context._pointer, code, _NO_AXES, float(value))
+    pointer: int = _full(context._pointer, _NAMES.index(_scalar_type(value, like.dtype)), _NO_AXES, float(value))  # type: ignore[arg-type]
     return pointer
 
 
+@functools.cache
+def _array_places(name: str) -> list[int]:
+    return [place for place, kind in enumerate(c.api.functions[name].parameters) if kind == "tn_array*"]
+
+
 def formula(name: str, *arguments: Any) -> Array:
-    """Calls a C function that returns an array, converting whatever it takes as an array."""
-    context, like = None, None
+    """Calls a C function that returns an array, converting whatever it takes as an array.
+
+    Every operation comes through here, so it takes the context once, and not again for its scope and its call.
+    """
+    context, like, given = None, None, list(arguments)
     for value in arguments:
         if isinstance(value, Handle):
             context = context or value.context
             like = value if isinstance(value, Array) else like
     context = context or default_context()
-    with context._scope():
-        converted = [
-            _operand(value, context, like)
-            if kind == "tn_array*" and value is not None and not isinstance(value, Array)
-            else value
-            for value, kind in zip(arguments, c.api.functions[name].parameters, strict=True)
-        ]
-        return keep(context, context._call(name, *converted))
+    session, pointer = context._session, context._holder().pointer
+    with session:
+        mark = _scope_begin(pointer)
+        try:
+            for place in _array_places(name):
+                if given[place] is not None and not isinstance(given[place], Array):
+                    given[place] = _operand(given[place], context, like)
+            made = c.function(name)(*map(context._argument, given, c.converters(name)))
+            session.raise_error()
+            result = keep(context, made)
+            if context._trace is not None:
+                context._trace.append((name, given, result))
+            return result
+        finally:
+            _scope_end(pointer, mark)
 
 
 def pointers(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:
@@ -176,13 +194,17 @@ class Array(Handle):
 
     __array_ufunc__ = None  # makes NumPy's operators hand over to these
     __hash__ = Handle.__hash__
+    _shape: tuple[int, ...] | None = None
+    _dtype: str | None = None
 
     def __init__(self) -> None:
         raise TypeError("make arrays with tenon.array, tenon.zeros and the like")
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return c.from_dims(c.function("tn_shape")(self._pointer))
+        if self._shape is None:
+            self._shape = c.from_dims(c.function("tn_shape")(self._pointer))
+        return self._shape
 
     @property
     def ndim(self) -> int:
@@ -194,7 +216,9 @@ class Array(Handle):
 
     @property
     def dtype(self) -> str:
-        return _NAMES[int(c.function("tn_type")(self._pointer))]
+        if self._dtype is None:
+            self._dtype = _NAMES[int(c.function("tn_type")(self._pointer))]
+        return self._dtype
 
     @property
     def is_stored(self) -> bool:
@@ -214,6 +238,8 @@ class Array(Handle):
         return host
 
     def item(self) -> Any:
+        if "f" in self.dtype and self.size == 1:
+            return self.context._call("tn_item", self)
         return self.numpy().item()
 
     def store(self) -> Array:
@@ -383,7 +409,8 @@ class Array(Handle):
     def _sliced(self, slices: Sequence[tuple[int, int, int]], shape: Sequence[int]) -> Array:
         result = self
         for axis, bounds in enumerate(slices):
-            result = formula("tn_slice", result, axis, *bounds)
+            if bounds != (0, self.shape[axis], 1):
+                result = formula("tn_slice", result, axis, *bounds)
         return result.reshape(shape)
 
     def __getitem__(self, key: Any) -> Array:

@@ -28,19 +28,26 @@ _FORK_ADVICE = (
 class _Process:
     """What the whole process shares."""
 
+    id = os.getpid()
     default: Context | None = None
     driver_owner: int | None = None
     sessions: ClassVar[weakref.WeakSet[_Session]] = weakref.WeakSet()
 
 
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_Process, "id", os.getpid()))
+
+
 def _claim_driver() -> None:
-    if _Process.driver_owner not in (None, os.getpid()):
+    if _Process.driver_owner not in (None, _Process.id):
         raise ForkError(_FORK_ADVICE)
-    _Process.driver_owner = os.getpid()
+    _Process.driver_owner = _Process.id
 
 
 class _Resource:
     """A C object. It counts its users itself, since Python finalises the members of a cycle in any order."""
+
+    __slots__ = ("free", "parents", "pointer", "users")
 
     def __init__(self, pointer: int, free: str, parents: list[_Resource]) -> None:
         self.pointer, self.free, self.parents, self.users = pointer, free, parents, 1
@@ -68,14 +75,14 @@ class _Session:
     def __init__(self, pointer: int) -> None:
         self.resource = _Resource(pointer, "tn_close", [])
         self.lock = threading.RLock()
-        self.process = os.getpid()
+        self.process = _Process.id
         self.depth = 0
         self.dropped: deque[_Resource] = deque()
         self.failure: BaseException | None = None
         _Process.sessions.add(self)
 
     def __enter__(self) -> None:
-        if self.process != os.getpid():
+        if self.process != _Process.id:
             raise ForkError(_FORK_ADVICE)
         self.lock.acquire()
         self.depth += 1
@@ -100,7 +107,7 @@ class _Session:
 
     def drop(self, resource: _Resource, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         """Called by finalisers: in any thread, and in the middle of anything."""
-        if is_finalizing() or self.process != os.getpid():
+        if is_finalizing() or self.process != _Process.id:
             return
         self.dropped.append(resource)
         if self.lock.acquire(blocking=False):
@@ -124,7 +131,7 @@ class _Session:
 def _finish_queued_work() -> None:
     """A driver may crash if it is unloaded while its threads still run kernels."""
     for session in list(_Process.sessions):
-        if session.process == os.getpid() and session.lock.acquire(blocking=False):
+        if session.process == _Process.id and session.lock.acquire(blocking=False):
             if session.resource.users:
                 c.function("tn_finish")(session.resource.pointer)
             session.lock.release()
@@ -155,10 +162,11 @@ class Handle:
     _session: _Session
 
     def _own(self, context: Context, pointer: int, free: str, *parents: Handle) -> None:
-        self.context, self._session = context, context._session
-        with self._session:
-            needed = [holder._holder() for holder in (context, *parents)]
-            self._resource = _Resource(pointer, free, needed)
+        with context._session:
+            self._own_while_held(context, pointer, free, [holder._holder() for holder in (context, *parents)])
+
+    def _own_while_held(self, context: Context, pointer: int, free: str, needed: list[_Resource]) -> None:
+        self.context, self._session, self._resource = context, context._session, _Resource(pointer, free, needed)
 
     def _holder(self) -> _Resource:
         """What must stay for this object's pointer to be good."""
@@ -197,6 +205,7 @@ class Context(Handle):
         self._resource = self._session.resource
         self._call("tn_set_notice_handler", self, _NOTICE_HANDLER, None)
         self._precision_is_chosen = False
+        self._trace: list[Any] | None = None  # if a list, it gets each call that makes a formula
         if precision:
             self.precision = precision
         if strict:
@@ -206,18 +215,17 @@ class Context(Handle):
     def context(self) -> Context:  # type: ignore[override]
         return self
 
-    def _argument(self, value: Any, ctype: Any) -> Any:
+    def _argument(self, value: Any, convert: Callable[[Any], Any]) -> Any:
         if not isinstance(value, Handle):
-            return c.convert(value, ctype)
+            return convert(value)
         if value.context is not self:
             raise ValueError(f"this {type(value).__name__} belongs to another context")
-        return value._pointer
+        return value._holder().pointer
 
     def _call(self, name: str, *arguments: Any) -> Any:
         """Calls a C function, and raises the error that it leaves."""
-        function: Any = c.function(name)
         with self._session:
-            result = function(*map(self._argument, arguments, function.argtypes))
+            result = c.function(name)(*map(self._argument, arguments, c.converters(name)))
             self._session.raise_error()
             return result
 

@@ -152,6 +152,11 @@ int64_t tn_count(const tn_context *context, tn_counter counter) {
     return counter == TN_COUNT_ARRAYS ? context->graph.live : runtime_count(context->runtime, counter);
 }
 
+void tn_reset_peak(tn_context *context) {
+    if (context && context->runtime)
+        runtime_reset_peak(context->runtime);
+}
+
 size_t tn_scope_begin(tn_context *context) {
     return context ? context->graph.held_count : 0;
 }

@@ -106,6 +106,10 @@ int64_t runtime_count(const Runtime *runtime, tn_counter counter) {
     }
 }
 
+void runtime_reset_peak(Runtime *runtime) {
+    runtime->peak_bytes = runtime->bytes;
+}
+
 static tn_status finish(void *argument, Error *trouble) {
     Runtime *runtime = argument;
     return runtime->device ? ocl_finish(runtime->device, trouble) : TN_OK;

@@ -24,6 +24,7 @@ bool runtime_has_matrix_units(Runtime *runtime, tn_precision precision);
 const char *runtime_hardware(Runtime *runtime);
 tn_status runtime_save_tuning(Runtime *runtime, const char *path);
 int64_t runtime_count(const Runtime *runtime, tn_counter counter);
+void runtime_reset_peak(Runtime *runtime);
 tn_status runtime_finish(Runtime *runtime);
 
 /* Zeros, or the caller's `cl_mem` if `buffer` is not NULL. */

@@ -16,8 +16,9 @@ UNOPTIMISED = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
 TRAINING = """
 import importlib.metadata, pathlib, pkgutil, sys, tenon
 modules = [module.name for module in pkgutil.walk_packages(tenon.__path__, "tenon.")]
-assert "tenon.compat.PyDeepCL" in modules
-for name in modules:
+assert {"tenon.compat.PyDeepCL", "tenon.torch"} <= set(modules)
+assert pathlib.Path(tenon.__file__).with_name("torch").joinpath("_lowering/table.py").exists()
+for name in set(modules) - {"tenon.torch"}:  # PyTorch is an extra
     importlib.import_module(name)
 assert importlib.metadata.version("tenon-cl") == tenon.__version__
 model = tenon.Model("10n")

@@ -11,21 +11,41 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from . import ocl
+from ._compile import backend
 from ._tape import DEVICE, tape
-from ._transfers import is_on_device, upload_storage
+from ._transfers import bytes_of, is_on_device, upload_into, upload_storage
 
 
 def _names_device(device: Any) -> bool:
     return isinstance(device, str | torch.device) and torch.device(device).type == "ocl"
 
 
+def _read_storage(storage: torch.UntypedStorage, *source: Any) -> torch.UntypedStorage:
+    host = torch.UntypedStorage(storage.nbytes(), device="cpu")
+    host._set_from_file(*source)
+    upload_into(bytes_of(storage), bytes_of(host))
+    return storage
+
+
+_STORAGE_METHODS = {
+    "clone": lambda storage: upload_storage(storage.cpu()),
+    "_write_file": lambda storage, *target: storage.cpu()._write_file(*target),
+    "_set_from_file": _read_storage,
+}
+
+
 def _adapt_storages() -> None:
-    """For torch.load and deepcopy."""
+    """For torch.load, pickle and deepcopy."""
+
+    def replace(name: str, own: Any) -> None:
+        usual = getattr(torch.UntypedStorage, name)
+        setattr(torch.UntypedStorage, name, lambda x, *rest: (own if x.device.type == "ocl" else usual)(x, *rest))
+
     torch.serialization.register_package(
         15, lambda _: None, lambda storage, place: upload_storage(storage) if place.split(":")[0] == "ocl" else None
     )
-    clone = torch.UntypedStorage.clone
-    torch.UntypedStorage.clone = lambda self: upload_storage(self.cpu()) if self.device.type == "ocl" else clone(self)
+    for name, own in _STORAGE_METHODS.items():
+        replace(name, own)
 
 
 def _adapt_printing() -> None:
@@ -34,26 +54,49 @@ def _adapt_printing() -> None:
     torch._tensor_str._tensor_str = lambda x, *rest: text(x.cpu() if is_on_device(x) else x, *rest)
 
 
-def _adapt_generators() -> None:
-    """A generator of the device is one of the CPU's, from which operators draw their keys."""
-    base = torch.Generator
+_Generator: Any = torch.Generator
 
-    class DeviceGenerator(base):  # type: ignore[misc, valid-type]
-        device = DEVICE
 
-    class Kind(type(base)):  # type: ignore[misc]
-        def __instancecheck__(cls, instance: object) -> bool:
-            return isinstance(instance, base)
+class _DeviceGenerator(_Generator):  # type: ignore[misc]
+    """One of the CPU's, from which operators draw their keys."""
 
-    class Generator(base, metaclass=Kind):  # type: ignore[misc, valid-type]
-        def __new__(cls, device: Any = "cpu") -> Any:
-            return (
-                base.__new__(DeviceGenerator)
-                if _names_device(device)
-                else base.__new__(base if cls is Generator else cls, device)
-            )
+    device = DEVICE
 
-    torch.Generator = Generator
+
+class _GeneratorKind(type(_Generator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _Generator)
+
+
+class Generator(_Generator, metaclass=_GeneratorKind):  # type: ignore[misc]
+    __module__ = "torch"  # so that a pickle of one loads without Tenon
+
+    def __new__(cls, device: Any = "cpu") -> Any:
+        if _names_device(device):
+            return _Generator.__new__(_DeviceGenerator)
+        return _Generator.__new__(_Generator if cls is Generator else cls, device)
+
+
+def _adapt_compiler() -> None:
+    """Inductor, the default, has no code for the device."""
+    inductor = torch._TorchCompileInductorWrapper.__call__
+
+    def compile_graph(wrapper: Any, graph: Any, examples: Any, **options: Any) -> Any:
+        values = (node.meta.get("example_value") for node in graph.graph.nodes)
+        return (
+            backend(graph, examples)
+            if any(map(is_on_device, values))
+            else inductor(wrapper, graph, examples, **options)
+        )
+
+    torch._TorchCompileInductorWrapper.__call__ = compile_graph
+
+
+def _adapt_data_parallel() -> None:
+    """With one device it has nothing to scatter, and would ask for streams."""
+    module: Any = sys.modules["torch.nn.parallel.data_parallel"]
+    found = module._get_available_device_type
+    module._get_available_device_type = lambda: None if found() == "ocl" else found()
 
 
 def _adapt_optimizers() -> None:
@@ -100,7 +143,9 @@ class _TrainerFinder(importlib.abc.MetaPathFinder):
 def register(aten: torch.library.Library) -> None:
     _adapt_storages()
     _adapt_printing()
-    _adapt_generators()
+    torch.Generator = Generator
+    _adapt_compiler()
+    _adapt_data_parallel()
     _adapt_optimizers()
     if _TrainerFinder.NAME in sys.modules:
         _adapt_trainer(sys.modules[_TrainerFinder.NAME])
@@ -112,6 +157,7 @@ def register(aten: torch.library.Library) -> None:
         "memory_reserved",
         "max_memory_allocated",
         "max_memory_reserved",
+        "reset_peak_memory_stats",
     ]:
         setattr(torch.accelerator, name, getattr(ocl, name))
     # So that `model.to` keeps its parameters, and with them any that are tied.

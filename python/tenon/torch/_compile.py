@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from tenon import Array
 
 from ._layouts import Layout, layout_of
-from ._programs import Input, Operation, evaluate, operations_of
+from ._programs import KEY, Input, Operation, evaluate, operations_of
 from ._random import next_key
 from ._recording import cut_between_passes
 from ._tape import ON_CPU, Buffer, buffer_of, tape
@@ -30,7 +31,7 @@ class _Capture:
         count = sum(isinstance(record, Input) for record in self._records)
         self._constants = [array.store() for array in tape.inputs[len(tape.inputs) - count :]]
         kinds = [kind for operation in operations_of(self._records) for kind in operation.numbers]
-        self._keys = [place for place, kind in enumerate(kinds) if kind == ("i64", True)]
+        self._keys = [place for place, kind in enumerate(kinds) if kind == KEY]
         self._results: list[int] = []
 
     def note_results(self, inputs: list[Buffer], outputs: Sequence[Any]) -> None:
@@ -43,7 +44,7 @@ class _Capture:
                 self._results.append(buffer.number)
         self._outputs = [(places[buffer_of(x)], layout_of(x)) if is_on_device(x) else (None, x) for x in outputs]
         self._operation = Operation(
-            "a compiled graph", self._lower, len(inputs), len(self._results), [("i64", True)] * len(self._keys)
+            "a compiled graph", self._lower, len(inputs), len(self._results), [KEY] * len(self._keys)
         )
 
     def _lower(self, inputs: list[Array], keys: list[Any]) -> list[Array]:
@@ -98,17 +99,24 @@ def _signature(arguments: Sequence[Any], inputs: dict[Buffer, torch.Tensor]) -> 
     return tuple(key)
 
 
+def _draws_on_host(node: torch.fx.Node) -> bool:
+    is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+    return is_random and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
+
+
 def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[list[Any]], Any]:
+    """A graph in which the host has a part, other than making constants, runs anew each time."""
+    draws_on_host = any(map(_draws_on_host, graph.graph.nodes))
     captures: dict[tuple[Any, ...], _Capture] = {}
 
     def capture(key: tuple[Any, ...], inputs: dict[Buffer, torch.Tensor], arguments: list[Any]) -> Any:
         reads = [tape.number_of(buffer) for buffer in inputs]
-        epoch, marks = tape.epoch, (tape.count, len(tape.records), len(tape.numbers))
+        before, marks = (tape.epoch, tape.downloads), (tape.count, len(tape.records), len(tape.numbers))
         outputs = graph(*arguments)
         for output in filter(is_on_device, outputs):
             tape.number_of(buffer_of(output))
         used = {record for record in tape.records[marks[1] :] if type(record) is int and record < marks[0]}
-        is_closed = tape.epoch == epoch and used <= set(reads) and len(set(reads)) == len(reads)
+        is_closed = (tape.epoch, tape.downloads) == before and used <= set(reads) and len(set(reads)) == len(reads)
         if is_closed and not any(torch.is_tensor(output) and output.is_cpu for output in outputs):
             if len(captures) >= _MOST_CAPTURES:
                 del captures[next(iter(captures))]
@@ -121,7 +129,7 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
             inputs: dict[Buffer, torch.Tensor] = {}
             key = _signature(arguments, inputs)
             cut_between_passes(any(tensor.requires_grad for tensor in inputs.values()), True)
-            if key is None:
+            if key is None or draws_on_host:
                 return graph(*arguments)
             return captures[key].replay(inputs) if key in captures else capture(key, inputs, arguments)
 

@@ -13,7 +13,7 @@ from torch._decomp import decomposition_table
 from ._fallback import fall_back
 from ._handlers import HANDLERS
 from ._lowering import lowering_for
-from ._recording import PLACING, Recorder
+from ._recording import PLACING, Recorder, check_cast
 from ._tape import ON_CPU
 
 _Attempt = Callable[[tuple[Any, ...], dict[str, Any]], Any]
@@ -63,10 +63,7 @@ def _through_functional(operator: Any, functional: Any) -> _Attempt:
         options |= {name: getattr(targets[0], name) for name in ("dtype", "device") if name in lacks}
         results = functional(*arguments, **options)
         for target, result in zip(targets, results if isinstance(results, tuple) else [results], strict=True):
-            if not torch.can_cast(result.dtype, target.dtype):
-                raise RuntimeError(
-                    f"result type {result.dtype} can't be cast to the desired output type {target.dtype}"
-                )
+            check_cast(result, target)
             (target.resize_(result.shape) if outs else target).copy_(result)
         return targets[0] if len(targets) == 1 else tuple(targets)
 

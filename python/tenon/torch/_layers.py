@@ -20,11 +20,14 @@ _SCHEMAS = {
     "recurrent_backward": "(Tensor[] slopes, Tensor[] inputs, int states) -> Tensor[]",
 }
 aten, own = torch.ops.aten, torch.ops.tenon
+_is_transformed = torch._C._are_functorch_transforms_active  # torch.func has rules for the parts only
 
 
 def _time_first(like: torch.Tensor, size: int) -> torch.Tensor:
-    """As the kernels write it, and as the next layer reads it."""
+    """As the kernels write it, and as the next layer reads it. Code that made `like` contiguous may count on the same."""
     batch, heads, time, _ = like.shape
+    if like.is_contiguous():
+        return like.new_empty(batch, heads, time, size)
     return like.new_empty(batch, time, heads, size).transpose(1, 2)
 
 
@@ -87,8 +90,11 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
+    if mask is not None and mask.dtype not in (torch.bool, torch.float32, query.dtype):
+        raise RuntimeError(f"attn_mask must be bool, float or of the query's dtype, but is {mask.dtype}")
     is_usual = (
-        query.dim() == keys.dim() == values.dim() == 4
+        not _is_transformed()
+        and query.dim() == keys.dim() == values.dim() == 4
         and query.dtype == keys.dtype == values.dtype
         and query.is_floating_point()
         and keys.shape[:3] == values.shape[:3]
@@ -126,7 +132,7 @@ def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tens
         4 if has_biases else 2,
         1 + is_bidirectional,
     )
-    if len(weights) != each * layers * directions or not x.numel():
+    if len(weights) != each * layers * directions or not x.numel() or _is_transformed():
         return operator.decompose(x, first, weights, *options)
     x, last = x.transpose(0, 1) if batch_first else x, []
     for layer in range(layers):

@@ -63,7 +63,7 @@ def layout_for(
 
 
 def layout_of(tensor: torch.Tensor) -> Layout:
-    key = (tensor.dtype, tensor.shape, tensor.stride(), tensor.storage_offset())
+    key = (tensor.dtype, tensor.size(), tensor.stride(), tensor.storage_offset())  # a lazy one refuses `shape`
     return _known.get(key) or layout_for(*key)
 
 
@@ -169,7 +169,7 @@ def write_view(x: Array, base: Layout, view: Layout, value: Array, start: int | 
         value = formula("tn_slice", value, axis, 0, 1, 1) if length > 1 and not stride else value
     value = to_stored(value, view)
     grid = _grid(view, base)
-    if covers(view, base):
+    if covers(view, base) or base.size == 1:
         stored = value
     elif grid is None:
         positions = _positions(view).reshape(-1)

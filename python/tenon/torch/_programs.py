@@ -16,6 +16,8 @@ from tenon import Array
 from ._layouts import Layout, from_stored, to_stored
 
 Number = bool | int | float
+KEY = ("i64", True)
+"""The kind of a random operator's key: the only integer that is expected to change."""
 _MOST_PROGRAMS = 256
 _NUMPY_TYPES = {"f32": np.float32, "f64": np.float64, "i64": np.int64}
 

@@ -16,9 +16,10 @@ from tenon import Array
 
 from ._layouts import TYPE_NAMES, Layout, can_slide, dense_layout_of, layout_of, read_view
 from ._lowering import Key, Lowering
-from ._programs import Number, Operation
+from ._programs import KEY, Number, Operation
 from ._random import next_key
 from ._tape import Buffer, buffer_of, tape
+from ._traces import traced
 from ._transfers import retype
 
 _MOST_SIGNATURES = 1 << 15
@@ -72,6 +73,7 @@ class _Call:
         else:
             buffer, view = buffer_of(value), layout_of(value)
             self.trains |= value.requires_grad
+            self.key.append(value.is_neg())
             self.tensors.append((buffer, view))
             if view.dtype != buffer.layout.dtype and view.type:
                 retype(buffer, view)
@@ -100,7 +102,8 @@ class _Template:
         self.is_supported = True
 
     def _number(self, kind: type, type_name: str = "") -> _Operand:
-        self.numbers.append(("i64" if kind is not float else "f64" if self.is_double else "f32", tape.in_optimizer))
+        real = "f64" if self.is_double else "f32"
+        self.numbers.append((real, tape.in_optimizer) if kind is float else ("i64", False))
 
         def operand(_values: Iterator[Array], numbers: Iterator[Any]) -> Any:
             number = next(numbers)
@@ -114,7 +117,7 @@ class _Template:
         base, view = buffer_of(tensor).layout, layout_of(tensor)
         slides = view is not base and can_slide(view, base)
         self.numbers += [("i64", False)] * slides
-        self.is_supported &= bool(view.type)
+        self.is_supported &= bool(view.type) and not tensor.is_neg()
 
         def operand(values: Iterator[Array], numbers: Iterator[Any]) -> Array:
             x = read_view(next(values), base, view.at_start if slides else view, next(numbers) if slides else 0)
@@ -165,6 +168,11 @@ def _fitted(value: Any, layout: Layout) -> Array:
     return x.reshape(layout.shape) if x.size == layout.size else tenon.broadcast_to(x, layout.shape)
 
 
+def check_cast(result: torch.Tensor, target: torch.Tensor) -> None:
+    if not torch.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+
+
 class Recorder:
     """For one operator."""
 
@@ -210,7 +218,22 @@ class Recorder:
             for position in signature.writes:
                 tape.write(*call.tensors[position], number)
                 number += 1
+            if signature.writes and self.lowering.is_for_lists:
+                torch.autograd.graph.increment_version(arguments[0])  # autograd leaves this to their kernels
             return signature.returns(results, arguments)
+
+    def _check(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """What the meta kernels let pass, and other devices don't."""
+        name, types = self.operator._schema.name, {str(view.dtype) for _, view in call.tensors}
+        if self.lowering.has_one_type and len(types) > 1:
+            raise RuntimeError(f"{name} needs tensors of the same dtype, but got {' and '.join(sorted(types))}")
+        functional = getattr(torch.ops.aten, name[6:-1], None) if name.endswith("_") else None
+        if functional is None or torch.Tag.pointwise not in self.operator.tags or "fill" in name:
+            return
+        target = arguments[0]
+        if any(length > 1 and not stride for length, stride in zip(target.shape, target.stride(), strict=True)):
+            raise RuntimeError(f"{name} can't write to a tensor whose elements share memory; clone() it first")
+        check_cast(functional(*map(_on_meta, arguments), **{k: _on_meta(v) for k, v in options.items()}), target)
 
     def _meta_results(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         options = {name: _on_meta(value) for name, value in options.items() if name != "pin_memory"}
@@ -224,6 +247,7 @@ class Recorder:
     def _signature(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Signature | None:
         try:
             metas = self._meta_results(arguments, options)
+            self._check(call, arguments, options)
         except NotImplementedError:
             return None
         listed = list(metas) if isinstance(metas, list | tuple) else [] if metas is None else [metas]
@@ -261,8 +285,8 @@ class Recorder:
             made = lower_all(values, numbers)
             return [_fitted(made[i], layout) for i, layout in kept]
 
-        numbers = template.numbers + [("i64", True)] * self.lowering.is_random
-        operation = Operation(self.operator._schema.name, lower, len(call.tensors), len(kept), numbers)
+        numbers = template.numbers + [KEY] * self.lowering.is_random
+        operation = Operation(self.operator._schema.name, traced(lower), len(call.tensors), len(kept), numbers)
         writes = [written[i - len(results)] for i, _ in kept if i >= len(results)]
         return _Signature(operation, results, writes, self._returner(metas))
 

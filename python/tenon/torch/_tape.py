@@ -57,7 +57,9 @@ class Buffer:
 def buffer_of(tensor: torch.Tensor) -> Buffer:
     storage = tensor.untyped_storage()
     if not hasattr(storage, "buffer"):
-        storage.buffer = Buffer(layout_for(torch.uint8, (storage.nbytes(),)))
+        if storage.nbytes():
+            raise RuntimeError("a tensor on ocl can't be made from an address")
+        storage.buffer = Buffer(layout_for(torch.uint8, (0,)))
     buffer: Buffer = storage.buffer
     return buffer
 
@@ -83,7 +85,7 @@ def _writing(base: Layout, view: Layout, slides: bool) -> Operation:
 class Tape:
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.epoch = 0
+        self.epoch = self.downloads = 0
         self.in_optimizer = False
         self._address = 1 << 60  # libraries tell shared tensors by their addresses
         self._begin()

@@ -51,6 +51,7 @@ def _fill(buffer: Buffer, layout: Layout, source: torch.Tensor) -> None:
 
 def _contents(buffer: Buffer) -> torch.Tensor:
     """As bytes on the host."""
+    tape.downloads += 1
     if buffer.is_written:
         tape.flush()
     if buffer.is_lost:
@@ -110,5 +111,9 @@ def upload(source: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
+def bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+
+
 def upload_storage(source: torch.UntypedStorage) -> torch.UntypedStorage:
-    return upload(torch.empty(0, dtype=torch.uint8, device="cpu").set_(source)).untyped_storage()
+    return upload(bytes_of(source)).untyped_storage()

@@ -19,6 +19,7 @@ from ._tape import tape
 from ._transfers import device_errors
 
 __all__ = ["Compilation", "FallbackWarning", "Report"]
+_initialized = True  # without it, activation checkpointing draws new random numbers for its second pass
 
 
 def is_available() -> bool:
@@ -112,6 +113,11 @@ def max_memory_reserved(_device: object = None) -> int:
 
 
 max_memory_allocated = max_memory_reserved
+
+
+def reset_peak_memory_stats(_device: object = None) -> None:
+    context = tenon.default_context()
+    context._call("tn_reset_peak", context)
 
 
 def empty_cache() -> None:

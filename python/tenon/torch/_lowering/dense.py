@@ -14,10 +14,10 @@ from .._layouts import Layout
 from .reductions import softmax_or_zeros
 from .table import Key, Scalar, apart, as_type, counting, lowers, pulled_back, wide
 
-lowers("mm bmm mv dot vdot")(lambda _, a, b: a @ b)
+lowers("mm bmm mv dot vdot", has_one_type=True)(lambda _, a, b: a @ b)
 
 
-@lowers("addmm baddbmm addmv addbmm")
+@lowers("addmm baddbmm addmv addbmm", has_one_type=True)
 def _add_product(out: Layout, x: Array, a: Array, b: Array, beta: Scalar, alpha: Scalar) -> Array:
     product = wide(a @ b)
     product = (product.sum(0) if product.ndim > len(out.shape) else product) * as_type(alpha, product.dtype)

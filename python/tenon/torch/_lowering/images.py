@@ -27,7 +27,7 @@ def _convolve(x: Array, weight: Array, *geometry: Any) -> Array:
     return fn.conv(x, weight, **options)
 
 
-@lowers("convolution")
+@lowers("convolution", has_one_type=True)
 def _convolution(_out: Layout, x: Array, weight: Array, bias: Array | None, *geometry: Any) -> Array:
     y = _convolve(*apart(x, weight), *geometry)
     return y if bias is None else wide(y) + along(bias, 1, y.ndim)

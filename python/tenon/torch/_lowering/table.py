@@ -30,6 +30,7 @@ class Lowering:
     varying: Sequence[str] = ()  # floats that may, although the schema has them as options
     writes: Sequence[str] = ()  # arguments that it writes, although the schema doesn't say so
     is_random: bool = False  # it takes a `key`
+    has_one_type: bool = False  # its tensors must
     is_for_lists: bool = False
 
     def apply(self, layouts: Sequence[Layout | None], arguments: list[Any], options: dict[str, Any]) -> list[Any]:

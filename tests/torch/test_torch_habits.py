@@ -1,0 +1,129 @@
+"""Ways of using PyTorch that go around its operators: pickles, checkpointing, transforms and compiled steps."""
+
+import io
+import os
+import pickle
+
+import pytest
+
+os.environ["TENON_DEVICE"] = "host"
+torch = pytest.importorskip("torch")
+pytest.importorskip("tenon.torch")
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
+nn, F = torch.nn, torch.nn.functional
+pytestmark = pytest.mark.filterwarnings("ignore::tenon.torch.ocl.FallbackWarning")
+
+
+def ocl(values):
+    return torch.tensor(values).to("ocl")
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpointing_draws_the_same_dropout_again(reentrant):
+    x = torch.ones(64, device="ocl", requires_grad=True)
+    y = checkpoint(F.dropout, x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert torch.equal(y, x.grad) and 0 < y.count_nonzero() < 64
+
+
+def test_pickles_and_the_legacy_format():
+    x = torch.arange(6.0).reshape(2, 3)
+    copies = [pickle.loads(pickle.dumps(x.to("ocl")))]
+    for device in ("cpu", "ocl"):
+        file = io.BytesIO()
+        torch.save(x.to(device), file, _use_new_zipfile_serialization=False)
+        copies.append(torch.load(io.BytesIO(file.getvalue()), map_location="ocl", weights_only=False))
+    assert all(each.device.type == "ocl" and torch.equal(each.cpu(), x) for each in copies)
+    assert pickle.loads(pickle.dumps(torch.Generator().manual_seed(5))).initial_seed() == 5
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: torch.fft.rfft(x).abs(), lambda x: x * x[0].item(), lambda x: x[x > 2].sum()],
+    ids=["fallback", "item", "mask"],
+)
+def test_a_compiled_graph_keeps_nothing_that_the_host_computed(function):
+    compiled = torch.compile(function, backend="tenon", fullgraph=True)
+    for x in torch.arange(12.0).reshape(3, 4):
+        torch.testing.assert_close(compiled(x.to("ocl")).cpu(), function(x))
+
+
+def test_a_compiled_graph_draws_anew_on_the_host_and_needs_no_backend_named():
+    noisy = torch.compile(lambda x: x + torch.randn(2).to(x.device))
+    assert len({tuple(noisy(ocl([0.0, 0.0])).tolist()) for _ in range(3)}) == 3
+
+
+def test_a_compiled_optimiser():
+    def train(device, wrap):
+        weight = nn.Parameter(torch.ones(2, device=device))
+        optimizer = torch.optim.Adam([weight], 0.1)
+        step = wrap(lambda: optimizer.step())
+        for _ in range(4):
+            optimizer.zero_grad()
+            weight.square().sum().backward()
+            step()
+        return weight.detach().cpu()
+
+    torch.testing.assert_close(train("ocl", torch.compile(backend="tenon")), train("cpu", lambda step: step))
+
+
+def gradient_through_an_lstm(x):
+    torch.manual_seed(0)
+    net = nn.LSTM(4, 3).to(x.device)
+    with torch.backends.mkldnn.flags(enabled=False):
+        return torch.func.grad(lambda x: net(x)[0].sum())(x[0])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.func.grad(lambda x: F.scaled_dot_product_attention(x, x, x).square().sum()),
+        gradient_through_an_lstm,
+        lambda x: F.scaled_dot_product_attention(x, x, x).view(4, 3, 4),
+        lambda x: torch.complex(x, x).conj().imag * 1,
+        lambda x: nn.LazyBatchNorm2d().to(x.device)(x),
+        lambda x: nn.DataParallel(nn.Softmax(1))(x),
+    ],
+    ids=["func.grad of attention", "func.grad of LSTM", "a view of attention", "negated views", "lazy", "DataParallel"],
+)
+def test_agrees_with_the_cpu(function):
+    x = torch.randn(2, 2, 3, 4, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(function(x.to("ocl")).cpu(), function(x))
+
+
+def stale_backward(device):
+    weight = nn.Parameter(torch.ones(2, device=device))
+    loss = (weight * weight).sum()
+    loss.backward(retain_graph=True)
+    torch.optim.SGD([weight], 0.1).step()
+    loss.backward()
+
+
+def integer_mask(device):
+    x = torch.ones(1, 1, 2, 2, device=device)
+    F.scaled_dot_product_attention(x, x, x, x.long())
+
+
+@pytest.mark.parametrize("device", ["cpu", "ocl"])
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (stale_backward, "modified by an inplace"),
+        (integer_mask, "attn_mask"),
+        (lambda device: torch.arange(3, device=device).mul_(0.5), "can't be cast"),
+        (lambda device: torch.ones(1, device=device).expand(3).add_(torch.ones(3, device=device)), "clone"),
+        (lambda device: nn.Linear(2, 1).to(device)(torch.ones(1, 2, device=device).double()), "same dtype"),
+    ],
+)
+def test_mistakes_raise_as_on_the_cpu(mistake, message, device):
+    with pytest.raises(RuntimeError, match=message):
+        mistake(device)
+
+
+def test_the_peak_of_memory_starts_again():
+    x = torch.ones(1 << 20).to("ocl")
+    del x
+    torch.ocl.empty_cache()
+    before = torch.ocl.max_memory_allocated()
+    torch.accelerator.reset_peak_memory_stats()
+    assert torch.ocl.max_memory_allocated() == torch.ocl.memory_reserved() < before
