@@ -1,5 +1,6 @@
 /* tenon eval. */
 #include "inputs.h"
+#include "scores.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,57 +10,17 @@ static bool show_batches(int64_t done, int64_t total, void *cli) {
     return true;
 }
 
-static bool occurs(tn_class_counts counts) {
-    return counts.examples > 0 || counts.predicted > 0;
-}
-
-static void print_share(Cli *cli, int64_t part, int64_t whole) {
-    if (whole)
-        cli_print(cli, " %9.2f%%", 100 * (double)part / (double)whole);
-    else
-        cli_print(cli, " %10s", "-");
-}
-
-static void print_classes(Cli *cli, tn_model *model, const tn_class_counts *classes, int64_t count) {
-    int width = text_width("class");
-    for (int64_t i = 0; i < count; i++)
-        if (occurs(classes[i]) && text_width(tn_model_class_name(model, i)) > width)
-            width = text_width(tn_model_class_name(model, i));
-    cli_print(cli, "%-*s %10s %10s %10s\n", width, "class", "precision", "recall", "examples");
-    for (int64_t i = 0; i < count; i++) {
-        if (!occurs(classes[i]))
-            continue;
-        cli_print_text(cli, tn_model_class_name(model, i), width);
-        print_share(cli, classes[i].right, classes[i].predicted);
-        print_share(cli, classes[i].right, classes[i].examples);
-        cli_print(cli, " %10lld\n", (long long)classes[i].examples);
-    }
-}
-
-static void add_classes(cJSON *summary, tn_model *model, const tn_class_counts *classes, int64_t count) {
-    cJSON *list = cJSON_AddArrayToObject(summary, "classes");
-    for (int64_t i = 0; list && i < count; i++) {
-        cJSON *entry = cJSON_CreateObject();
-        double right = (double)classes[i].right;
-        cJSON_AddStringToObject(entry, "name", tn_model_class_name(model, i));
-        cJSON_AddNumberToObject(entry, "precision", classes[i].predicted ? right / (double)classes[i].predicted : NAN);
-        cJSON_AddNumberToObject(entry, "recall", classes[i].examples ? right / (double)classes[i].examples : NAN);
-        cJSON_AddNumberToObject(entry, "examples", (double)classes[i].examples);
-        cJSON_AddItemToArray(list, entry);
-    }
-}
-
-static void print_scores(Cli *cli, tn_model *model, tn_metrics metrics, const tn_class_counts *classes, int64_t count) {
+static void print_scores(Cli *cli, tn_model *model, const SetScores *scores) {
+    tn_metrics metrics = scores->metrics;
     cJSON *summary = cJSON_CreateObject();
     cJSON_AddNumberToObject(summary, "accuracy", metrics.accuracy);
     cJSON_AddNumberToObject(summary, "loss", metrics.loss);
     cJSON_AddNumberToObject(summary, "examples", (double)metrics.examples);
     cJSON_AddStringToObject(summary, "device", tn_device_name(cli->context));
     cJSON_AddNumberToObject(summary, "fallbacks", (double)tn_count(cli->context, TN_COUNT_FALLBACKS));
+    show_scores(cli, model, scores, summary);
     if (tn_model_target_kind(model) == TN_TARGET_CLASS) {
-        print_classes(cli, model, classes, count);
         cli_print(cli, "Accuracy %.2f%%, loss %.4f", 100 * metrics.accuracy, metrics.loss);
-        add_classes(summary, model, classes, count);
     } else {
         cli_print(cli, "Mean absolute error %.5g, root mean square error %.5g", metrics.absolute_error,
                   sqrt(metrics.loss));
@@ -70,24 +31,13 @@ static void print_scores(Cli *cli, tn_model *model, tn_metrics metrics, const tn
     cli_emit(cli, summary);
 }
 
-/* A single output has the counts of class 1 only. */
-static tn_class_counts other_class(tn_metrics all, tn_class_counts one) {
-    return (tn_class_counts){all.examples - one.examples, all.examples - one.predicted,
-                             llround(all.accuracy * (double)all.examples) - one.right};
-}
-
 static int evaluate(Cli *cli, tn_model *model, tn_data *data, int64_t batch) {
-    int64_t count = data && !tn_model_fold(model) ? tn_model_class_count(model) : 0;
-    tn_class_counts *classes = count ? calloc((size_t)count, sizeof *classes) : NULL;
-    tn_metrics metrics = {.size = sizeof metrics};
+    SetScores scores = {0};
     tn_model_set_batch_handler(model, show_batches, cli);
-    bool is_binary = classes && count > tn_model_build(model);
-    bool scored = classes && !tn_evaluate(model, data, batch, &metrics, classes + is_binary);
-    if (scored && is_binary)
-        classes[0] = other_class(metrics, classes[1]);
+    bool scored = data && !tn_model_fold(model) && measure_scores(model, data, batch, &scores);
     if (scored)
-        print_scores(cli, model, metrics, classes, count);
-    free(classes);
+        print_scores(cli, model, &scores);
+    free(scores.classes);
     return scored ? EXIT_DONE : cli_fail_context(cli);
 }
 

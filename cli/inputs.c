@@ -18,10 +18,11 @@ void list_input_options(InputFlags *flags, Option options[INPUT_OPTION_COUNT]) {
         {"crop", NULL, "Resize the middle of an image, and keep its aspect", .flag = &data->crop},
         {"no-crop", NULL, "Stretch whole images, even if the model or its weights crop", .flag = &data->stretch},
         {"skip-corrupt", NULL, "Leave out images and rows that can't be read", .flag = &data->skip_corrupt},
-        {"target", "NAME", "The target column of a table (label), or array of an .npz (y)", .text = &data->target},
+        {"target", "NAME,...", "A table's target columns (label), or an .npz's array (y)", .text = &data->target},
         {"regression", NULL, "The targets and outputs are values to predict", .flag = &flags->regression},
         {"ignore", "NAME,...", "Columns to leave out", .text = &data->ignore},
         {"decimal", ".|,", "The decimal mark, where a table's numbers don't tell", .text = &flags->decimal_mark},
+        {"date-order", "dmy|mdy", "Day or month first, where a table's dates don't tell", .text = &data->date_order},
         {"mirror", "URL", "Where named data sets are downloaded from", .text = &data->mirror},
         {0}};
     memcpy(options, list, sizeof list);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NAME_WIDTH = 60, WIDTH_SAMPLE = 1000 };
+enum { MAX_NAME_WIDTH = 60, KEPT_WIDTH = 12, WIDTH_SAMPLE = 1000 };
 
 typedef struct Ranked {
     float probability;
@@ -16,7 +16,7 @@ typedef struct Predictor {
     Cli *cli;
     tn_model *model;
     tn_data *data;
-    int64_t top, batch, done;
+    int64_t top, batch, done, example;
     bool csv, has_classes;
     int name_width, class_width;
     Ranked *ranked;
@@ -36,16 +36,33 @@ static void print_csv_text(const char *text) {
     fputs(quoted ? "\"" : "", stdout);
 }
 
+static const char *kept_cell(const Predictor *predictor, int64_t example, int column) {
+    return tn_data_kept_cell(predictor->data, example, column);
+}
+
+static void print_csv_kept(const Predictor *predictor, int64_t example) {
+    for (int i = 0; kept_cell(predictor, example, i); i++) {
+        putchar(',');
+        print_csv_text(kept_cell(predictor, example, i));
+    }
+}
+
 static void print_csv_header(const Predictor *predictor, int64_t columns) {
     fputs("input", stdout);
+    print_csv_kept(predictor, -1);
     for (long long i = 1; i <= columns; i++) {
         char number[24] = "";
         if (i > 1)
             snprintf(number, sizeof number, "%lld", i);
-        if (predictor->has_classes)
+        const char *name = tn_model_class_name(predictor->model, i - 1);
+        if (predictor->has_classes) {
             printf(",class%s,probability%s", number, number);
-        else
+        } else if (parse_integer(name, &(int64_t){0})) {
             printf(",value%s", number);
+        } else {
+            putchar(',');
+            print_csv_text(name);
+        }
     }
     putchar('\n');
 }
@@ -58,6 +75,7 @@ static void print_csv_row(const Predictor *predictor, const char *name, const fl
     if (predictor->done == 0)
         print_csv_header(predictor, columns);
     print_csv_text(name);
+    print_csv_kept(predictor, predictor->example);
     for (int64_t i = 0; i < columns; i++) {
         if (predictor->has_classes) {
             putchar(',');
@@ -71,6 +89,10 @@ static void print_csv_row(const Predictor *predictor, const char *name, const fl
 static void print_table_row(const Predictor *predictor, const char *name, const float *outputs, int64_t columns) {
     Cli *cli = predictor->cli;
     cli_print_text(cli, name, predictor->name_width);
+    for (int i = 0; kept_cell(predictor, predictor->example, i); i++) {
+        cli_print(cli, "  ");
+        cli_print_text(cli, kept_cell(predictor, predictor->example, i), KEPT_WIDTH);
+    }
     for (int64_t i = 0; i < columns; i++) {
         if (predictor->has_classes) {
             cli_print(cli, "  ");
@@ -92,6 +114,9 @@ static void add_class(cJSON *object, const Predictor *predictor, int64_t place) 
 static void print_json_row(const Predictor *predictor, const char *name, const float *outputs, int64_t columns) {
     cJSON *row = cJSON_CreateObject();
     cJSON_AddStringToObject(row, "input", name);
+    cJSON *kept = kept_cell(predictor, -1, 0) ? cJSON_AddObjectToObject(row, "kept") : NULL;
+    for (int i = 0; kept && kept_cell(predictor, -1, i); i++)
+        cJSON_AddStringToObject(kept, kept_cell(predictor, -1, i), kept_cell(predictor, predictor->example, i));
     if (predictor->has_classes)
         add_class(row, predictor, 0);
     cJSON *list = cJSON_AddArrayToObject(row, predictor->has_classes ? "top" : "values");
@@ -114,6 +139,7 @@ static int compare_ranked(const void *a, const void *b) {
 static bool print_prediction(int64_t example, const float *outputs, int64_t count, void *user) {
     Predictor *predictor = user;
     const char *name = tn_data_example_name(predictor->data, example);
+    predictor->example = example;
     for (int64_t i = 0; i < count; i++) {
         if (isnan(outputs[i]))
             return !cli_fail(predictor->cli, "the model's outputs for %s are NaN", name);
@@ -155,6 +181,10 @@ static int predict_sources(Predictor *predictor, const tn_data_options *options)
     for (int i = 1; i < cli->operands.count; i++) {
         predictor->data = tn_model_open_data(predictor->model, cli->operands.at[i], options);
         tn_status status = i == 1 ? tn_model_fold(predictor->model) : TN_OK;
+        if (predictor->data && options->keep && !kept_cell(predictor, -1, 0)) {
+            cli_fail(cli, "--keep takes columns of a table, and %s has none", cli->operands.at[i]);
+            status = TN_ERROR_ARGUMENT;
+        }
         status = status ? status : predict_source(predictor);
         tn_data_free(predictor->data);
         if (status)
@@ -174,6 +204,7 @@ int command_predict(Cli *cli) {
     const Option options[] = {
         {"top", "K", "Show the K most likely classes (1)", .integer = &predictor.top, .low = 1},
         {"csv", NULL, "Print CSV in place of a table", .flag = &predictor.csv},
+        {"keep", "NAME,...", "Copy these columns of a table to the answers, such as an ID", .text = &inputs.data.keep},
         {"batch", "N", "Examples in a step; it doesn't change the results", .integer = &predictor.batch, .low = 1},
         {0}};
     Option input_options[INPUT_OPTION_COUNT];
@@ -181,7 +212,8 @@ int command_predict(Cli *cli) {
     const Usage usage = {.synopsis = "MODEL INPUT... [options]",
                          .details = "An INPUT is an image, a folder of images, a table, or a NumPy, idx or CIFAR file.",
                          .examples = "tenon predict model.safetensors cat.jpg --top 3\n"
-                                     "tenon predict model.safetensors new-photos --csv > predictions.csv",
+                                     "tenon predict model.safetensors new-photos --csv > predictions.csv\n"
+                                     "tenon predict model.safetensors customers.csv --csv --keep customer_id",
                          .options = options,
                          .more_options = input_options,
                          .min_operands = 2,

@@ -1,6 +1,8 @@
 /* tenon train. */
 #include "train.h"
 
+#include <stdlib.h>
+
 typedef struct Sets {
     tn_data *train, *validation;
 } Sets;
@@ -12,8 +14,10 @@ static void replace_set(tn_data **set, tn_data *with) {
 
 static void hold_out(Cli *cli, const TrainFlags *flags, Sets *sets) {
     tn_data *rest = NULL;
+    tn_train_options options = flags->train;
+    options.group = cli->group;
     if (flags->validation_share == 0 || tn_data_count(sets->train) < 2 ||
-        tn_data_split(sets->train, flags->validation_share, flags->train.seed, &rest, &sets->validation))
+        tn_train_split(sets->train, flags->validation_share, &options, &rest, &sets->validation))
         return;
     replace_set(&sets->train, rest);
     cli_note(cli, "the data has no validation split, so %lld examples are held out (--val-split)",
@@ -67,6 +71,8 @@ static int train_model(TrainDisplay *display, const Sets *sets) {
         return cli_fail_context(cli);
     if (status)
         cli_note(cli, "%s%s", tn_error_message(cli->context), options.out ? ", with --resume" : "");
+    else if (sets->validation && !cli->silent && !measure_scores(display->model, sets->validation, 0, &display->scores))
+        return cli_fail_context(cli);
     print_train_summary(display, status != TN_OK);
     return status ? EXIT_FAILED : EXIT_DONE;
 }
@@ -97,6 +103,7 @@ int command_train(Cli *cli) {
     Sets sets = {0};
     display.model = open_model(cli, flags.net, &flags.inputs, flags.model);
     int status = open_sets(cli, &flags, display.model, &sets) ? cli_fail_context(cli) : train_model(&display, &sets);
+    free(display.scores.classes);
     tn_data_free(sets.validation);
     tn_data_free(sets.train);
     tn_model_free(display.model);

@@ -3,6 +3,7 @@
 #define TENON_CLI_TRAIN_H
 
 #include "inputs.h"
+#include "scores.h"
 
 enum { FLAG_SETTINGS = TN_WARMUP + 1 };
 
@@ -28,6 +29,7 @@ typedef struct TrainDisplay {
     int64_t examples, validation_examples, parameters;
     double start, logged_at;
     tn_progress last;
+    SetScores scores; /* of the validation set, once the run has finished */
 } TrainDisplay;
 
 /* A tn_progress_handler, whose user is a TrainDisplay. It asks to stop after a signal. */

@@ -117,9 +117,12 @@ static void print_result(const TrainDisplay *display) {
 void print_train_summary(const TrainDisplay *display, bool interrupted) {
     Cli *cli = display->cli;
     const tn_progress *end = &display->last;
+    cJSON *summary = describe(display, end);
+    cJSON_AddStringToObject(summary, "net", tn_model_net(display->model));
+    if (display->scores.classes)
+        show_scores(cli, display->model, &display->scores, summary);
     if (!interrupted)
         print_result(display);
-    cJSON *summary = describe(display, end);
     cJSON_AddNumberToObject(summary, "kept_epoch", (double)end->kept_epoch);
     cJSON_AddNumberToObject(summary, "batch", (double)end->batch);
     cJSON_AddNumberToObject(summary, "examples", (double)display->examples);

@@ -16,7 +16,7 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
     tn_train_options *train = &flags->train;
     double *set = raw->settings;
     const Option options[] = {
-        {"net", "NET", "A netdef, a built-in name, or a model file to train further", .text = &flags->net},
+        {"net", "NET", "A netdef, a built-in name, or a model file to train further (auto)", .text = &flags->net},
         {"data", "DATA", "A file, a folder, or mnist, fashion-mnist or cifar10", .text = &flags->data},
         {"val", "DATA", "Validation data (the data's second split)", .text = &flags->validation},
         {"val-split", "X", "The share to hold out if there is none (0.1)", .real = &flags->validation_share,
@@ -51,6 +51,7 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
         {"clip-value", "X", "Limit each element of a gradient", .real = &set[TN_CLIP_VALUE]},
         {"accumulate", "N", "Average N batches into each update", .integer = &raw->accumulate, .low = 1, .high = 1e6},
         {"smoothing", "X", "Label smoothing", .real = &train->smoothing, .high = 1},
+        {"class-weights", "LIST", "balanced, or such as fraud=20,ok=1", .text = &train->class_weights},
         {"freeze", "PATTERN", "Don't train these, such as conv1 or 'layer*'; may be repeated",
          .repeated = &flags->freeze},
         {"train-only", "PATTERN", "Train only these, such as fc; may be repeated", .repeated = &flags->train_only},
@@ -69,14 +70,15 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
     Option input_options[INPUT_OPTION_COUNT];
     list_input_options(&flags->inputs, input_options);
     const Usage usage = {
-        .synopsis = "--net NET --data DATA [options]",
+        .synopsis = "--data DATA [--net NET] [options]",
         .details = "The input's shape and the classes come from the data. Ctrl-C saves and stops.\n"
+                   "Without --net, one is chosen to suit the data, and its best epoch is kept.\n"
                    "Built-in nets: lenet, go, alexnet, vgg16, resnet18, resnet50, mobilenet_v2,\n"
                    "efficientnet_b0, convnext_tiny, vit_b_16, bert.",
         .examples = "tenon train --net lenet --data fashion-mnist --out model.safetensors --report report.html\n"
                     "tenon train --net 16c3z-bn-relu-mp2-32c3z-bn-relu-gap-3n --data photos --image-size 64 --flip\n"
                     "tenon train --net resnet18 --weights resnet18.safetensors --data photos --epochs 3\n"
-                    "tenon train --net 32n-relu-1n --data houses.csv --target price --regression\n"
+                    "tenon train --data houses.csv --target price --regression\n"
                     "mpirun -n 4 tenon train --net resnet18 --data cifar10 --batch 512",
         .options = options,
         .more_options = input_options};
@@ -102,8 +104,8 @@ static bool is_data(const TrainFlags *flags, const char *path) {
 
 static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
     const tn_train_options *train = &flags->train;
-    if (!flags->net || !flags->data)
-        return "both --net and --data are needed";
+    if (!flags->data)
+        return "--data is needed";
     if (train->resume && !train->out)
         return "--resume needs --out, the file to go on from";
     if (flags->inputs.regression && raw->classes)
@@ -117,7 +119,8 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
 }
 
 bool parse_train_flags(Cli *cli, TrainFlags *flags) {
-    *flags = (TrainFlags){.validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
+    *flags = (TrainFlags){
+        .net = "auto", .validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
     RawFlags raw = {0};
     for (int i = 0; i < FLAG_SETTINGS; i++)
         raw.settings[i] = NAN;

@@ -74,7 +74,7 @@ typedef struct tn_data_options {
     bool resize;                /* also resize and convert arrays of 8-bit images, such as idx and CIFAR, to `shape` */
     bool crop;                  /* resize the middle of an image and keep its aspect, instead of stretching all of it */
     bool skip_corrupt;          /* leave out bad images and rows, with a notice; decodes every image at opening */
-    const char *target;         /* the target column of a table, or array of an .npz; by default "label", or "y" */
+    const char *target;         /* a table's target column, or several with commas, or an .npz's array; "label", "y" */
     const char *ignore;         /* columns of a table to leave out, with commas between their names */
     char decimal_mark;          /* '.' or ',', for a table whose numbers don't tell */
     const char *const *columns; /* a model's input columns, which a table with a header must have, in any order */
@@ -91,6 +91,8 @@ typedef struct tn_data_options {
      * ones. */
     const char *const *inputs;
     int64_t input_count;
+    const char *date_order; /* "dmy" or "mdy", for a table whose dates don't tell */
+    const char *keep;       /* columns of a table, with commas between their names, for tn_data_kept_cell */
 } tn_data_options;
 
 /* ---- Opening ---- */
@@ -117,6 +119,10 @@ TN_API tn_data *tn_data_from_memory(tn_context *context, tn_dtype dtype, tn_dims
  * last. */
 TN_API tn_data *tn_data_from_arrays(tn_context *context, const tn_named_array *arrays, int count,
                                     tn_target_kind target_kind, const void *targets, int64_t target_size);
+
+/* Names the classes of a set from memory, before it is used. Its largest class is `count` - 1, and it was made with a
+ * `target_size` of 0. The names are copied. */
+TN_API tn_status tn_data_name_classes(tn_data *data, const char *const *names, int64_t count);
 
 /* A new set of the listed examples, or of the first `count` if `indices` is NULL. It shares their storage. */
 TN_API tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t count);
@@ -157,6 +163,9 @@ TN_API int64_t tn_data_target_size(const tn_data *data);
 TN_API const char *tn_data_class_name(const tn_data *data, int64_t index);
 /* The name of the column behind an input's value; NULL past the last, or unless the source is a table with a header. */
 TN_API const char *tn_data_column_name(const tn_data *data, int64_t index);
+/* An example's text in one of the columns that `keep` lists, or for example -1 the column's name; NULL past the last.
+ */
+TN_API const char *tn_data_kept_cell(const tn_data *data, int64_t example, int column);
 /* Where an example comes from: an image's path, "PATH:LINE" for a table, else "PATH[INDEX]". It lasts until the next
  * call on this set. Paths are as the system gives them, and may not be valid UTF-8. */
 TN_API const char *tn_data_example_name(tn_data *data, int64_t index);
@@ -177,7 +186,7 @@ TN_API tn_status tn_data_set_classes(tn_data *data, const char *const *names, in
 /* ---- Reading ---- */
 
 /* Copies the listed examples, or with NULL `indices` the first `count`, to the caller's buffers. Either buffer may be
- * NULL. Images are decoded on all cores. */
+ * NULL. Images are decoded on all cores. A table's blanks are NaN until a model has used the set. */
 TN_API tn_status tn_data_read(const tn_data *data, const int64_t *indices, int64_t count, void *inputs, void *targets);
 
 /* Starts `threads` threads (0: one for each core) that read the listed examples in batches, a few batches ahead of the

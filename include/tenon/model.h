@@ -29,6 +29,7 @@ typedef struct tn_model_options {
 /* ---- Opening and saving ---- */
 
 /* `net` is a built-in name, a netdef string, or a file told by its content: a saved model, ONNX, Caffe or DeepCL.
+ * "auto" becomes a netdef that suits the first training data.
  * `options` may be NULL. The model starts in evaluation mode. The caller frees it, before closing the context. */
 TN_API tn_model *tn_model_open(tn_context *context, const char *net, const tn_model_options *options);
 

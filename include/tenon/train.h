@@ -33,6 +33,11 @@ typedef struct tn_metrics {
     double loss;           /* the mean cross-entropy, or the mean squared error */
     double accuracy;       /* 0 to 1 */
     double absolute_error; /* its mean, in regression */
+    double f1;             /* the mean over the classes or labels that occur or are predicted */
+    double auc;            /* the mean of each class against the others; for up to 4 million outputs in all */
+    double r2;             /* the mean over the outputs, in regression */
+    /* The accuracy of always guessing this set's commonest class, or the mean squared error of guessing its mean. */
+    double baseline;
 } tn_metrics;
 
 /* Told after each batch how many examples are done. False ends the work with TN_ERROR_INTERRUPTED. */
@@ -47,7 +52,8 @@ typedef struct tn_class_counts {
 } tn_class_counts;
 
 /* Scores a model on a set, in batches of `batch` (0: a default). `classes`, unless NULL, has room for
- * tn_model_build(model) entries; that of a single output counts class 1. */
+ * tn_model_build(model) entries; that of a single output counts class 1. Labels are counted from a probability of 0.5.
+ */
 TN_API tn_status tn_evaluate(tn_model *model, tn_data *data, int64_t batch, tn_metrics *metrics,
                              tn_class_counts *classes);
 
@@ -125,7 +131,15 @@ typedef struct tn_train_options {
 
     tn_progress_handler on_progress;
     void *user;
+
+    /* "balanced", or a list such as "fraud=20,ok=1", where other classes have 1. The run's losses are weighted. */
+    const char *class_weights;
 } tn_train_options;
+
+/* As tn_data_split with the run's seed, but each class gives its share. A run that resumes gets the split that it began
+ * with. Every rank calls it alike. `options` may be NULL. */
+TN_API tn_status tn_train_split(const tn_data *data, double fraction, const tn_train_options *options, tn_data **rest,
+                                tn_data **held_out);
 
 /* Trains a model that was adapted to `train`, or adapts it first. `validation` and `options` may be NULL. The model is
  * left in evaluation mode. Neither `out` nor `report` may be a file that the run reads, except that `out` may be a

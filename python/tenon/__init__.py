@@ -17,7 +17,7 @@ from .errors import (
     UnsupportedError,
 )
 from .functions import Function
-from .models import Metrics, Model, load
+from .models import ClassScores, Metrics, Model, load
 from .ops import (
     arange,
     argsort,
@@ -80,6 +80,7 @@ from .steps import Step
 __all__ = [
     "ArgumentError",
     "Array",
+    "ClassScores",
     "Context",
     "Data",
     "Device",

@@ -12,11 +12,21 @@ from . import _library as c
 
 
 def is_frame(data: Any) -> bool:
-    """Numbers in columns that only count from 0 are a plain array."""
+    """Numbers in columns that only count from 0 are a plain array, unless some are blank."""
     if not hasattr(data, "columns"):
         return False
     names = list(data.columns)
-    return names != list(range(len(names))) or np.asarray(data).dtype.kind not in "biuf"
+    if names != list(range(len(names))):
+        return True
+    values = np.asarray(data)
+    return values.dtype.kind not in "biuf" or bool(np.isnan(values).any())
+
+
+def frame_columns(frame: Any) -> list[tuple[str, npt.NDArray[Any]]]:
+    return [
+        (str(name).strip(), np.asarray(frame.iloc[:, index] if hasattr(frame, "iloc") else frame[name]))
+        for index, name in enumerate(frame.columns)
+    ]
 
 
 def _text(cell: object) -> bytes:
@@ -24,23 +34,20 @@ def _text(cell: object) -> bytes:
     return b"" if cell is None or text in ("nan", "<NA>", "NaT") else c.encode(text)
 
 
-def _column(name: object, cells: npt.NDArray[Any]) -> Any:
+def _column(name: str, cells: npt.NDArray[Any]) -> Any:
     if cells.dtype.kind in "biuf":
         numbers = np.ascontiguousarray(cells, np.float64)
-        return c.struct("tn_column", name=str(name).strip(), numbers=numbers.ctypes.data_as(ctypes.c_void_p))
-    return c.struct("tn_column", name=str(name).strip(), texts=(ctypes.c_char_p * len(cells))(*map(_text, cells)))
+        return c.struct("tn_column", name=name, numbers=numbers.ctypes.data_as(ctypes.c_void_p))
+    return c.struct("tn_column", name=name, texts=(ctypes.c_char_p * len(cells))(*map(_text, cells)))
 
 
-def table_of(frame: Any, targets: npt.NDArray[Any] | None) -> Any:
+def table_of(named: list[tuple[str, npt.NDArray[Any]]], targets: npt.NDArray[Any] | None) -> Any:
     """The result keeps alive all that it points to."""
-    columns = [
-        _column(name, np.asarray(frame.iloc[:, index] if hasattr(frame, "iloc") else frame[name]))
-        for index, name in enumerate(frame.columns)
-    ]
+    columns = [_column(name, cells) for name, cells in named]
     answers = None if targets is None else np.ascontiguousarray(targets, np.float64)
     table = c.struct(
         "tn_table",
-        rows=len(frame),
+        rows=len(named[0][1]) if named else 0,
         column_count=len(columns),
         columns=(c.api.ctype("tn_column") * len(columns))(*columns),
         targets=None if answers is None else answers.ctypes.data_as(ctypes.c_void_p),

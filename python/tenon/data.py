@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,14 +12,26 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import is_frame, table_of
+from ._frames import frame_columns, is_frame, table_of
 from .arrays import dtype_code, dtype_name, host_copy, numpy_type
 from .contexts import Context, Handle, default_context
 
 _NO_TARGET, _CLASS, _VALUES = (c.api.constants["TN_TARGET_" + kind] for kind in ("NONE", "CLASS", "VALUES"))
 _F32, _U8 = c.api.constants["TN_F32"], c.api.constants["TN_U8"]
 DATA_OPTIONS = frozenset(
-    {"shape", "resize", "crop", "skip_corrupt", "target", "ignore", "decimal_mark", "mirror", "inputs"}
+    {
+        "shape",
+        "resize",
+        "crop",
+        "skip_corrupt",
+        "target",
+        "ignore",
+        "decimal_mark",
+        "date_order",
+        "keep",
+        "mirror",
+        "inputs",
+    }
 )
 FRAME_NAME = "the data frame"
 
@@ -32,6 +45,19 @@ def _numbers(data: npt.ArrayLike, what: str) -> npt.NDArray[Any]:
     if values.dtype.kind not in "biuf":
         raise TypeError(f"the {what} must be real numbers, not {values.dtype}")
     return values
+
+
+def _are_names(targets: npt.ArrayLike | None) -> bool:
+    values = np.asarray(targets)
+    return values.ndim > 0 and values.size == len(values) > 0 and values.dtype.kind in "OSU"
+
+
+def _class_names(targets: npt.ArrayLike) -> list[str]:
+    names = [c.decode(name) if isinstance(name, bytes) else name for name in np.asarray(targets).ravel().tolist()]
+    for index, name in enumerate(names):
+        if not isinstance(name, str):
+            raise TypeError(f"the targets must be all real numbers or all strings, but target {index} is {name!r}")
+    return names
 
 
 def _targets(data: npt.ArrayLike, count: int, regression: bool | None) -> tuple[int, npt.NDArray[Any], int]:
@@ -75,6 +101,9 @@ def data_options(context: Context, use: str, regression: bool | None, **options:
     handler = context._callback("tn_download_handler", _show_download)
     kind, purpose = target_kind(regression), c.constant("TN_DATA_", use, "use")
     stretch = options.get("crop") is not None and not options["crop"]
+    for key in ("target", "ignore", "keep"):
+        if isinstance(options.get(key), list | tuple):
+            options[key] = ",".join(options[key])
     if options.get("inputs") is not None:
         names = [c.encode(name) for name in options["inputs"]]
         options |= {"inputs": (ctypes.c_char_p * len(names))(*names), "input_count": len(names)}
@@ -83,11 +112,20 @@ def data_options(context: Context, use: str, regression: bool | None, **options:
 
 def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regression: bool | None) -> Any:
     """Makes tn_data_options read a data frame. What this returns must outlive the set."""
-    answers = None
-    if targets is not None:
+    answers, columns = None, frame_columns(frame)
+    if targets is not None and _are_names(targets):
+        # As a column, they are read by the rules for a file.
+        if len(names := _class_names(targets)) != len(frame):
+            raise ValueError(f"there are {len(frame)} inputs, but {len(names)} targets")
+        title = str(getattr(targets, "name", None) or "label").strip()
+        while any(name == title for name, _ in columns):
+            title += "_"
+        columns.append((title, np.array(names, object)))
+        options.target, options.target_kind = c.encode(title), _VALUES if regression else _CLASS
+    elif targets is not None:
         kind, answers, _ = _targets(targets, len(frame), regression)
         options.target_kind = kind or target_kind(regression)
-    table = table_of(frame, answers)
+    table = table_of(columns, answers)
     options.table = ctypes.addressof(table)
     return table
 
@@ -96,7 +134,7 @@ class Data(Handle):
     """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
 
     `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
-    skip_corrupt, target, ignore, decimal_mark, mirror, and inputs (a model's input names, for an .npz file).
+    skip_corrupt, target, ignore, decimal_mark, date_order, keep, mirror, and inputs (a model's input names, for an .npz file).
     """
 
     _memory: object = None
@@ -131,7 +169,7 @@ class Data(Handle):
         regression: bool | None = None,
         context: Context | None = None,
     ) -> Data:
-        """Unless `regression` says otherwise, whole numbers from 0 and one-hot rows are classes.
+        """Unless `regression` says otherwise, strings, whole numbers from 0 and one-hot rows are classes.
 
         The columns of a data frame keep their names, and may hold words. A dict has a model's inputs, by name.
         """
@@ -158,8 +196,15 @@ class Data(Handle):
         data = cls._adopt(context, context._call(*arguments, _NO_TARGET, None, 0), memory)
         if targets is None:
             return data
+        names = None
+        if _are_names(targets) and not regression:
+            names, targets = np.unique(_class_names(targets), return_inverse=True)
         kind, answers, size = _targets(targets, len(data), regression)
         data = cls._adopt(context, context._call(*arguments, kind, answers.ctypes.data, size), memory)
+        if names is not None:
+            context._call(
+                "tn_data_name_classes", data, (ctypes.c_char_p * len(names))(*map(c.encode, names)), len(names)
+            )
         if regression is False and context._call("tn_data_target_kind", data) == _VALUES:
             raise ValueError(f"the labels have {size} values for each example, which aren't a one-hot class")
         return data
@@ -172,6 +217,17 @@ class Data(Handle):
         """Of one input; for named arrays, the bytes that they take."""
         return c.from_dims(self.context._call("tn_data_shape", self))
 
+    @property
+    def kept(self) -> dict[str, list[str]]:
+        """The cells of the columns that `keep` names, for joining predictions back to their rows."""
+        columns: dict[str, list[str]] = {}
+        for column in itertools.count():
+            if (name := self.context._call("tn_data_kept_cell", self, -1, column)) is None:
+                break
+            cells = (self.context._call("tn_data_kept_cell", self, row, column) for row in range(len(self)))
+            columns[c.decode(name)] = [c.decode(cell) for cell in cells]
+        return columns
+
     def subset(self, indices: Sequence[int]) -> Data:
         picked = np.ascontiguousarray(indices, np.int64)
         pointer = self.context._call("tn_data_subset", self, picked.ctypes.data, picked.size)
@@ -182,8 +238,11 @@ class Data(Handle):
 
     def split(self, fraction: float, seed: int = 0) -> tuple[Data, Data]:
         """The rest, and a random `fraction` of the examples."""
+        return self._split("tn_data_split", fraction, seed)
+
+    def _split(self, function: str, *arguments: Any) -> tuple[Data, Data]:
         rest, held_out = ctypes.c_void_p(), ctypes.c_void_p()
-        self.context._call("tn_data_split", self, fraction, seed, ctypes.byref(rest), ctypes.byref(held_out))
+        self.context._call(function, self, *arguments, ctypes.byref(rest), ctypes.byref(held_out))
         first, second = (self._adopt(self.context, part.value or 0, self._memory) for part in (rest, held_out))
         return first, second
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import math
 import numbers
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -44,17 +45,46 @@ _TRAIN_OPTIONS = (
     "resume",
     "checkpoint_seconds",
     "report",
+    "class_weights",
 )
+
+_VALIDATION_SHARE = 0.1
+_MOST_CLASSES = 1 << 20
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """Of one class or label. A share of nothing is NaN."""
+
+    precision: float
+    recall: float
+    f1: float
+    examples: int
 
 
 @dataclass(frozen=True)
 class Metrics:
-    """`loss` is the mean cross-entropy or squared error. What doesn't apply is NaN."""
+    """`loss` is the mean cross-entropy or squared error. What doesn't apply is NaN.
+
+    `f1` and `auc` are means over `classes`. `baseline` is the accuracy of always guessing the commonest class, or the
+    loss of always guessing the mean.
+    """
 
     examples: int
     loss: float
     accuracy: float
     absolute_error: float
+    f1: float = field(default=math.nan, compare=False)
+    auc: float = field(default=math.nan, compare=False)
+    r2: float = field(default=math.nan, compare=False)
+    baseline: float = field(default=math.nan, compare=False)
+    classes: Mapping[str, ClassScores] = field(default_factory=dict, compare=False, repr=False)
+
+
+def _class_scores(examples: int, predicted: int, right: int) -> ClassScores:
+    shares = (right, predicted), (right, examples), (2 * right, examples + predicted)
+    precision, recall, f1 = (part / whole if whole else math.nan for part, whole in shares)
+    return ClassScores(precision, recall, f1, examples)
 
 
 def _is_path(source: object) -> bool:
@@ -69,13 +99,15 @@ def _settings(values: Mapping[str, float]) -> Any:
 class Model(Handle):
     """`net` is a netdef, a built-in name, a file (saved model, ONNX, Caffe or DeepCL), or a function (params, x).
 
+    "auto" is a net that `fit` chooses to suit its data.
+
     `weights` is a Caffe net's .caffemodel, or a safetensors file that fills parameters by name. `members` above 1 makes
     an ensemble. A model takes raw values, such as pixels from 0 to 255, as [examples, planes, height, width].
     """
 
     def __init__(
         self,
-        net: c.PathLike | NetFunction,
+        net: c.PathLike | NetFunction = "auto",
         *,
         weights: c.PathLike | None = None,
         seed: int = 0,
@@ -91,6 +123,7 @@ class Model(Handle):
         else:
             pointer = context._call("tn_model_open", context, net, options)
         self._own(context, pointer, "tn_model_free")
+        self._is_automatic = self._call("tn_model_net") == b"auto"
 
     def _call(self, name: str, *arguments: Any) -> Any:
         with self.context._scope():
@@ -254,7 +287,8 @@ class Model(Handle):
         """Trains as `tenon train` does, with its defaults, and gives the state after each epoch.
 
         `validation` may also be (inputs, targets), or a share of `data` to hold out; by default it is the source's
-        second split, if any. `limit` trains on only that many examples: the first, unless they are sorted. `options`
+        second split, if any, or for the automatic net a tenth. `class_weights` is "balanced", or a dict by class.
+        `limit` trains on only that many examples: the first, unless they are sorted. `options`
         are those of `Data`, further fields of tn_train_options, and the optimiser's settings. Ctrl-C, or an exception
         in `progress`, stops the run, after a checkpoint if `out` names a file.
         """
@@ -273,6 +307,8 @@ class Model(Handle):
 
         reading = {name: options.pop(name) for name in DATA_OPTIONS if name in options}
         fields = {name: options.pop(name) for name in _TRAIN_OPTIONS if name in options}
+        if isinstance(fields.get("class_weights"), Mapping):
+            fields["class_weights"] = ",".join(f"{name}={float(x)}" for name, x in fields["class_weights"].items())
         fields |= {"epochs": epochs, "batch": batch, "optimizer": optimizer, "rate": rate, "seed": seed}
         handler = self.context._callback("tn_progress_handler", report)
         run = c.struct(
@@ -280,8 +316,10 @@ class Model(Handle):
         )
         with self.context._interruptible(), self.context._training_precision():
             train, second = self._open(data, targets, "train", regression, **reading), validation
-            if isinstance(validation, numbers.Real):
-                train, second = train.split(float(validation), seed) if validation else (train, None)
+            if second is None and self._is_automatic and len(train) > 1:
+                second = None if self.context._call("tn_data_has_validation", train) else _VALIDATION_SHARE
+            if isinstance(second, numbers.Real):
+                train, second = train._split("tn_train_split", float(second), run) if second else (train, None)
             train = train._limit(limit) if limit else train
             self._call("tn_model_adapt", train)
             self._call("tn_train", train, self._validation(train, second), run)
@@ -314,8 +352,21 @@ class Model(Handle):
         """Scores the model; on a source with two splits, on the second. `options` are those of `Data`."""
         metrics = c.struct("tn_metrics")
         with self._watched(progress):
-            self._call("tn_evaluate", self._open(data, targets, "eval", **options), batch, metrics, None)
-        return Metrics(metrics.examples, metrics.loss, metrics.accuracy, metrics.absolute_error)
+            examples = self._open(data, targets, "eval", **options)
+            # An imported net may not know its outputs before this call. Pages that stay untouched cost nothing.
+            room = max(_MOST_CLASSES, self.context._call("tn_data_target_size", examples))
+            counts = np.zeros((room, 3), np.int64)
+            self._call("tn_evaluate", examples, batch, metrics, counts.ctypes.data)
+        classes = {}
+        if not math.isnan(metrics.f1):
+            names = self.class_names
+            rows = counts[: len(names)].tolist()
+            if self._call("tn_model_build") < len(names):  # a single output counts class 1
+                totals = metrics.examples, metrics.examples, round(metrics.accuracy * metrics.examples)
+                rows = [[total - one for total, one in zip(totals, rows[0], strict=True)], rows[0]]
+            classes = {name: _class_scores(*row) for name, row in zip(names, rows, strict=True)}
+        figures = ("examples", "loss", "accuracy", "absolute_error", "f1", "auc", "r2", "baseline")
+        return Metrics(**{name: getattr(metrics, name) for name in figures}, classes=classes)
 
     def predict(
         self, data: Source, *, batch: int = 0, progress: bool = True, **options: Any
@@ -331,6 +382,14 @@ class Model(Handle):
             examples = self._open(data, None, "predict", **options)
             self._call("tn_predict", examples, batch, self.context._callback("tn_prediction_handler", take), None)
         return np.frombuffer(rows, np.float32).reshape(len(examples), -1)
+
+    def classify(self, data: Source, **options: Any) -> npt.NDArray[np.str_]:
+        """The name of each example's likeliest class. `options` are those of `predict`."""
+        if self.is_regression:
+            raise TypeError("the model predicts values or several labels; call `predict`")
+        likeliest = self.predict(data, **options).argmax(1)
+        names: npt.NDArray[np.str_] = np.array(self.class_names)[likeliest]
+        return names
 
 
 def load(

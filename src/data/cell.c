@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LENGTH = 400 };
+enum { MOST_LENGTH = 400, MOST_UNIT_LENGTH = 6 };
 
 static const char *const minus_signs[] = {"-", "\xe2\x88\x92", "\xe2\x80\x93", NULL};
 static const char *const spaces[] = {" ", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x89", NULL};
@@ -137,6 +137,11 @@ bool is_band(const char *text) {
     if (bounded || skip_char(&text, '+'))
         return !*text;
     return skip_one_of(&text, minus_signs) && skip_all(&text, " 0123456789.,") && !*text;
+}
+
+bool is_measure(const char *text) {
+    return skip_all(&text, "+-0123456789.,") && !strpbrk(text, "0123456789") && *text &&
+           strlen(text) <= MOST_UNIT_LENGTH;
 }
 
 bool is_date(const char *text) {

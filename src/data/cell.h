@@ -27,6 +27,8 @@ Cell cell_of_number(double value);
 bool starts_as_number(const char *text);
 /* Whether it is a range or a bound: "18-24", "3+", "<5". */
 bool is_band(const char *text);
+/* Whether it is a number and a short unit: "12 kg", "3.5cm". */
+bool is_measure(const char *text);
 /* Whether it starts with three numbers and two like marks: "2024-01-10", "1/2/24", "9:30:00". */
 bool is_date(const char *text);
 

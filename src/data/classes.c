@@ -141,3 +141,20 @@ tn_status tn_data_set_classes(tn_data *data, const char *const *names, int64_t c
         data->classes = matching.classes;
     return status;
 }
+
+tn_status tn_data_name_classes(tn_data *data, const char *const *names, int64_t count) {
+    if (!data)
+        return TN_ERROR_ARGUMENT;
+    Source *source = data->source;
+    Error *error = context_error(data->context);
+    if (!names || source->target_kind != TN_TARGET_CLASS || count != source->target_size || data->classes ||
+        source->references > 1 || strcmp(source->format, "memory") != 0)
+        return error_set(error, TN_ERROR_ARGUMENT, "classes are named in a new set from memory, with a name for each");
+    for (int64_t i = 0; i < count; i++) {
+        const char *name = arena_printf(&source->arena, "%s", names[i] ? names[i] : "");
+        if (!name)
+            return error_out_of_memory(error);
+        source->class_names[i] = name;
+    }
+    return TN_OK;
+}

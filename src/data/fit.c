@@ -99,6 +99,25 @@ tn_status set_fit_inputs(tn_data *data, const tn_data_options *options) {
     return tn_data_reshape(data, turns ? planes_last(options->shape) : options->shape);
 }
 
+tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count) {
+    Source *source = data->source;
+    if (!source->blank_column || count == 0) {
+        data->fills = NULL;
+        return TN_OK;
+    }
+    int64_t values = source->shape.at[0];
+    bool same = data->fills != NULL;
+    for (int64_t i = 0; same && i < values; i++)
+        same = data->fills[i] == (float)fills[i * count / values];
+    float *narrow = same ? NULL : ARENA_NEW(&source->arena, float, values);
+    if (!narrow)
+        return same ? TN_OK : error_out_of_memory(context_error(data->context));
+    for (int64_t i = 0; i < values; i++)
+        narrow[i] = (float)fills[i * count / values];
+    data->fills = narrow;
+    return TN_OK;
+}
+
 const tn_data_options *set_own_options(const tn_data *data) {
     return &(data->original ? data->original : data->source)->options;
 }
@@ -158,6 +177,7 @@ static tn_status open_again(tn_data *data, tn_data_options options) {
                       data->leading,
                       source->shape,
                       source->dtype,
+                      .is_stratified = data->is_stratified,
                       .original = data->original ? data->original : old,
                       .name_arena = data->name_arena};
     if (data->original != old)

@@ -5,6 +5,7 @@
 #include "data/set.h"
 #include "data/targets.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool is_listed(const char *const *names, int64_t count) {
@@ -30,6 +31,8 @@ static tn_status adopt_options(const tn_data_options *given, tn_data_options *op
                          DATA_MAX_VALUES);
     if (options->decimal_mark && options->decimal_mark != '.' && options->decimal_mark != ',')
         return error_set(error, TN_ERROR_ARGUMENT, "the decimal mark is a point or a comma");
+    if (options->date_order && strcmp(options->date_order, "dmy") != 0 && strcmp(options->date_order, "mdy") != 0)
+        return error_set(error, TN_ERROR_ARGUMENT, "the order of dates is dmy or mdy, not '%s'", options->date_order);
     if (!is_listed(options->columns, options->column_count))
         return error_set(error, TN_ERROR_ARGUMENT, "the data options lack the names of their columns");
     if (!is_listed(options->inputs, options->input_count))
@@ -130,6 +133,14 @@ static tn_status copy_targets(Opening *opening, const CallerMemory *memory) {
     return targets_from_numbers(opening, opening->source->path, numbers, width, NUMBERS_INDICES);
 }
 
+static void find_blank_column(Opening *opening) {
+    Source *source = opening->source;
+    const float *values = source->state;
+    for (int64_t i = 0; i < source->count * source->shape.at[0] && !source->blank_column; i++)
+        if (isnan(values[i]))
+            source->blank_column = arena_printf(opening->kept, "%lld", (long long)(i % source->shape.at[0]));
+}
+
 static tn_status wrap_memory(Opening *opening, void *argument) {
     const CallerMemory *memory = argument;
     Source *source = opening->source;
@@ -141,6 +152,8 @@ static tn_status wrap_memory(Opening *opening, void *argument) {
     source->dtype = memory->dtype;
     source->state = memory->inputs;
     source->read = read_from_memory;
+    if (source->shape.count == 1 && source->dtype == TN_F32)
+        find_blank_column(opening);
     return copy_targets(opening, memory);
 }
 

@@ -2,8 +2,6 @@
 #include "data/set.h"
 
 #include "api/context.h"
-#include "base/hash.h"
-#include "base/integer.h"
 #include "base/os.h"
 #include "data/parallel.h"
 #include "data/parts.h"
@@ -73,42 +71,6 @@ tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t cou
     return subset;
 }
 
-/* Lists `held` examples chosen evenly at random, and then the others, each part in order. */
-static void choose_examples(int64_t *order, int64_t count, int64_t held, uint64_t seed) {
-    int64_t chosen = 0;
-    for (int64_t i = 0; i < count; i++) {
-        if ((int64_t)(hash_mix(hash_mix(0, seed), (uint64_t)i) % (uint64_t)(count - i)) < held - chosen)
-            order[chosen++] = i;
-        else
-            order[held + i - chosen] = i;
-    }
-}
-
-tn_status tn_data_split(const tn_data *data, double fraction, uint64_t seed, tn_data **rest, tn_data **held_out) {
-    if (!data)
-        return TN_ERROR_ARGUMENT;
-    Error *error = context_error(data->context);
-    if (!rest || !held_out || !(fraction > 0 && fraction < 1))
-        return error_set(error, TN_ERROR_ARGUMENT, "a split needs a fraction between 0 and 1, and two results");
-    *rest = *held_out = NULL;
-    if (data->count < 2)
-        return error_set(error, TN_ERROR_ARGUMENT, "%s has one example, too few to hold any out", data->source->path);
-    int64_t held = clamp64(llround(fraction * (double)data->count), 1, data->count - 1);
-    int64_t *order = calloc((size_t)data->count, sizeof *order);
-    if (!order)
-        return error_out_of_memory(error);
-    choose_examples(order, data->count, held, seed);
-    *held_out = tn_data_subset(data, order, held);
-    *rest = tn_data_subset(data, order + held, data->count - held);
-    free(order);
-    if (*held_out && *rest)
-        return TN_OK;
-    tn_data_free(*held_out);
-    tn_data_free(*rest);
-    *rest = *held_out = NULL;
-    return TN_ERROR_MEMORY;
-}
-
 bool tn_data_has_validation(const tn_data *data) {
     return data && data->source->has_second_split && data->source->options.use == TN_DATA_TRAIN;
 }
@@ -159,7 +121,15 @@ const char *tn_data_class_name(const tn_data *data, int64_t index) {
 }
 
 const char *tn_data_column_name(const tn_data *data, int64_t index) {
-    return data && index >= 0 && index < data->source->column_count ? data->source->columns[index] : NULL;
+    bool named = data && index >= 0 && index < data->source->column_count && index < shape_values(data->shape);
+    return named ? data->source->columns[index] : NULL;
+}
+
+const char *tn_data_kept_cell(const tn_data *data, int64_t example, int column) {
+    if (!data || example < -1 || example >= data->count || column < 0 || column >= data->source->kept_count)
+        return NULL;
+    int64_t row = example < 0 ? 0 : set_source_index(data, example) + 1;
+    return data->source->kept[row * data->source->kept_count + column];
 }
 
 const char *tn_data_example_name(tn_data *data, int64_t index) {
@@ -254,6 +224,9 @@ tn_status set_read_example(const tn_data *data, int64_t index, void *input, void
     RETURN_IF_FAILED((data->view.channels_last ? read_channels_last : read_resized)(data, index, input, error));
     if (data->dtype != source->dtype)
         widen_in_place(input, shape_values(data->shape));
+    for (int64_t i = 0, count = data->fills ? source->shape.at[0] : 0; i < count; i++)
+        if (isnan(((float *)input)[i]))
+            ((float *)input)[i] = data->fills[i];
     return TN_OK;
 }
 

@@ -36,8 +36,10 @@ struct tn_data {
     tn_dims shape;
     tn_dtype dtype;
     PictureView view;
-    Classes *classes; /* NULL for the source's own */
-    Source *original; /* NULL, or the source as the user opened it, before a model had it opened again */
+    Classes *classes;   /* NULL for the source's own */
+    const float *fills; /* NULL, or what stands for a blank in each value of an input; the source holds them */
+    bool is_stratified; /* it comes of such a split */
+    Source *original;   /* NULL, or the source as the user opened it, before a model had it opened again */
     Arena name_arena;
 };
 
@@ -65,10 +67,22 @@ void classes_release(Classes *classes);
 /* Whether the file is one that the set reads, or lies in its folder. */
 bool set_holds_file(const tn_data *data, const char *path);
 
+static inline int32_t set_label(const tn_data *data, int64_t index) {
+    int32_t label = data->source->labels[set_source_index(data, index)];
+    return data->classes ? data->classes->of_label[label] : label;
+}
+
+/* ---- split.c ---- */
+
+/* tn_data_split, but each class gives its share. */
+tn_status set_split_by_class(const tn_data *data, double fraction, uint64_t seed, tn_data **rest, tn_data **held_out);
+
 /* ---- fit.c ---- */
 
 /* Makes a set that was just opened give the shape that the options ask for. */
 tn_status set_fit_inputs(tn_data *data, const tn_data_options *options);
+/* Makes blanks read as `fills`, of which there is one, or one for each value. With none, they read as NaN. */
+tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count);
 /* The options that the user opened the set with. */
 const tn_data_options *set_own_options(const tn_data *data);
 /* Makes the set give its examples as if it had been opened with `options`, which add to its own. If need be, its source

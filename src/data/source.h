@@ -8,6 +8,14 @@
 
 enum { DATA_MAX_EXAMPLES = 1 << 30, DATA_MAX_VALUES = 1 << 28, DATA_MAX_CLASSES = 1 << 20 };
 
+/* What became of one of a table's columns. */
+typedef struct ColumnUse {
+    const char *name, *use; /* in words */
+    int64_t blanks;
+    int64_t position;       /* of its number, or its row in an embedding, in an input; else -1 */
+    int64_t embedding_rows; /* or 0 */
+} ColumnUse;
+
 /* One split's examples. It doesn't change once opened, and the sets made from it share it. */
 typedef struct Source {
     Arena arena;
@@ -29,15 +37,20 @@ typedef struct Source {
     LIST(struct Part) parts; /* of each input, where the source has named arrays */
     const char **files;      /* of each example, where they are image files */
     int64_t *lines;          /* of each example, in a table */
-    const char **columns;
+    const char **columns;    /* a name for each value of an input, and then for each word of an embedding */
     int64_t column_count;
     bool guessed_categories; /* they were found in the table, and not given by a model */
+    LIST(ColumnUse) uses;
+    bool has_derived_inputs;  /* marks of blanks, parts of dates or embeddings */
+    const char *blank_column; /* the first that puts NaN in an input, or NULL */
+    const char **kept;        /* [1 + count][kept_count]: the names of the kept columns, then their cells */
+    int kept_count;
 
     tn_target_kind target_kind;
     int64_t target_size;
     int32_t *labels;
     float *values;
-    const char **class_names;
+    const char **class_names; /* or those of several target columns */
 } Source;
 
 /* Both arenas have an escape, and whatever else a reader takes is listed here or in the source. */

@@ -10,24 +10,57 @@
 
 /* A column that has numbers too is more likely to be numbers with mistakes, so it may have fewer. */
 enum { FEW_CATEGORIES = 8, MOST_MIXED_CATEGORIES = 20, MOST_CATEGORIES = 256, MOST_NOTICES = 10 };
+enum { MOST_EMBEDDED_CATEGORIES = 1 << 16 };
 
-typedef enum ColumnRole { COLUMN_UNUSED, COLUMN_NUMBER, COLUMN_CATEGORY, COLUMN_TARGET } ColumnRole;
+typedef enum ColumnRole {
+    COLUMN_UNUSED,
+    COLUMN_NUMBER,
+    COLUMN_CATEGORY,
+    COLUMN_EMBEDDED,
+    COLUMN_DATE,
+    COLUMN_TARGET
+} ColumnRole;
+
+/* Inputs that are worked out from a column, and are called "COLUMN:KIND". A date has one of the three kinds of days,
+ * which records the order that it was written in. */
+typedef enum Derived {
+    DERIVED_BLANK,
+    DERIVED_EMBEDDING,
+    DERIVED_DAYS,
+    DERIVED_DAYS_DMY,
+    DERIVED_DAYS_MDY,
+    DERIVED_YEAR_SINE,
+    DERIVED_YEAR_COSINE,
+    DERIVED_WEEK_SINE,
+    DERIVED_WEEK_COSINE,
+    DERIVED_DAY_SINE,
+    DERIVED_DAY_COSINE,
+    DERIVED_COUNT
+} Derived;
 
 typedef struct Column {
     const char *name; /* distinct; its number from 1 where the header has none */
-    bool unnamed;
+    bool unnamed, is_kept;
     ColumnRole role;
-    int position; /* of its value in an input */
+    int position;               /* of its value in an input */
+    int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */
     NameSet categories;
-    LIST(int) positions;      /* of the categories in an input; -1 for one that the model doesn't know */
+    LIST(int) positions; /* of the categories in an input or an embedding; -1 for one that the model doesn't know */
+    int embedded_words;
     bool has_plain_spellings; /* among its categories */
     const double *values;     /* of a column of numbers in memory */
     NumberText value_text;
     /* From the survey: */
     int64_t numbers, fractions, truths, words, garbled; /* garbled cells start as numbers do */
     int marks;                                          /* the decimal marks that its cells prove */
-    bool beyond_bytes, has_bands, has_dates;
+    int64_t filled, dates;
+    int orders;       /* of day and month, that its cells prove */
+    LIST(int) counts; /* of the words among its categories */
+    bool beyond_bytes, has_bands, has_dates, has_times;
     double sums[2]; /* of its numbers, where the decimal mark is a point, and a comma */
+    /* From the conversion: */
+    int64_t blanks, steps_of_one;
+    double last_value;
 } Column;
 
 typedef struct Table {
@@ -46,8 +79,9 @@ typedef struct Table {
     Column *columns;
     int width;
     NameTable column_of_name;
-    int target; /* a column, or -1 */
-    int marks;  /* of all the columns */
+    int target; /* a column, or -1; the first of `targets` */
+    LIST(int) targets, kept;
+    int marks; /* of all the columns */
     int64_t row_count, notes, unseen;
     bool ambiguous;  /* a cell was, which is no reason to skip its row */
     int value_count; /* in an input */
@@ -82,6 +116,21 @@ tn_status table_survey(Table *table);
 tn_status table_choose_columns(Table *table);
 /* After the survey: decides which columns are categories, and where each goes in an input. */
 tn_status table_place_columns(Table *table);
+
+/* After the conversion: tells of blanks and IDs, and leaves an account of the columns in the source. */
+void table_describe_columns(Table *table);
+
+/* Fills one example's input. A blank number or date gives NaN. */
+tn_status table_read_inputs(Table *table, Row row, float *values);
+tn_status table_read_number(Table *table, Row row, int index, double *value);
+/* Fails, naming the cell. */
+tn_status table_bad_cell(const Table *table, Row row, int index, const char *problem);
+/* What the user says, else what the column proves, else what the model was trained on; 0 if none tells. */
+int table_date_order(const Table *table, const Column *column);
+
+static inline const char *cell_text(Row row, int column) {
+    return column < row.count ? row.cells[column] : "";
+}
 
 static inline const char *table_target_name(const Table *table) {
     return table->opening->options->target ? table->opening->options->target : "label";

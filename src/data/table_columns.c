@@ -1,10 +1,17 @@
 /* Decides what each column of a table is for. */
 #include "api/context.h"
+#include "data/cell.h"
+#include "data/date.h"
 #include "data/readers.h"
 #include "data/spelling.h"
 #include "data/table.h"
 
 #include <string.h>
+
+/* Saved models hold these. */
+static const char *const derived_names[DERIVED_COUNT] = {"blank",    "embedding", "days",     "days dmy",
+                                                         "days mdy", "year sin",  "year cos", "week sin",
+                                                         "week cos", "day sin",   "day cos"};
 
 static const char *column_list(const Table *table) {
     Arena *arena = &table->opening->scratch;
@@ -38,8 +45,28 @@ static bool has_only_inputs(const Table *table) {
     return table->memory && (table->memory->targets || !opening_wants_targets(table->opening));
 }
 
-static tn_status choose_target(Table *table) {
-    const char *name = table_target_name(table);
+/* Calls `use` with each name in a list with commas, unless all of it is one column's name. */
+static tn_status for_each_listed(Table *table, const char *list, tn_status (*use)(Table *table, const char *name)) {
+    if (find_column(table, list) >= 0)
+        return use(table, list);
+    for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
+        int length = (int)strcspn(list, ",");
+        RETURN_IF_FAILED(use(table, arena_printf(&table->opening->scratch, "%.*s", length, list)));
+        list += length;
+    }
+    return TN_OK;
+}
+
+static tn_status keep_column(Table *table, const char *name) {
+    int index = find_column(table, name);
+    if (index < 0)
+        return no_such_column(table, name, "--keep");
+    table->columns[index].is_kept = true;
+    LIST_PUSH(&table->opening->scratch, table->kept, index);
+    return TN_OK;
+}
+
+static tn_status choose_target(Table *table, const char *name) {
     const tn_data_options *options = table->opening->options;
     table->target = has_only_inputs(table) ? -1 : find_column(table, name);
     if (has_only_inputs(table) || !opening_wants_targets(table->opening)) {
@@ -59,6 +86,8 @@ static tn_status choose_target(Table *table) {
                              "%s: columns %d and %d are both called \"%.100s\"; give a number with --target",
                              table_place(table, table->header.line).text, table->target + 1, i + 1, name);
     table->columns[table->target].role = COLUMN_TARGET;
+    LIST_PUSH(&table->opening->scratch, table->targets, table->target);
+    table->target = table->targets.at[0];
     return TN_OK;
 }
 
@@ -66,19 +95,8 @@ static tn_status leave_out(Table *table, const char *name) {
     int index = find_column(table, name);
     if (index < 0 && table->opening->options->use == TN_DATA_TRAIN)
         return no_such_column(table, name, "--ignore");
-    if (index >= 0 && index != table->target)
+    if (index >= 0 && table->columns[index].role != COLUMN_TARGET)
         table->columns[index].role = COLUMN_UNUSED;
-    return TN_OK;
-}
-
-static tn_status leave_out_listed(Table *table, const char *list) {
-    if (find_column(table, list) >= 0)
-        return leave_out(table, list);
-    for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
-        int length = (int)strcspn(list, ",");
-        RETURN_IF_FAILED(leave_out(table, arena_printf(&table->opening->scratch, "%.*s", length, list)));
-        list += length;
-    }
     return TN_OK;
 }
 
@@ -100,31 +118,61 @@ static void leave_out_row_numbers(Table *table) {
     }
 }
 
-/* A model's column is either a number's, or "COLUMN=WORD" for one category. */
-static tn_status place_model_column(Table *table, const char *name, int position) {
+/* The kind that a name ends with, after a colon; DERIVED_COUNT if there is none. */
+static Derived derived_kind(const char *name) {
+    const char *mark = strrchr(name, ':');
+    int kind = mark ? 0 : DERIVED_COUNT;
+    while (kind < DERIVED_COUNT && strcmp(mark + 1, derived_names[kind]) != 0)
+        kind++;
+    return (Derived)kind;
+}
+
+static bool place_derived(Table *table, const char *name) {
+    Derived kind = derived_kind(name);
+    if (kind == DERIVED_COUNT)
+        return false;
+    int index =
+        find_column(table, arena_printf(&table->opening->scratch, "%.*s", (int)(strrchr(name, ':') - name), name));
+    Column *column = index >= 0 ? &table->columns[index] : NULL;
+    ColumnRole role = kind == DERIVED_EMBEDDING ? COLUMN_EMBEDDED : COLUMN_DATE;
+    if (!column || (kind != DERIVED_BLANK && column->role != COLUMN_UNUSED && column->role != role))
+        return false;
+    column->role = kind == DERIVED_BLANK ? column->role : role;
+    column->derived[kind] = ++table->value_count;
+    return true;
+}
+
+/* A model's column is a number's, a derived one, or "COLUMN=WORD" for one category. The words of embeddings come last,
+ * and have no place in an input. */
+static tn_status place_model_column(Table *table, const char *name) {
     Arena *arena = &table->opening->scratch;
     int index = find_column(table, name);
     if (index >= 0 && same_ignoring_case(table->columns[index].name, name) &&
         table->columns[index].role == COLUMN_UNUSED) {
         table->columns[index].role = COLUMN_NUMBER;
-        table->columns[index].position = position;
+        table->columns[index].position = table->value_count++;
         return TN_OK;
     }
+    if (place_derived(table, name))
+        return TN_OK;
     for (const char *mark = strchr(name, '='); mark; mark = strchr(mark + 1, '=')) {
         index = find_column(table, arena_printf(arena, "%.*s", (int)(mark - name), name));
         Column *column = index >= 0 ? &table->columns[index] : NULL;
-        if (!column || (column->role != COLUMN_UNUSED && column->role != COLUMN_CATEGORY))
+        bool embedded = column && column->role == COLUMN_EMBEDDED;
+        if (!column || (column->role != COLUMN_UNUSED && column->role != COLUMN_CATEGORY && !embedded))
             continue;
-        column->role = COLUMN_CATEGORY;
+        column->role = embedded ? COLUMN_EMBEDDED : COLUMN_CATEGORY;
+        int position = embedded ? ++column->embedded_words : table->value_count++;
         if (name_set_add(&column->categories, mark + 1) == column->positions.count)
             LIST_PUSH(arena, column->positions, position);
         return TN_OK;
     }
     const char *suffix = strstr(name, " (column "); /* it had a namesake in the training table */
     if (suffix && !strchr(name, '='))
-        return place_model_column(table, arena_printf(arena, "%.*s", (int)(suffix - name), name), position);
+        return place_model_column(table, arena_printf(arena, "%.*s", (int)(suffix - name), name));
+    size_t length = derived_kind(name) == DERIVED_COUNT ? strcspn(name, "=") : (size_t)(strrchr(name, ':') - name);
     return MALFORMED(table->opening, "%s: the model needs the column \"%.*s\", but the columns are %s",
-                     table_place(table, table->header.line).text, (int)strcspn(name, "="), name, column_list(table));
+                     table_place(table, table->header.line).text, (int)length, name, column_list(table));
 }
 
 static bool follows_model(const Table *table) {
@@ -135,17 +183,22 @@ tn_status table_choose_columns(Table *table) {
     const tn_data_options *options = table->opening->options;
     for (int i = 0; i < table->width; i++)
         table->columns[i].role = follows_model(table) ? COLUMN_UNUSED : COLUMN_NUMBER;
-    RETURN_IF_FAILED(choose_target(table));
+    table->target = -1;
+    RETURN_IF_FAILED(for_each_listed(table, table_target_name(table), choose_target));
+    if (table->target < 0 && !has_only_inputs(table) && opening_wants_targets(table->opening))
+        return no_such_column(table, table_target_name(table), "--target");
+    if (options->keep)
+        RETURN_IF_FAILED(for_each_listed(table, options->keep, keep_column));
     if (follows_model(table)) {
-        if (options->column_count > ROWS_MAX_CELLS)
+        for (int64_t i = 0; i < options->column_count && table->value_count <= ROWS_MAX_CELLS; i++)
+            RETURN_IF_FAILED(place_model_column(table, options->columns[i]));
+        if (table->value_count > ROWS_MAX_CELLS)
             return MALFORMED(table->opening, "a table gives at most %d values", ROWS_MAX_CELLS);
-        for (int i = 0; i < options->column_count; i++)
-            RETURN_IF_FAILED(place_model_column(table, options->columns[i], i));
         return TN_OK;
     }
     if (!has_only_inputs(table))
         leave_out_row_numbers(table);
-    return options->ignore ? leave_out_listed(table, options->ignore) : TN_OK;
+    return options->ignore ? for_each_listed(table, options->ignore, leave_out) : TN_OK;
 }
 
 static bool mostly_differ(const Table *table, const Column *column) {
@@ -166,36 +219,93 @@ static bool holds_categories(const Table *table, const Column *column) {
     return texts > 1 && !mostly_differ(table, column) && !table->opening->options->skip_corrupt;
 }
 
-static tn_status make_category(Table *table, Column *column) {
+static void add_derived(Table *table, Column *column, Derived kind) {
+    column->derived[kind] = ++table->value_count;
+}
+
+/* A word that comes once shares row 0 with blanks and unknown words, so that row is trained too. */
+static void make_embedded(Table *table, Column *column) {
+    column->role = COLUMN_EMBEDDED;
+    add_derived(table, column, DERIVED_EMBEDDING);
+    for (int i = 0; i < column->counts.count; i++)
+        LIST_PUSH(&table->opening->scratch, column->positions,
+                  column->counts.at[i] > 1 ? ++column->embedded_words : -1);
+    context_notice(table->opening->context, "%s: the column \"%s\" has %d categories, and gets an embedding",
+                   table->path, column->name, column->counts.count);
+}
+
+static void make_date(Table *table, Column *column) {
+    int order = table_date_order(table, column);
+    column->role = COLUMN_DATE;
+    add_derived(table, column, order == ORDER_DAY_FIRST ? DERIVED_DAYS_DMY : order ? DERIVED_DAYS_MDY : DERIVED_DAYS);
+    for (int kind = DERIVED_YEAR_SINE; kind < (column->has_times ? DERIVED_COUNT : DERIVED_DAY_SINE); kind++)
+        add_derived(table, column, (Derived)kind);
+    context_notice(table->opening->context, "%s: the dates in \"%s\" become a count of days and a place in the year%s",
+                   table->path, column->name, column->has_times ? ", the week and the day" : " and the week");
+}
+
+static void make_category(Table *table, Column *column) {
     int count = column->categories.names.count;
-    bool all_differ = count > FEW_CATEGORIES && mostly_differ(table, column);
-    if (count > MOST_CATEGORIES || all_differ)
-        return MALFORMED(table->opening,
-                         "%s, column %d: \"%.100s\" has too many different words to be a category (%s); leave it out "
-                         "with --ignore",
-                         table->path, (int)(column - table->columns) + 1, column->name,
-                         quote_names(&table->opening->scratch, column->categories.names.at, FEW_CATEGORIES / 2));
     warn_of_similar_names(table->opening, table->path, column->categories.names.at, count);
     column->role = COLUMN_CATEGORY;
-    table->opening->source->guessed_categories = true;
     for (int i = 0; i < count; i++)
         LIST_PUSH(&table->opening->scratch, column->positions, table->value_count++);
     context_notice(table->opening->context, "%s: the column \"%s\" becomes one input for each of %s", table->path,
                    column->name, quote_names(&table->opening->scratch, column->categories.names.at, count));
-    return TN_OK;
+}
+
+/* Many different texts, such as names or "A/5 2117", are no mistakes among numbers, as "12 kg" is. */
+static bool holds_codes(const Table *table, const Column *column) {
+    int codes = 0, count = column->categories.names.count;
+    for (int i = 0; i < count; i++)
+        codes += cell_parse(column->categories.names.at[i]).kind != CELL_NUMBER &&
+                 !is_measure(column->categories.names.at[i]);
+    bool may_be_mistakes = column->numbers > 0 && (table->opening->options->skip_corrupt ? 2 : 10) * codes < count;
+    return codes > FEW_CATEGORIES && !may_be_mistakes;
+}
+
+/* Returns false for a column of numbers, in which any words are mistakes. */
+static bool place_words(Table *table, Column *column) {
+    int count = column->categories.names.count;
+    bool few = count <= FEW_CATEGORIES || (count <= MOST_CATEGORIES && !mostly_differ(table, column));
+    if (few && holds_categories(table, column)) {
+        make_category(table, column);
+    } else if (2 * column->dates > column->filled) {
+        make_date(table, column);
+    } else if (!holds_codes(table, column)) {
+        return false;
+    } else if (!mostly_differ(table, column) && count <= MOST_EMBEDDED_CATEGORIES) {
+        make_embedded(table, column);
+    } else {
+        column->role = COLUMN_UNUSED;
+        context_notice(table->opening->context,
+                       "%s: leaving out the column \"%s\", which looks like an ID or free text, as its cells mostly "
+                       "differ (%s); predict's --keep carries it through",
+                       table->path, column->name,
+                       quote_names(&table->opening->scratch, column->categories.names.at, FEW_CATEGORIES / 2));
+    }
+    table->opening->source->guessed_categories = true;
+    return true;
 }
 
 static void record_names(Table *table) {
     Source *source = table->opening->source;
     Arena *kept = table->opening->kept;
-    source->column_count = table->value_count;
-    source->columns = ARENA_NEW(kept, const char *, table->value_count);
+    int64_t next_word = source->column_count = table->value_count;
+    for (int i = 0; i < table->width; i++)
+        source->column_count += table->columns[i].embedded_words;
+    source->columns = ARENA_NEW(kept, const char *, source->column_count);
     for (const Column *column = table->columns; column < table->columns + table->width; column++) {
         if (column->role == COLUMN_NUMBER)
             source->columns[column->position] = arena_printf(kept, "%s", column->name);
+        for (int kind = 0; kind < DERIVED_COUNT; kind++)
+            if (column->derived[kind])
+                source->columns[column->derived[kind] - 1] =
+                    arena_printf(kept, "%s:%s", column->name, derived_names[kind]);
         for (int i = 0; i < column->positions.count; i++)
-            source->columns[column->positions.at[i]] =
-                arena_printf(kept, "%s=%s", column->name, column->categories.names.at[i]);
+            if (column->positions.at[i] >= 0)
+                source->columns[column->role == COLUMN_EMBEDDED ? next_word++ : column->positions.at[i]] =
+                    arena_printf(kept, "%s=%s", column->name, column->categories.names.at[i]);
     }
 }
 
@@ -203,7 +313,7 @@ tn_status table_place_columns(Table *table) {
     Source *source = table->opening->source;
     if (follows_model(table)) {
         source->columns = (const char **)source->options.columns;
-        source->column_count = table->value_count = (int)source->options.column_count;
+        source->column_count = source->options.column_count;
         return TN_OK;
     }
     /* A model that knows no columns knows no order of categories either. */
@@ -212,16 +322,19 @@ tn_status table_place_columns(Table *table) {
     for (Column *column = table->columns; column < table->columns + table->width; column++) {
         if (column->role != COLUMN_NUMBER)
             continue;
-        if (!column->values && column->numbers + column->truths + column->words + column->garbled == 0) {
+        if (column->filled == 0) {
             column->role = COLUMN_UNUSED;
             if (!column->unnamed)
                 context_notice(table->opening->context, "%s: leaving out the column \"%s\", which is empty",
                                table->path, column->name);
-        } else if (may_have_categories && holds_categories(table, column)) {
-            RETURN_IF_FAILED(make_category(table, column));
-        } else {
+        } else if (!may_have_categories || !place_words(table, column)) {
             column->position = table->value_count++;
         }
+        /* That a value is missing may tell as much as the value. A net of a fixed size has no room for it. */
+        bool has_blanks = column->filled < table->row_count && !options->skip_corrupt;
+        if (has_blanks && table->header.count > 0 && options->shape.count == 0 &&
+            (column->role == COLUMN_NUMBER || column->role == COLUMN_DATE))
+            add_derived(table, column, DERIVED_BLANK);
     }
     if (table->value_count == 0)
         return MALFORMED(table->opening, "%s has no columns of inputs", table->path);

@@ -63,14 +63,35 @@ static int count_words(Row row) {
     return words;
 }
 
+/* Whether `text` is a name that is no number, then one of `marks`, and more. */
+static bool starts_with_name(const char *text, const char *name, const char *marks) {
+    size_t length = strlen(name);
+    return length && starts_ignoring_case(text, name) && text[length] && strchr(marks, text[length]) &&
+           cell_parse(name).kind != CELL_NUMBER;
+}
+
 static bool has_target_name(const Table *table, Row row) {
     int64_t number;
     if (parse_whole_number(table_target_name(table), &number))
         return false;
     for (int i = 0; i < row.count; i++)
-        if (same_ignoring_case(row.cells[i], table_target_name(table)))
+        if (same_ignoring_case(row.cells[i], table_target_name(table)) ||
+            starts_with_name(table_target_name(table), row.cells[i], ","))
             return true;
     return false;
+}
+
+/* Whether the row names the columns behind the model's first and last inputs. */
+static bool names_model_columns(const Table *table, Row row) {
+    const tn_data_options *options = table->opening->options;
+    bool first = false, last = false;
+    for (int i = 0; i < row.count && options->column_count > 0; i++) {
+        const char *cell = row.cells[i], *start = options->columns[0],
+                   *end = options->columns[options->column_count - 1];
+        first |= strcmp(start, cell) == 0 || starts_with_name(start, cell, "=:");
+        last |= strcmp(end, cell) == 0 || starts_with_name(end, cell, "=:");
+    }
+    return first && last && 2 * count_words(row) > row.count;
 }
 
 /* Whether the row ends with the columns of the model, whose names may be numbers. */
@@ -91,7 +112,9 @@ static int find_named_header(const Table *table, const Sample *sample) {
         Row row = sample->rows[i];
         bool is_top = i == 0 || sample->rows[i - 1].count < row.count;
         bool may_name_columns = is_top || cell_parse(row.cells[row.count - 1]).kind != CELL_NUMBER;
-        if (row.count > 1 && (has_target_name(table, row) || (may_name_columns && has_model_columns(table, row))) &&
+        if (row.count > 1 &&
+            (has_target_name(table, row) || names_model_columns(table, row) ||
+             (may_name_columns && has_model_columns(table, row))) &&
             (best < 0 || count_filled(row) > count_filled(sample->rows[best])))
             best = i;
     }
@@ -216,6 +239,7 @@ tn_status table_find_layout(Table *table) {
     if (!is_header)
         first = find_first_row(sample, &is_header);
     Row row = sample->rows[first];
+    is_header |= names_model_columns(table, row);
     table->header_counts = is_header ? counts_from_zero(row) : is_counting_header(sample, first);
     is_header |= table->header_counts;
     table->sample = sample->rows;

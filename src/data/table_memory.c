@@ -4,11 +4,12 @@
 
 #include <math.h>
 
-/* Only categories and targets need their numbers spelt out. */
+/* Only columns that aren't read as numbers, and those that are kept, need their numbers spelt out. */
 static const char *text_at(Column *column, const tn_column *given, int64_t row) {
     if (!given->numbers)
         return given->texts[row] ? given->texts[row] : "";
-    if (isnan(given->numbers[row]) || (column->role != COLUMN_CATEGORY && column->role != COLUMN_TARGET))
+    if (isnan(given->numbers[row]) ||
+        (!column->is_kept && (column->role == COLUMN_NUMBER || column->role == COLUMN_UNUSED)))
         return "";
     column->value_text = number_text(given->numbers[row]);
     return column->value_text.text;

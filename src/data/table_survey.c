@@ -1,6 +1,7 @@
 /* Tells a table's rows of data from its notes and its total, and finds what the columns hold. */
 #include "api/context.h"
 #include "data/cell.h"
+#include "data/date.h"
 #include "data/table.h"
 
 #include <math.h>
@@ -65,8 +66,26 @@ static double value_with_comma(Cell cell) {
     return cell.marks & MARK_COMMA ? cell.with_comma : cell.with_point;
 }
 
+static void survey_date(Column *column, const char *text) {
+    Date date = date_parse(text);
+    double days = date.orders & ORDER_DAY_FIRST ? date.day_first : date.month_first;
+    column->dates += date.orders != 0;
+    column->orders |= date.orders == ORDER_EITHER ? 0 : date.orders;
+    column->has_times |= date.orders && days != floor(days);
+}
+
+static void count_word(Column *column, const char *text) {
+    if (column->categories.names.count > MOST_EMBEDDED_CATEGORIES)
+        return;
+    int index = name_set_add(&column->categories, text);
+    if (index == column->counts.count)
+        LIST_PUSH(column->categories.arena, column->counts, 0);
+    column->counts.at[index]++;
+}
+
 static void survey_cell(Column *column, const char *text) {
     Cell cell = cell_parse(text);
+    column->filled += cell.kind != CELL_MISSING;
     if (cell.kind == CELL_NUMBER) {
         double value = cell_value(cell);
         bool unsure = cell_is_ambiguous(cell);
@@ -83,16 +102,21 @@ static void survey_cell(Column *column, const char *text) {
         column->truths += cell.kind == CELL_TRUTH;
         column->has_bands |= is_band(text);
         column->has_dates |= is_date(text);
-        if (column->role == COLUMN_NUMBER && column->numbers == 0 && column->categories.names.count <= MOST_CATEGORIES)
-            name_set_add(&column->categories, text);
+        survey_date(column, text);
+        if (column->role == COLUMN_NUMBER && column->numbers == 0)
+            count_word(column, text);
     }
 }
 
 static void survey_row(Table *table, Row row) {
     table->row_count++;
-    for (int i = 0; i < row.count && i < table->width; i++)
-        if (table->columns[i].role == COLUMN_NUMBER || table->columns[i].role == COLUMN_TARGET)
-            survey_cell(&table->columns[i], row.cells[i]);
+    for (int i = 0; i < row.count && i < table->width; i++) {
+        Column *column = &table->columns[i];
+        if (column->role == COLUMN_NUMBER && column->values)
+            column->filled += !isnan(column->values[row.line]);
+        else if (column->role == COLUMN_NUMBER || column->role == COLUMN_TARGET || column->role == COLUMN_DATE)
+            survey_cell(column, row.cells[i]);
+    }
 }
 
 static bool starts_with_total(Row row) {
@@ -151,6 +175,7 @@ static tn_status collect_mixed_categories(Table *table) {
     for (Column *column = table->columns; column < table->columns + table->width; column++)
         if (is_mixed(column)) {
             column->categories = (NameSet){.arena = &table->opening->scratch};
+            column->counts.count = 0;
             mixed++;
         }
     table_restart(table);
@@ -159,9 +184,8 @@ static tn_status collect_mixed_categories(Table *table) {
         RETURN_IF_FAILED(table_next_row(table, &row, false));
         for (int i = 0; i < row.count && i < table->width; i++) {
             Column *column = &table->columns[i];
-            if (is_mixed(column) && column->categories.names.count <= MOST_MIXED_CATEGORIES &&
-                cell_parse(row.cells[i]).kind != CELL_MISSING)
-                name_set_add(&column->categories, row.cells[i]);
+            if (is_mixed(column) && cell_parse(row.cells[i]).kind != CELL_MISSING)
+                count_word(column, row.cells[i]);
         }
     }
     return TN_OK;

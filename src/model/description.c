@@ -24,13 +24,26 @@ static bool add_shapes(cJSON *object, const char *key, Shapes shapes) {
     return whole;
 }
 
+static bool add_table(cJSON *input, const tn_model *model) {
+    if (model->blanks.count && !add_scaling(cJSON_AddObjectToObject(input, "blanks"), &model->blanks))
+        return false;
+    if (model->squashes && !json_add(input, "squash", cJSON_CreateTrue()))
+        return false;
+    cJSON *list = model->has_derived_inputs ? cJSON_AddArrayToObject(input, "embeddings") : NULL;
+    bool whole = list || !model->has_derived_inputs;
+    for (int i = 0; list && whole && i < model->embeddings.count; i++)
+        whole = cJSON_AddItemToArray(
+            list, json_dims(TN_DIMS(model->embeddings.at[i].position, model->embeddings.at[i].rows)));
+    return whole;
+}
+
 bool model_write_description(const tn_model *model, cJSON *metadata) {
     cJSON *input = cJSON_CreateObject(), *output = cJSON_CreateObject();
     bool whole = json_add(input, "shape", json_dims(model->shape)) && add_scaling(input, &model->input_scaling) &&
                  json_add(input, "crop", cJSON_CreateBool(model->crop)) &&
                  json_add(input, "resize", cJSON_CreateBool(model->resize)) &&
                  add_names(input, "columns", model->columns) && add_text(input, "ignore", model->ignore) &&
-                 add_shapes(input, "shapes", model->input_shapes) &&
+                 add_shapes(input, "shapes", model->input_shapes) && add_table(input, model) &&
                  add_text(output, "kind", model->target_kind == TN_TARGET_VALUES ? "values" : "classes") &&
                  json_add(output, "count", json_real((double)model->classes.count)) &&
                  add_names(output, "classes", model->classes) && add_text(output, "target", model->target) &&
@@ -94,15 +107,35 @@ static bool read_shapes(tn_model *model, const cJSON *list, Shapes *shapes) {
     return true;
 }
 
+static bool read_embeddings(tn_model *model, const cJSON *list) {
+    Shapes pairs = {0};
+    if (!read_shapes(model, list, &pairs))
+        return false;
+    Embeddings read = {ARENA_NEW(&model->arena, Embedding, pairs.count + 1), pairs.count};
+    for (int i = 0; read.at && i < read.count; i++) {
+        read.at[i] = (Embedding){pairs.at[i].at[0], pairs.at[i].at[1]};
+        if (pairs.at[i].count != 2 || model->shape.count != 1 || read.at[i].position >= model->shape.at[0] ||
+            read.at[i].position <= (i ? read.at[i - 1].position : -1) || read.at[i].rows < 1 ||
+            read.at[i].rows > model->columns.count + 1)
+            return false;
+    }
+    model->has_derived_inputs = list != NULL;
+    model->embeddings = read.at ? read : (Embeddings){0};
+    return read.at != NULL;
+}
+
 static bool read_input(tn_model *model, const cJSON *input) {
     model->crop = cJSON_IsTrue(field(input, "crop"));
     model->resize = cJSON_IsTrue(field(input, "resize"));
+    model->squashes = cJSON_IsTrue(field(input, "squash"));
     model->ignore = model_copy_text(model, cJSON_GetStringValue(field(input, "ignore")));
     model->scaling_is_chosen = true;
     return json_to_dims(field(input, "shape"), &model->shape) && model->shape.count < TN_MAX_RANK &&
            read_scaling(model, input, &model->input_scaling) &&
            read_names(model, field(input, "columns"), &model->columns) &&
-           read_shapes(model, field(input, "shapes"), &model->input_shapes);
+           read_shapes(model, field(input, "shapes"), &model->input_shapes) &&
+           (!field(input, "blanks") || read_scaling(model, field(input, "blanks"), &model->blanks)) &&
+           read_embeddings(model, field(input, "embeddings"));
 }
 
 static bool read_output(tn_model *model, const cJSON *output) {

@@ -36,6 +36,12 @@ static tn_array *deviation_of(Scaling *scaling, tn_array *like) {
     return along_axis_1(scaling->deviation, scaling->count, &scaling->deviation_array, like);
 }
 
+static tn_array *squash(tn_array *x) {
+    tn_array *inner = tn_clamp(x, -SQUASH_FROM, SQUASH_FROM);
+    tn_array *growth = tn_log1p(tn_abs(tn_sub(x, inner)));
+    return tn_add(inner, tn_mul(tn_mul_scalar(inner, 1 / SQUASH_FROM), growth));
+}
+
 static tn_array *normalize_planes(tn_model *model, tn_array *x, tn_dtype dtype) {
     Scaling *scaling = &model->input_scaling;
     if (!scaling->count)
@@ -47,7 +53,8 @@ static tn_array *normalize_planes(tn_model *model, tn_array *x, tn_dtype dtype) 
         return NULL;
     }
     x = tn_cast(x, dtype == TN_F64 ? TN_F64 : TN_F32);
-    return x ? tn_cast(tn_div(tn_sub(x, mean_of(scaling, x)), deviation_of(scaling, x)), dtype) : NULL;
+    x = x ? tn_div(tn_sub(x, mean_of(scaling, x)), deviation_of(scaling, x)) : NULL;
+    return x ? tn_cast(model->squashes ? squash(x) : x, dtype) : NULL;
 }
 
 static tn_array *normalize(tn_model *model, tn_array *x, tn_dtype dtype) {
@@ -75,7 +82,7 @@ static tn_status prepare_inputs(tn_model *model, tn_array *const *given, tn_arra
         const tn_port *port = &model->inputs.at[i];
         if (!given[i])
             return error_set(model_error(model), TN_ERROR_ARGUMENT, "the model's input '%s' is NULL", port->name);
-        inputs[i] = i == 0                             ? normalize(model, given[i], port->dtype)
+        inputs[i] = i == 0 ? model_embed(model, given[i], normalize(model, given[i], port->dtype))
                     : tn_type(given[i]) == port->dtype ? given[i]
                                                        : tn_cast(given[i], port->dtype);
     }

@@ -286,5 +286,6 @@ tn_status tn_model_set_normalization(tn_model *model, const double *mean, const 
     if (!model_is_usable(model))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
     model->scaling_is_chosen = true;
+    model->squashes = false;
     return model_set_scaling(model, &model->input_scaling, mean, deviation, count);
 }

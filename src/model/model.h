@@ -11,6 +11,11 @@
 /* Tensors in a model file whose names start with this are not weights. */
 #define RESERVED_PREFIX "__tenon__."
 
+/* Stands for a net until training data has chosen one. */
+#define AUTOMATIC_NET "auto"
+
+#define SQUASH_FROM 3.0
+
 enum { MODEL_MAX_CLASSES = 1 << 20, MODEL_MAX_MEMBERS = 256 };
 
 /* A mean and a deviation for each position on axis 1, or one for all. */
@@ -35,6 +40,16 @@ typedef struct Shapes {
     int count;
 } Shapes;
 
+/* The value at `position` in an input is a row of a learnt table. */
+typedef struct Embedding {
+    int64_t position, rows;
+} Embedding;
+
+typedef struct Embeddings {
+    Embedding *at; /* by position */
+    int count;
+} Embeddings;
+
 struct tn_model {
     tn_context *context;
     Arena arena;
@@ -51,6 +66,7 @@ struct tn_model {
     tn_model_options options; /* without `weights` */
     TensorFile weights;       /* open until all the parameters exist */
     bool pretrained;          /* it has weights from a file, or from training */
+    bool is_automatic;        /* it was opened as AUTOMATIC_NET, and is trained with defaults to match */
 
     tn_dims shape;
     Shapes input_shapes;   /* with several inputs: of one example of each, in the latest data */
@@ -61,9 +77,13 @@ struct tn_model {
     Names columns;
     const char *target, *ignore;
     bool crop_is_assumed; /* and the user has yet to be told */
+    Scaling blanks;       /* its means stand for a table's blanks */
+    Embeddings embeddings;
+    bool squashes;           /* normalised values beyond SQUASH_FROM grow only as their logarithm */
+    bool has_derived_inputs; /* among its columns, which format version 1 lacks */
 
     tn_target_kind target_kind;
-    Names classes; /* `at` is NULL for numbered ones and in regression; `count` is 0 while it is left to the net */
+    Names classes; /* `at` is NULL for numbered ones and nameless values; `count` is 0 while it is left to the net */
     char class_number[24];
     bool plain_scores; /* it was trained with a softmax over one output for each class, whatever the net's ending */
     Ending ending;     /* as of the last time that the net was built */
@@ -117,6 +137,11 @@ const char *format_of_file(const char *path);
 tn_status check_format_is_kept(const char *path, const char *format, Error *error);
 /* The same, and also if the model reads the file, unless that is of the format `renewed`, which may be NULL. */
 tn_status model_check_output(tn_model *model, const char *path, const char *format, const char *renewed);
+
+/* ---- embedding.c ---- */
+
+/* x, the normalised form of `raw`, with a vector in place of each embedded value. */
+tn_array *model_embed(tn_model *model, tn_array *raw, tn_array *x);
 
 /* ---- ending.c ---- */
 

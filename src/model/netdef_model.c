@@ -85,6 +85,9 @@ static tn_array *build_one_net(tn_model *model, tn_array *x, tn_layer_handler ha
 static tn_status netdef_forward(tn_model *model, ModelPass *pass) {
     tn_array *x = pass->inputs[0];
     int members = model->options.members;
+    if (strcmp(model->net, AUTOMATIC_NET) == 0)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT,
+                         "the net 'auto' is chosen by training data, and has had none");
     if (token_net(model) && model->input_scaling.count)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "%s takes tokens, which can't be normalised",
                          model->net);
@@ -163,7 +166,8 @@ static tn_status netdef_restore(tn_model *model, const unsigned char *definition
     (void)definition;
     (void)size;
     model->scaling_is_chosen |= token_net(model) != NULL;
-    return tn_net_check(model->context, model->net) ? tn_error(model->context) : declare_ports(model);
+    return !model->is_automatic && tn_net_check(model->context, model->net) ? tn_error(model->context)
+                                                                            : declare_ports(model);
 }
 
 const Architecture netdef_architecture = {

@@ -55,6 +55,7 @@ static void open_netdef(tn_model *model, const char *net, const char *weights) {
         model->shape =
             builtin->words ? TN_DIMS(builtin->length) : TN_DIMS(builtin->channels, builtin->height, builtin->width);
     model->net = model_copy_text(model, net);
+    model->is_automatic = strcmp(net, AUTOMATIC_NET) == 0;
     start_net(model, &netdef_architecture, weights);
 }
 

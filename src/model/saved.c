@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 #define DEFINITION RESERVED_PREFIX "definition"
 
 static cJSON *buffer_names(const tn_params *params) {
@@ -28,7 +28,8 @@ void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer
         tensor_writer_add_data(writer, DEFINITION, TN_U8, (int64_t)definition.length, text_string(&definition));
     bool whole =
         json_add(metadata, "format", cJSON_CreateString("tenon")) &&
-        json_add_printed(metadata, "format_version", json_real(FORMAT_VERSION)) &&
+        json_add_printed(metadata, "format_version",
+                         json_real(model->has_derived_inputs || model->squashes ? FORMAT_VERSION : 1)) &&
         json_add(metadata, "architecture", cJSON_CreateString(model->architecture->name)) &&
         json_add(metadata, "net", cJSON_CreateString(model->net)) &&
         json_add_printed(metadata, "members", json_real(model->options.members ? model->options.members : 1)) &&

@@ -1,6 +1,7 @@
 #include "train/adapt.h"
 
 #include "base/number.h"
+#include "data/set.h"
 #include "train/inputs.h"
 
 #include <string.h>
@@ -72,29 +73,66 @@ static tn_status match_targets(tn_model *model, tn_data *data, int64_t outputs) 
                      (long long)outputs);
 }
 
+/* A model from a file that says nothing of blanks has the mean that it subtracts. */
+static tn_status fill_blanks(tn_model *model, tn_data *data) {
+    const Source *source = data->source;
+    const Scaling *means = model->blanks.count == example_values(data) ? &model->blanks : &model->input_scaling;
+    /* In an array, NaN is a blank only to a model that has means for the purpose. */
+    if (!source->uses.count && means != &model->blanks)
+        return set_fill_blanks(data, NULL, 0);
+    if (source->blank_column && means->count == 0)
+        return error_set(
+            model_error(model), TN_ERROR_ARGUMENT,
+            "%s: the column \"%.100s\" has blanks, and the model knows no mean to put there; fill them in, "
+            "or see --skip-corrupt",
+            source->path, source->blank_column);
+    return set_fill_blanks(data, means->mean, means->count);
+}
+
 int64_t fit_data_to_model(tn_model *model, tn_data *data, bool with_targets) {
     tn_data_use use = with_targets ? TN_DATA_EVAL : TN_DATA_PREDICT;
     if (read_for_inference(model, data, use, TN_TARGET_NONE) || agree_on_shape(model, data, false) ||
-        (with_targets && settle_kind(model, data)))
+        (with_targets && settle_kind(model, data)) || fill_blanks(model, data))
         return 0;
     int64_t outputs = tn_model_class_count(model);
     return outputs && with_targets && match_targets(model, data, outputs) ? 0 : outputs;
 }
 
-/* The names that `name_at` gives; `at` is NULL if there are none, or they only count from 0. */
-static Names collect_names(tn_model *model, const tn_data *data, const char *(*name_at)(const tn_data *, int64_t)) {
-    int64_t count = 0, number;
+/* `at` is NULL if they only count from 0. */
+static Names class_names(tn_model *model, const tn_data *data) {
+    const char **names = data->classes ? data->classes->names : data->source->class_names;
+    int64_t count = tn_data_target_size(data), number;
     bool counting = true;
-    for (const char *name; (name = name_at(data, count)); count++)
-        counting &= integer_parse(name, &number) && number == count;
-    if (count == 0 || (counting && name_at == tn_data_class_name))
-        return (Names){NULL, count};
-    Names names = {ARENA_NEW(&model->arena, const char *, count), count};
-    if (!names.at)
-        error_out_of_memory(model_error(model));
-    for (int64_t i = 0; names.at && i < count; i++)
-        names.at[i] = model_copy_text(model, name_at(data, i));
-    return names;
+    for (int64_t i = 0; counting && i < count; i++)
+        counting = integer_parse(names[i], &number) && number == i;
+    return model_copy_names(model, counting ? NULL : names, count);
+}
+
+/* Arrays have no names, and are taken to keep the order of the columns. */
+static tn_status adopt_columns(tn_model *model, const tn_data *data) {
+    const Source *source = data->source;
+    if (!source->column_count && (model->columns.count == example_values(data) || model->has_derived_inputs))
+        return TN_OK;
+    Embeddings embeddings = {ARENA_NEW(&model->arena, Embedding, source->uses.count + 1), 0};
+    if (!embeddings.at)
+        return error_out_of_memory(model_error(model));
+    for (int i = 0; i < source->uses.count; i++) {
+        ColumnUse use = source->uses.at[i];
+        if (!use.embedding_rows)
+            continue;
+        if (model->architecture->import && !model->embeddings.count)
+            return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                             "an imported net can't get an embedding for the column \"%.100s\"; see --ignore",
+                             use.name);
+        int place = embeddings.count++;
+        for (; place > 0 && embeddings.at[place - 1].position > use.position; place--)
+            embeddings.at[place] = embeddings.at[place - 1];
+        embeddings.at[place] = (Embedding){use.position, use.embedding_rows};
+    }
+    model->embeddings = embeddings;
+    model->has_derived_inputs = source->has_derived_inputs;
+    model->columns = model_copy_names(model, source->columns, source->column_count);
+    return tn_error(model->context);
 }
 
 static bool has_name(Names names, const char *name) {
@@ -122,7 +160,7 @@ static bool has_other_values(const tn_model *model, const tn_data *data) {
 
 static tn_status adapt_targets(tn_model *model, const tn_data *data) {
     if (tn_data_target_kind(data) == TN_TARGET_CLASS) {
-        Names classes = collect_names(model, data, tn_data_class_name);
+        Names classes = class_names(model, data);
         bool keeps = model->pretrained && knows_all_classes(model, classes);
         return keeps ? TN_OK : tn_model_set_classes(model, classes.at, classes.count);
     }
@@ -130,8 +168,9 @@ static tn_status adapt_targets(tn_model *model, const tn_data *data) {
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the training data has no targets");
     if (model->options.members > 1)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED, "an ensemble predicts classes, not values");
-    return has_other_values(model, data) ? model_set_outputs(model, TN_TARGET_VALUES, NULL, tn_data_target_size(data))
-                                         : TN_OK;
+    return has_other_values(model, data)
+               ? model_set_outputs(model, TN_TARGET_VALUES, data->source->class_names, tn_data_target_size(data))
+               : TN_OK;
 }
 
 tn_status tn_model_adapt(tn_model *model, tn_data *data) {
@@ -142,15 +181,18 @@ tn_status tn_model_adapt(tn_model *model, tn_data *data) {
     bool needs_scaling = has_other_values(model, data);
     /* A net that isn't built yet must know its classes first; any other needs its shape to count its outputs. */
     bool unbuilt = !model->architecture->import && tn_params_count(model->params) == 0;
+    bool is_new_netdef = unbuilt && model->architecture == &netdef_architecture && tn_data_target_kind(data);
+    if ((is_new_netdef && choose_net(model, data)) || adopt_columns(model, data))
+        return tn_error(model->context);
     if ((unbuilt && adapt_targets(model, data)) || agree_on_shape(model, data, model->shape_is_default) ||
         (!unbuilt && adapt_targets(model, data)))
+        return tn_error(model->context);
+    bool takes_blanks = data->source->uses.count || (model->is_automatic && model->shape.count == 1);
+    if (takes_blanks && (set_fill_blanks(data, NULL, 0) || measure_blanks(model, data)))
         return tn_error(model->context);
     if (!model->scaling_is_chosen && !model->architecture->import && measure_inputs(model, data))
         return tn_error(model->context);
     model->scaling_is_chosen = true;
-    /* Arrays have no names, and are taken to keep the order of the columns. */
-    if (tn_data_column_name(data, 0) || model->columns.count != example_values(data))
-        model->columns = collect_names(model, data, tn_data_column_name);
     int64_t classes = tn_data_target_size(data), outputs = fit_data_to_model(model, data, true);
     if (outputs > classes && unbuilt && !model->classes.at)
         context_notice(model->context, "the net has %lld outputs, and the data only %lld classes", (long long)outputs,

@@ -18,6 +18,12 @@ tn_status read_for_inference(tn_model *model, tn_data *data, tn_data_use use, tn
  * as they are get none. */
 tn_status measure_inputs(tn_model *model, const tn_data *data);
 tn_status measure_targets(tn_model *model, const tn_data *data);
+/* Takes what stands for a table's blanks from the same sample. */
+tn_status measure_blanks(tn_model *model, const tn_data *data);
+/* Settles the text of a netdef that has no weights yet: all of it for AUTOMATIC_NET, and a sigmoid for labels. */
+tn_status choose_net(tn_model *model, const tn_data *data);
+/* Whether each target is several 0s and 1s. */
+bool data_has_labels(const tn_data *data);
 /* The most examples that a default batch should have for the sake of their tokens, each of which costs a net far more
  * than a pixel does. */
 int64_t batch_for_tokens(const tn_data *data);

@@ -38,6 +38,7 @@ static void write_state(Run *run, const float *sums, TensorWriter *writer) {
                       !json_add(training, "epoch", json_real((double)run->epoch)) ||
                       !json_add(training, "step", json_real((double)run->step)) ||
                       !json_add(training, "best_epoch", json_real((double)run->best_epoch));
+    writer->failed |= run->train->is_stratified && !json_add(training, "stratified", cJSON_CreateTrue());
     writer->failed |= !json_add_printed(writer->metadata, "training", training);
     if (run->best_epoch)
         params_write(params, LATEST, false, writer);
@@ -64,6 +65,30 @@ tn_status checkpoint_save(Run *run) {
     free(sums);
     /* This also keeps the others from exiting, and so ending the job, while the first rank writes. */
     return gathered ? group_share_error(run->options.group, run->error) : run->error->status;
+}
+
+/* A file that can't be read is left to the run to report. */
+static bool began_with_plain_split(const char *path) {
+    TensorFile file = {0};
+    Error ignored = {0};
+    cJSON *training = tensor_file_open(&file, path, &ignored) ? NULL : parse_metadata(&file, "training", &ignored);
+    bool plain = training && !cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(training, "stratified"));
+    cJSON_Delete(training);
+    tensor_file_close(&file);
+    return plain;
+}
+
+tn_status tn_train_split(const tn_data *data, double fraction, const tn_train_options *options, tn_data **rest,
+                         tn_data **held_out) {
+    tn_train_options run = {0};
+    if (!data || copy_versioned(&run, sizeof run, options, context_error(data->context)))
+        return TN_ERROR_ARGUMENT;
+    bool plain = tn_data_target_kind(data) != TN_TARGET_CLASS ||
+                 (run.resume && run.out && tn_group_rank(run.group) == 0 && os_path_kind(run.out) == PATH_FILE &&
+                  began_with_plain_split(run.out));
+    if (run.resume && group_broadcast(run.group, &plain, sizeof plain, context_error(data->context)))
+        return tn_error(data->context);
+    return (plain ? tn_data_split : set_split_by_class)(data, fraction, run.seed, rest, held_out);
 }
 
 /* Only the first rank's machine need have the file. */

@@ -12,6 +12,8 @@ enum {
     MIN_BATCHES = 8,      /* in an epoch */
     TABLE_UPDATES = 1000, /* a small table needs more epochs to get this many */
     MAX_TABLE_EPOCHS = 200,
+    AUTOMATIC_UPDATES = 2000,
+    AUTOMATIC_TABLE_EPOCHS = 40,
     BATCH_TOKENS = 8192
 };
 
@@ -38,7 +40,11 @@ static int64_t default_batch(const tn_data *data) {
     return min64(batch, batch_for_tokens(data));
 }
 
-static int64_t default_epochs(const tn_data *data, int64_t batch) {
+/* The automatic net can afford more, since it keeps its best epoch. */
+static int64_t default_epochs(const tn_model *model, const tn_data *data, int64_t batch) {
+    if (model->is_automatic)
+        return clamp64(AUTOMATIC_UPDATES / ceil_div(tn_data_count(data), batch),
+                       tn_data_shape(data).count == 1 ? AUTOMATIC_TABLE_EPOCHS : USUAL_EPOCHS, MAX_TABLE_EPOCHS);
     if (tn_data_shape(data).count != 1 || has_parts(data))
         return USUAL_EPOCHS;
     return clamp64(TABLE_UPDATES / ceil_div(tn_data_count(data), batch), USUAL_EPOCHS, MAX_TABLE_EPOCHS);
@@ -112,9 +118,12 @@ tn_status run_choose_defaults(Run *run) {
     tn_train_options *options = &run->options;
     if (find_fault(run))
         return error_set(run->error, TN_ERROR_ARGUMENT, "%s", find_fault(run));
-    options->keep_best |= options->patience > 0;
     options->batch = min64(options->batch ? options->batch : default_batch(run->train), tn_data_count(run->train));
-    options->epochs = options->epochs ? options->epochs : default_epochs(run->train, options->batch);
+    options->epochs = options->epochs ? options->epochs : default_epochs(run->model, run->train, options->batch);
+    /* A cycle gains most at its end, so only a long wait shows that the net is overfitting. */
+    if (run->model->is_automatic && run->validation && !options->patience && !options->keep_best)
+        options->patience = ceil_div(options->epochs, 2);
+    options->keep_best |= options->patience > 0;
     options->optimizer = options->optimizer ? options->optimizer : "adamw";
     options->rate = options->rate > 0 ? options->rate : default_rate(run);
     options->checkpoint_seconds = options->checkpoint_seconds > 0 ? options->checkpoint_seconds : 600;

@@ -30,6 +30,9 @@ typedef struct Chart {
 /* Appends a figure. Points that aren't finite are left out. */
 void html_chart(Text *page, const Chart *chart);
 
+/* Appends a figure of predicted values, y, against true ones, x. */
+void html_scatter(Text *page, const char *title, const ChartPoint *points, int64_t count);
+
 /* Appends a thumbnail of an example with three axes, TN_U8 or TN_F32, as an <img> with its PNG. */
 void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape, bool channels_last);
 

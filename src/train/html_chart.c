@@ -1,4 +1,4 @@
-/* Line charts, as inline SVG. */
+/* Line charts and scatter plots, as inline SVG. */
 #include "base/integer.h"
 #include "base/number.h"
 #include "train/html.h"
@@ -107,4 +107,42 @@ void html_chart(Text *page, const Chart *chart) {
     for (int i = 0; i < chart->series_count; i++)
         add_series(page, &axis, &chart->series[i]);
     text_puts(page, "</svg></figure>\n");
+}
+
+static NumberText x_on(const Axis *axis, double x) {
+    return number_fixed(LEFT + (RIGHT - LEFT) * (x - axis->low) / (axis->high - axis->low), 1);
+}
+
+/* Both axes have one range, so right answers lie on the diagonal. */
+void html_scatter(Text *page, const char *title, const ChartPoint *points, int64_t count) {
+    ChartPoint ends[] = {{0, INFINITY}, {0, -INFINITY}};
+    for (int64_t i = 0; i < count; i++) {
+        ends[0].y = fmin(ends[0].y, points[i].x);
+        ends[1].y = fmax(ends[1].y, points[i].x);
+    }
+    const Series series[] = {{"", NULL, points, count}, {"", NULL, ends, 2}};
+    Chart chart = {.series = series, .series_count = 2};
+    Axis axis = fit_axis(&chart);
+    text_puts(page, "<figure class='chart'><figcaption><h2>");
+    html_text(page, title);
+    text_printf(page, "</h2></figcaption><svg viewBox='0 0 %d %d' role='img' aria-label='predicted against true'>",
+                WIDTH, HEIGHT);
+    add_y_ticks(page, &axis);
+    double step = round_step((axis.high - axis.low) / TICKS);
+    for (int i = 0; i <= TICKS; i++) {
+        double x = (ceil(axis.low / step) + i) * step;
+        if (x <= axis.high)
+            text_printf(page, "<text x='%s' y='%d' text-anchor='middle'>%s</text>", x_on(&axis, x).text, BOTTOM + 16,
+                        number_rounded(x, 5).text);
+    }
+    text_printf(
+        page,
+        "<path class='axis' d='M%d %dH%dM%d %dL%d %d'/><text x='%d' y='%d' text-anchor='middle'>true value</text>"
+        "<g class='validation' opacity='.6'>",
+        LEFT, BOTTOM, RIGHT, LEFT, BOTTOM, RIGHT, TOP, (LEFT + RIGHT) / 2, HEIGHT - 4);
+    for (int64_t i = 0; i < count; i++)
+        if (isfinite(points[i].y))
+            text_printf(page, "<circle cx='%s' cy='%s' r='2'/>", x_on(&axis, points[i].x).text,
+                        y_at(&axis, points[i].y).text);
+    text_puts(page, "</g></svg></figure>\n");
 }

@@ -1,12 +1,13 @@
 /* The page of --report. It has no script, and loads nothing. */
 #include "base/integer.h"
 #include "base/number.h"
+#include "data/set.h"
 #include "train/html.h"
 #include "train/run.h"
 
 #include <math.h>
 
-enum { WORST_CLASSES = 20 };
+enum { WORST_CLASSES = 20, MOST_ROWS = 100, MOST_PLOTS = 4, MOST_DOTS = 1000 };
 
 static const char style[] =
     ":root{color-scheme:light dark;--ink:#1c2330;--soft:#5d6878;--line:#dde2ea;--card:#fff;--page:#f4f6f9}"
@@ -71,6 +72,21 @@ static void add_figures(Text *page, const tn_progress *now) {
     add_figure(page, "training accuracy", now->train_accuracy, number_fixed(100 * now->train_accuracy, 2), "%");
     add_figure(page, "training loss", now->train_loss, number_rounded(now->train_loss, 4), "");
     add_figure(page, "examples a second", now->examples_per_second, number_fixed(now->examples_per_second, 0), "");
+    text_puts(page, "</div>\n");
+}
+
+static void add_scores(Text *page, const Scores *scores) {
+    tn_metrics metrics = scores_metrics(scores);
+    double auc = scores_auc(scores);
+    text_puts(page, "<div class='row'>");
+    if (scores->has_classes)
+        add_figure(page, "accuracy of always guessing the commonest class", metrics.baseline,
+                   number_fixed(100 * metrics.baseline, 2), "%");
+    else
+        add_figure(page, "loss of always guessing the mean", metrics.baseline, number_rounded(metrics.baseline, 4), "");
+    add_figure(page, "mean F1", metrics.f1, number_fixed(100 * metrics.f1, 2), "%");
+    add_figure(page, "AUC", auc, number_fixed(auc, 4), "");
+    add_figure(page, "R&sup2;", metrics.r2, number_fixed(metrics.r2, 4), "");
     text_puts(page, "</div>\n");
 }
 
@@ -164,6 +180,82 @@ static void add_worst_classes(Text *page, const Run *run) {
     text_puts(page, "</tbody></table></section>\n");
 }
 
+static void add_share(Text *page, double part, double whole) {
+    text_printf(page, "<td>%s%s</td>", whole > 0 ? number_fixed(100 * part / whole, 1).text : "-",
+                whole > 0 ? "%" : "");
+}
+
+static void add_class_scores(Text *page, const Run *run) {
+    text_puts(page, "<section><h2>Scores by class</h2><table class='counts'><thead><tr><th></th><th>precision</th>"
+                    "<th>recall</th><th>F1</th><th>examples</th></tr></thead><tbody>");
+    for (int64_t i = 0; i < run->scores.outputs; i++) {
+        ClassTally tally = run->scores.classes[i];
+        text_puts(page, "\n<tr>");
+        add_class_heading(page, run, i, false);
+        add_share(page, tally.right, tally.predicted);
+        add_share(page, tally.right, tally.examples);
+        add_share(page, 2 * tally.right, tally.examples + tally.predicted);
+        text_printf(page, "<td>%lld</td></tr>", (long long)tally.examples);
+    }
+    text_puts(page, "</tbody></table></section>\n");
+}
+
+static void add_plots(Text *page, const Run *run) {
+    const Scores *scores = &run->scores;
+    int64_t examples = (int64_t)scores->totals.examples, count = min64(examples, MOST_DOTS);
+    ChartPoint points[MOST_DOTS];
+    for (int64_t output = 0; scores->answers && output < min64(scores->outputs, MOST_PLOTS); output++) {
+        for (int64_t i = 0; i < count; i++) {
+            Answer answer = scores->answers[i * examples / count * scores->outputs + output];
+            points[i] = (ChartPoint){answer.target, answer.predicted};
+        }
+        const char *title = arena_printf(page->arena, "Predicted against true%s%s", scores->outputs > 1 ? ": " : "",
+                                         scores->outputs > 1 ? tn_model_class_name(run->model, output) : "");
+        html_scatter(page, title ? title : "", points, count);
+    }
+}
+
+static void add_scaling(Text *page, const Scaling *scaling, int64_t index) {
+    if (index >= 0 && index < scaling->count)
+        text_printf(page, "<td>%s</td><td>%s</td></tr>", number_rounded(scaling->mean[index], 5).text,
+                    number_rounded(scaling->deviation[index], 5).text);
+    else
+        text_puts(page, "<td></td><td></td></tr>");
+}
+
+/* A row for each column of a table; else for each plane or value that is normalised. */
+static void add_preprocessing(Text *page, const Run *run) {
+    const Source *source = run->train->source;
+    const Scaling *scaling = &run->model->input_scaling;
+    int64_t rows = source->uses.count ? source->uses.count : scaling->count;
+    text_printf(page,
+                "<div class='row'><section><h2>Preprocessing</h2><p>%s%s</p><table><thead><tr><th></th>%s"
+                "<th>mean</th><th>deviation</th></tr></thead><tbody>",
+                !source->files     ? ""
+                : run->model->crop ? "Pictures are cropped and resized. "
+                                   : "Pictures are resized. ",
+                run->model->squashes ? "The net sees (value &minus; mean) / deviation, squashed beyond 3. For a long "
+                                       "tail, those come from the median and quartiles"
+                : scaling->count     ? "The net sees (value &minus; mean) / deviation"
+                                     : "The net sees raw values",
+                source->uses.count ? "<th>use</th><th>blanks</th>" : "");
+    for (int64_t i = 0; i < min64(rows, MOST_ROWS); i++) {
+        const ColumnUse *use = source->uses.count ? &source->uses.at[i] : NULL;
+        text_puts(page, "\n<tr><td>");
+        html_text(page, use ? use->name : rows == 1 ? "all" : number_text((double)i + 1).text);
+        text_puts(page, "</td>");
+        if (use)
+            text_printf(page, "<td>%s</td><td>%lld</td>", use->use, (long long)use->blanks);
+        int64_t position = !use ? i : use->embedding_rows ? -1 : use->position;
+        add_scaling(page, scaling,
+                    position < 0 ? -1 : position * scaling->count / (use ? example_values(run->train) : rows));
+    }
+    text_puts(page, "</tbody></table>");
+    if (rows > MOST_ROWS)
+        text_printf(page, "<p>And %lld more</p>", (long long)(rows - MOST_ROWS));
+    text_puts(page, "</section></div>\n");
+}
+
 static void add_answers(Text *page, const Run *run, const Mistake *mistake) {
     bool classes = run->scores.has_classes;
     text_puts(page, "<bdi>");
@@ -234,6 +326,7 @@ static void add_settings(Text *page, const Run *run) {
     add_count(page, "batch", options->batch);
     add_optimizer_settings(page, options);
     add_setting(page, "smoothing", number_rounded(options->smoothing, 6).text);
+    add_setting(page, "class weights", options->class_weights ? options->class_weights : "none");
     add_count(page, "shift", options->shift);
     add_setting(page, "flip", options->flip ? "yes" : "no");
     add_count(page, "seed", (int64_t)options->seed);
@@ -249,6 +342,8 @@ tn_status report_write(Run *run) {
     Text page = {.arena = &arena};
     add_heading(&page, run);
     add_figures(&page, &run->progress);
+    if (run->scores.totals.examples > 0)
+        add_scores(&page, &run->scores);
     add_charts(&page, run);
     if (run->scores.totals.examples > 0) {
         text_puts(&page, "<div class='row'>");
@@ -257,8 +352,13 @@ tn_status report_write(Run *run) {
         else if (run->scores.has_classes)
             add_worst_classes(&page, run);
         add_mistakes(&page, run);
+        if (!scores_have_tallies(&run->scores))
+            add_plots(&page, run);
+        else if (run->scores.outputs <= MOST_ROWS)
+            add_class_scores(&page, run);
         text_puts(&page, "</div>\n");
     }
+    add_preprocessing(&page, run);
     add_settings(&page, run);
     text_puts(&page, "</body></html>\n");
     if (page.failed)

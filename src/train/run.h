@@ -49,6 +49,9 @@ typedef struct Run {
     uint64_t fingerprint; /* of the training data */
     bool takes_leading;   /* that data has its indices swapped, for a checkpoint */
 
+    const double *class_weights; /* or NULL; as in Scores */
+    int64_t class_weight_count;
+
     Backup backup;
 
     Steps steps;
@@ -75,6 +78,11 @@ static inline bool run_leads(const Run *run) {
 tn_status run_choose_defaults(Run *run);
 tn_optimizer *run_create_optimizer(const Run *run, int64_t batch);
 int64_t count_trainable(const tn_params *params);
+
+/* ---- class_weights.c ---- */
+
+/* Works out the weights that the options ask for, or else warns of imbalance. */
+tn_status run_weigh_classes(Run *run);
 
 /* ---- steps.c ---- */
 

@@ -23,7 +23,11 @@ static bool score_classes(int64_t example, float *logits, const void *target, vo
         predicted = logits[i] > logits[predicted] ? i : predicted;
     double loss = probabilities_in_place(scores->ending, logits, scores->outputs, label);
     scores->totals.examples++;
-    scores->totals.loss += loss;
+    double weight = scores->weights ? scores->weights[label] : 1;
+    scores->totals.weight += weight;
+    scores->totals.loss += weight * loss;
+    for (int64_t i = 0; scores->answers && i < scores->outputs; i++)
+        scores->answers[example * scores->outputs + i] = (Answer){logits[i], (float)(i == label)};
     scores->totals.right += predicted == label;
     scores->classes[label].examples++;
     scores->classes[label].right += predicted == label;
@@ -42,10 +46,21 @@ static bool score_values(int64_t example, float *outputs, const void *target, vo
     double loss = 0;
     for (int64_t i = 0; i < scores->outputs; i++) {
         double error = (double)outputs[i] - values[i];
-        loss += error * error / (double)scores->outputs;
+        bool present = values[i] == 1, predicted = outputs[i] >= 0.5F;
+        loss += (scores->weights ? scores->weights[2 * i + present] : 1) * error * error / (double)scores->outputs;
+        scores->moments[i].sum += values[i];
+        scores->moments[i].squares += (double)values[i] * values[i];
+        scores->moments[i].squared_error += error * error;
+        scores->classes[i].examples += present;
+        scores->classes[i].predicted += predicted;
+        scores->classes[i].right += present && predicted;
+        scores->totals.fractions += !present && values[i] != 0;
+        if (scores->answers)
+            scores->answers[example * scores->outputs + i] = (Answer){outputs[i], values[i]};
         scores->totals.absolute_error += fabs(error) / (double)scores->outputs;
     }
     scores->totals.examples++;
+    scores->totals.weight++;
     scores->totals.loss += loss;
     note_mistake(scores->own_mistakes, (Mistake){loss, (double)example, values[0], outputs[0], NAN});
     return true;
@@ -62,6 +77,9 @@ static tn_status add_up_ranks(Scores *scores, tn_group *group, Error *error) {
     sum_doubles(group, scores->classes, scores->outputs, sizeof(ClassTally), error);
     sum_doubles(group, scores->confusion, scores->outputs * scores->outputs, sizeof(double), error);
     sum_doubles(group, scores->mistakes, mistakes, sizeof(Mistake), error);
+    sum_doubles(group, scores->moments, scores->outputs, sizeof(Moments), error);
+    if (scores->answers && !error->status)
+        group_sum(group, scores->answers, 2 * (int64_t)scores->totals.examples * scores->outputs, TN_F32, error);
     for (int64_t i = MAX_MISTAKES; i < mistakes; i++)
         note_mistake(scores->mistakes, scores->mistakes[i]);
     return error->status;
@@ -78,7 +96,11 @@ tn_status scores_measure(Scores *scores, Inference *inference, tn_group *group) 
     scores->classes = ARENA_NEW(&scores->arena, ClassTally, outputs);
     scores->confusion = has_confusion ? ARENA_NEW(&scores->arena, double, (outputs * outputs)) : NULL;
     scores->mistakes = ARENA_NEW(&scores->arena, Mistake, (int64_t)tn_group_size(group) * MAX_MISTAKES);
-    if (!scores->classes || !scores->mistakes || (has_confusion && !scores->confusion))
+    scores->moments = ARENA_NEW(&scores->arena, Moments, outputs);
+    int64_t answers = tn_data_count(inference->data) * outputs;
+    scores->answers = answers <= MAX_ANSWERS ? ARENA_NEW(&scores->arena, Answer, answers) : NULL;
+    if (!scores->classes || !scores->mistakes || !scores->moments || (answers <= MAX_ANSWERS && !scores->answers) ||
+        (has_confusion && !scores->confusion))
         return error_out_of_memory(error);
     scores->own_mistakes = scores->mistakes + (int64_t)tn_group_rank(group) * MAX_MISTAKES;
     if (inference_run(inference, scores->has_classes ? score_classes : score_values, scores))
@@ -86,26 +108,66 @@ tn_status scores_measure(Scores *scores, Inference *inference, tn_group *group) 
     return add_up_ranks(scores, group, error);
 }
 
+static double mean_f1(const Scores *scores) {
+    double sum = 0, count = 0;
+    for (int64_t i = 0; scores_have_tallies(scores) && i < scores->outputs; i++)
+        if (!isnan(tally_f1(scores->classes[i]))) {
+            sum += tally_f1(scores->classes[i]);
+            count++;
+        }
+    return count > 0 ? sum / count : NAN;
+}
+
+static double target_variance(const Scores *scores, int64_t output) {
+    double count = scores->totals.examples, mean = scores->moments[output].sum / count;
+    double variance = scores->moments[output].squares / count - mean * mean;
+    return variance > 1e-14 * mean * mean ? variance : 0;
+}
+
+/* NaN if a target never varies. */
+static double mean_r2(const Scores *scores) {
+    double sum = 0;
+    for (int64_t i = 0; i < scores->outputs; i++) {
+        double spread = target_variance(scores, i) * scores->totals.examples;
+        sum += spread > 0 ? 1 - scores->moments[i].squared_error / spread : NAN;
+    }
+    return sum / (double)scores->outputs;
+}
+
+static double baseline(const Scores *scores) {
+    double most = 0, variances = 0;
+    for (int64_t i = 0; i < scores->outputs; i++) {
+        most = fmax(most, scores->classes[i].examples);
+        variances += target_variance(scores, i);
+    }
+    return scores->has_classes ? most / scores->totals.examples : variances / (double)scores->outputs;
+}
+
 tn_metrics scores_metrics(const Scores *scores) {
     Totals totals = scores->totals;
     return (tn_metrics){.size = sizeof(tn_metrics),
                         .examples = (int64_t)totals.examples,
-                        .loss = totals.loss / totals.examples,
+                        .loss = totals.loss / totals.weight,
+                        .f1 = mean_f1(scores),
+                        .auc = NAN,
+                        .r2 = scores_have_tallies(scores) ? NAN : mean_r2(scores),
+                        .baseline = baseline(scores),
                         .accuracy = scores->has_classes ? totals.right / totals.examples : NAN,
                         .absolute_error = scores->has_classes ? NAN : totals.absolute_error / totals.examples};
 }
 
 void scores_free(Scores *scores) {
     arena_free(&scores->arena);
-    *scores = (Scores){0};
+    *scores = (Scores){.weights = scores->weights};
 }
 
 static void hand_over_scores(const Scores *scores, tn_metrics *metrics, tn_class_counts *classes, int64_t room) {
     tn_metrics measured = scores_metrics(scores);
+    measured.auc = scores_auc(scores);
     measured.size = metrics->size;
     memcpy(metrics, &measured, (size_t)min64((int64_t)metrics->size, sizeof measured));
     for (int64_t i = 0; classes && i < room; i++) {
-        ClassTally tally = scores->classes[scores->outputs - room + i];
+        ClassTally tally = scores_have_tallies(scores) ? scores->classes[scores->outputs - room + i] : (ClassTally){0};
         classes[i] = (tn_class_counts){(int64_t)tally.examples, (int64_t)tally.predicted, (int64_t)tally.right};
     }
 }

@@ -1,13 +1,19 @@
 /* Figures taken from a sample of a data set: its normalisation and its fingerprint. */
 #include "base/hash.h"
 #include "base/integer.h"
+#include "data/set.h"
 #include "train/inference.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SAMPLE_VALUES = 8 << 20, MIN_SAMPLE = 32, MIN_PIXEL_COLUMNS = 64, TRIED_EXAMPLES = 64 };
 enum { HASHED_BYTES = 64 << 20, HASHED_PART_BYTES = 2 << 20, HASHED_IMAGES = 128 };
+
+#define NORMAL_QUARTILE_RANGE 1.349
+/* A column with a long tail has this many times the deviation that its quartiles suggest. */
+#define LONG_TAIL 2.0
 
 /* Evenly spaced examples, since a set may be sorted by class. */
 typedef struct Sample {
@@ -41,6 +47,8 @@ typedef struct Grouped {
     const void *values;
     tn_dtype dtype;
     int64_t rows, groups, run;
+    bool skips_nan;
+    bool keeps_steps; /* a group of whole numbers isn't magnified, as a 1 among many 0s would be */
 } Grouped;
 
 static double value_at(const Grouped *grouped, int64_t index) {
@@ -50,16 +58,22 @@ static double value_at(const Grouped *grouped, int64_t index) {
 }
 
 static void measure_group(const Grouped *grouped, int64_t group, double *mean, double *deviation) {
-    double origin = value_at(grouped, group * grouped->run), sum = 0, squares = 0;
+    double origin = 0, sum = 0, squares = 0, count = 0;
+    bool whole = grouped->keeps_steps;
     for (int64_t row = 0; row < grouped->rows; row++)
         for (int64_t i = 0, start = (row * grouped->groups + group) * grouped->run; i < grouped->run; i++) {
-            double offset = value_at(grouped, start + i) - origin;
-            sum += offset;
-            squares += offset * offset;
+            double value = value_at(grouped, start + i);
+            if (grouped->skips_nan && isnan(value))
+                continue;
+            origin = count++ > 0 ? origin : value;
+            sum += value - origin;
+            squares += (value - origin) * (value - origin);
+            whole &= value == floor(value);
         }
-    double count = (double)(grouped->rows * grouped->run), variance = squares / count - pow(sum / count, 2);
+    count = fmax(count, 1);
+    double variance = squares / count - pow(sum / count, 2);
     *mean = (float)(origin + sum / count);
-    *deviation = variance > 1e-60 ? (float)sqrt(variance) : 1;
+    *deviation = variance > (whole ? 1 : 1e-60) ? (float)sqrt(variance) : 1;
 }
 
 static void set_scaling(tn_model *model, Scaling *scaling, Grouped grouped, Arena *arena) {
@@ -88,15 +102,61 @@ static bool looks_like_pixels(const Grouped *rows) {
     return rows->groups >= MIN_PIXEL_COLUMNS && (whole || fractions);
 }
 
+static int compare_reals(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* A long tail, as of incomes, would set its column's scale and crowd the other values together. Such a column is scaled
+ * by its median and quartiles instead, and the tail is squashed. */
+static void tame_long_tails(tn_model *model, const Grouped *rows, Arena *arena) {
+    Scaling *scaling = &model->input_scaling;
+    double *sorted = ARENA_NEW(arena, double, rows->rows);
+    if (!sorted)
+        error_out_of_memory(model_error(model));
+    for (int64_t column = 0; sorted && column < scaling->count; column++) {
+        size_t count = 0;
+        bool whole = true;
+        for (int64_t row = 0; row < rows->rows; row++) {
+            sorted[count] = value_at(rows, row * rows->groups + column);
+            whole &= isnan(sorted[count]) || sorted[count] == floor(sorted[count]);
+            count += !isnan(sorted[count]);
+        }
+        qsort(sorted, count, sizeof *sorted, compare_reals);
+        double spread = count ? (sorted[3 * count / 4] - sorted[count / 4]) / NORMAL_QUARTILE_RANGE : 0;
+        if (spread < 1e-30 || LONG_TAIL * fmax(spread, whole) > scaling->deviation[column])
+            continue;
+        scaling->mean[column] = sorted[count / 2];
+        scaling->deviation[column] = (float)fmax(spread, whole);
+        model->squashes = true;
+    }
+}
+
 tn_status measure_inputs(tn_model *model, const tn_data *data) {
     Arena arena = {0};
     Sample sample = read_sample(model->context, data, &arena);
     int64_t values = example_values(data), planes = model->shape.at[0];
-    Grouped grouped = {sample.inputs, tn_data_type(data), sample.count, planes, values / planes};
-    if (sample.count && model->shape.count == 1 && looks_like_pixels(&grouped))
-        grouped = (Grouped){sample.inputs, grouped.dtype, sample.count, 1, values};
+    Grouped grouped = {sample.inputs, tn_data_type(data), sample.count, planes, .run = values / planes};
+    grouped.skips_nan = data->source->blank_column && model->blanks.count;
+    grouped.keeps_steps = model->shape.count == 1 && (model->is_automatic || model->has_derived_inputs);
+    if (sample.count && model->shape.count == 1 && !grouped.keeps_steps && looks_like_pixels(&grouped))
+        grouped = (Grouped){sample.inputs, grouped.dtype, sample.count, 1, .run = values};
     if (sample.count)
         set_scaling(model, &model->input_scaling, grouped, &arena);
+    if (model->is_automatic && model->shape.count == 1 && !tn_error(model->context))
+        tame_long_tails(model, &grouped, &arena);
+    arena_free(&arena);
+    return tn_error(model->context);
+}
+
+tn_status measure_blanks(tn_model *model, const tn_data *data) {
+    if (model->blanks.count == example_values(data))
+        return TN_OK;
+    Arena arena = {0};
+    Sample sample = read_sample(model->context, data, &arena);
+    Grouped grouped = {sample.inputs, tn_data_type(data), sample.count, example_values(data), 1, .skips_nan = true};
+    if (sample.count)
+        set_scaling(model, &model->blanks, grouped, &arena);
     arena_free(&arena);
     return tn_error(model->context);
 }
@@ -153,7 +213,7 @@ static bool is_better_unscaled(tn_model *model, const tn_data *data) {
 tn_status measure_targets(tn_model *model, const tn_data *data) {
     Arena arena = {0};
     Sample sample = read_sample(model->context, data, &arena);
-    Grouped targets = {sample.targets, TN_F32, sample.count, tn_data_target_size(data), 1};
+    Grouped targets = {sample.targets, TN_F32, sample.count, tn_data_target_size(data), .run = 1};
     if (sample.count && !ending_reaches(model->ending, &targets)) {
         set_scaling(model, &model->target_scaling, targets, &arena);
         if (model->ending)

@@ -28,8 +28,27 @@ static void accumulate(tn_step *step, tn_array *sums, tn_array *terms, const Bat
     tn_step_assign(step, sums, tn_add(sums, without_padding(tn_cast(terms, TN_F32), batch)));
 }
 
-static tn_array *sigmoid_terms(tn_array *logits, tn_array *targets) {
-    tn_loss_options options = {.reduction = TN_REDUCE_NONE};
+static tn_array *class_weights(Run *run, tn_dtype dtype) {
+    int64_t count = run->class_weight_count;
+    float *narrow = ARENA_NEW(&run->arena, float, count);
+    if (!narrow) {
+        error_out_of_memory(run->error);
+        return NULL;
+    }
+    for (int64_t i = 0; i < count; i++)
+        narrow[i] = (float)run->class_weights[i];
+    return tn_cast(tn_from_data(run->context, TN_F32, TN_DIMS(count), narrow, (size_t)count * sizeof *narrow), dtype);
+}
+
+/* Each label's weight where it is absent, or where it is present. */
+static tn_array *label_weights(Run *run, tn_array *targets) {
+    tn_array *weights = class_weights(run, tn_type(targets));
+    tn_array *absent = tn_slice(weights, 0, 0, run->class_weight_count, 2);
+    return tn_add(absent, tn_mul(targets, tn_sub(tn_slice(weights, 0, 1, run->class_weight_count, 2), absent)));
+}
+
+static tn_array *sigmoid_terms(tn_array *logits, tn_array *targets, tn_array *weights) {
+    tn_loss_options options = {.reduction = TN_REDUCE_NONE, .weights = weights};
     return tn_mean(tn_binary_cross_entropy(logits, tn_cast(targets, tn_type(logits)), &options), TN_DIMS(1), false);
 }
 
@@ -49,8 +68,10 @@ static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batc
     tn_array *labels = tn_clamp(batch->targets, 0, (double)(tn_dim(logits, 1) - 1));
     tn_array *terms = members ? tn_ensemble_loss(members, labels, &options)
                       : scored.ending == ENDING_SIGMOID
-                          ? sigmoid_terms(logits, smoothed_one_hot(run, labels, tn_dim(logits, 1)))
+                          ? sigmoid_terms(logits, smoothed_one_hot(run, labels, tn_dim(logits, 1)), NULL)
                           : tn_cross_entropy(logits, labels, &options);
+    if (run->class_weights)
+        terms = tn_mul(terms, tn_gather(class_weights(run, tn_type(terms)), labels, 0));
     accumulate(step, run->steps.loss_sums, members ? tn_mul_scalar(terms, 1 / (double)tn_dim(members, 2)) : terms,
                batch);
     accumulate(step, run->steps.right_sums, tn_equal(tn_argmax(logits, TN_DIMS(1), false), labels), batch);
@@ -60,10 +81,12 @@ static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batc
 /* The loss is reported in the targets' own units, and minimised in units of their deviations; probabilities
  * minimise their cross-entropy. */
 static tn_array *regression_terms(Run *run, tn_step *step, const Batch *batch, Scored scored) {
-    tn_array *errors = tn_sub(scored_outputs(scored), batch->targets);
-    accumulate(step, run->steps.loss_sums, tn_mean(tn_square(errors), TN_DIMS(1), false), batch);
+    tn_array *errors = tn_sub(scored_outputs(scored), batch->targets), *squares = tn_square(errors);
+    tn_array *weights = run->class_weights ? label_weights(run, tn_cast(batch->targets, tn_type(errors))) : NULL;
+    accumulate(step, run->steps.loss_sums, tn_mean(weights ? tn_mul(squares, weights) : squares, TN_DIMS(1), false),
+               batch);
     if (scored.ending == ENDING_SIGMOID)
-        return sigmoid_terms(scored.scores, batch->targets);
+        return sigmoid_terms(scored.scores, batch->targets, weights);
     if (scored.ending == ENDING_SOFTMAX)
         return tn_cross_entropy(scored.scores, batch->targets, &(tn_loss_options){.reduction = TN_REDUCE_NONE});
     return tn_mean(tn_square(model_in_target_deviations(run->model, errors)), TN_DIMS(1), false);

@@ -172,9 +172,11 @@ static tn_status validate(Run *run, Scores *scores) {
     return isfinite(metrics.loss) ? TN_OK : fail_not_finite(run, "validation loss");
 }
 
-/* By accuracy where there is one, then by loss. */
-static bool is_better(EpochRecord a, EpochRecord b) {
-    return isnan(a.accuracy) || a.accuracy == b.accuracy ? a.loss < b.loss : a.accuracy > b.accuracy;
+/* By accuracy where there is one, then by loss. Accuracy overlooks class weights, and is too coarse on the few rows
+ * that a table holds out. */
+static bool is_better(const Run *run, EpochRecord a, EpochRecord b) {
+    bool by_loss = run->class_weights || (run->model->is_automatic && run->model->shape.count == 1);
+    return by_loss || isnan(a.accuracy) || a.accuracy == b.accuracy ? a.loss < b.loss : a.accuracy > b.accuracy;
 }
 
 static tn_status end_epoch(Loop *loop) {
@@ -184,7 +186,7 @@ static tn_status end_epoch(Loop *loop) {
         return run->error->status;
     EpochRecord record = {now->train_loss, now->train_accuracy, now->loss, now->accuracy};
     run->history[run->epoch] = record;
-    if (run->options.keep_best && (!run->best_epoch || is_better(record, run->history[run->best_epoch - 1]))) {
+    if (run->options.keep_best && (!run->best_epoch || is_better(run, record, run->history[run->best_epoch - 1]))) {
         run->best_epoch = run->epoch + 1;
         tn_params_copy(run->best, run->model->params);
     }
@@ -247,7 +249,7 @@ static tn_status stop_early(Loop *loop) {
 
 static tn_status prepare(Run *run) {
     const tn_train_options *options = &run->options;
-    if (tn_model_adapt(run->model, run->train) || run_choose_defaults(run) ||
+    if (tn_model_adapt(run->model, run->train) || run_choose_defaults(run) || run_weigh_classes(run) ||
         (run->validation && !fit_data_to_model(run->model, run->validation, true)) || outputs_check(run))
         return run->error->status;
     if (options->out || tn_group_size(options->group) > 1)

@@ -135,10 +135,10 @@ def test_other_spellings_of_a_class(tmp_path, other):
 
 def test_names_are_not_categories(tmp_path):
     text = "name,day,size,label\n" + "".join(f"item {n},2024-01-{n},{n},{n % 2}\n" for n in range(10, 30))
-    with pytest.raises(Refused, match=r'column 1: "name" has too many .*--ignore'):
-        table(tmp_path, text)
-    with pytest.raises(Refused, match=r'line 2, column 2 \(day\): "2024-01-10" is not a number'):
-        table(tmp_path, text, ignore="name")
+    loaded = table(tmp_path, text)
+    assert loaded.columns == ["day:days", "day:year sin", "day:year cos", "day:week sin", "day:week cos", "size"]
+    assert '"name", which looks like an ID' in loaded.notices[0]
+    assert '"size" looks like an ID, but is used' in loaded.notices[2]
     assert table(tmp_path, text, ignore="name, Day").columns == ["size"]
 
 
@@ -178,9 +178,6 @@ def test_faults_of_the_table(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("1,,tea", "column 2 .* missing value"),
-        ("1,N/A,tea", "column 2 .* missing value"),
-        ("1,2", "column 3 .* missing target"),
         ("1,5,2,tea", "column 4: the row has 4 cells"),
         ("1,2O,tea", 'column 2 .* "2O" is not a number'),
         ("1,inf,tea", "column 2 .* is not a number"),
@@ -193,6 +190,44 @@ def test_bad_row_is_named_or_skipped(tmp_path, row, message):
     loaded = table(tmp_path, PLAIN + row, skip_corrupt=True)
     assert_holds(loaded, X, [0, 1, 0])
     assert "line 5" in loaded.notices[0]
+
+
+@pytest.mark.parametrize("blank", ["", "N/A", "?"])
+def test_blanks_are_marked_or_skipped(tmp_path, blank):
+    text = PLAIN + f"1,{blank},tea\n1,2\n"
+    loaded = table(tmp_path, text)
+    assert loaded.columns == ["width", "height", "height:blank"]
+    assert_holds(loaded, np.array([*np.c_[X, [0, 0, 0]], [1, np.nan, 1]]), [0, 1, 0, 1])
+    assert "line 6: leaving out this row, which has a missing target" in loaded.notices[0]
+    assert '1 blank cell, in "height"' in loaded.notices[1]
+    assert_holds(table(tmp_path, text, skip_corrupt=True), X, [0, 1, 0])
+
+
+DATE_FORMS = ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%d %B %Y", "%b %d, %Y"]
+
+
+@pytest.mark.parametrize("time", ["", "T%H:%M:%S.%f+01:00", " %I:%M %p"])
+@pytest.mark.parametrize("form", DATE_FORMS)
+def test_dates_are_read_as_pandas_wrote_them(tmp_path, form, time):
+    dates = pd.date_range("1996-02-29", periods=40, freq="5003h" if time else "211D")
+    loaded = one_column(tmp_path, [f'"{text}"' for text in dates.strftime(form + time)])
+    days = np.asarray((dates - pd.Timestamp(0)) / pd.Timedelta(days=1))
+    turns = [np.floor(days) / 365.2425, np.floor(days) / 7, *[days] * bool(time)]
+    expected = [days, *(wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos))]
+    np.testing.assert_allclose(loaded.x, np.transpose(expected), rtol=1e-7, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["01/02/2024", "03/04/2024"], "line 2, .* --date-order"),
+        (["13/02/2024", "02/13/2024", "01/02/2024"], "write them one way"),
+        (["2024-01-10", "2024-01-11", "2023-02-29"], "line 4, .* is not a date"),
+    ],
+)
+def test_unclear_dates_are_not_guessed(tmp_path, cells, message):
+    with pytest.raises(Refused, match=message):
+        one_column(tmp_path, cells)
 
 
 def test_folder_of_tables(tmp_path):
@@ -220,9 +255,9 @@ def test_categories_may_have_digits(tmp_path, words):
 
 @pytest.mark.parametrize(
     "cells",
-    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], ["2024-01-10", "2024-01-11"] * 9, ["1 kg", "2 kg", "5 kg"]],
+    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], [f"{n} kg" for n in range(30)], ["1 kg", "2 kg", "5 kg"]],
 )
-def test_mistakes_and_dates_are_not_categories(tmp_path, cells):
+def test_mistakes_are_not_categories(tmp_path, cells):
     with pytest.raises(Refused, match="is not a number"):
         one_column(tmp_path, cells)
 

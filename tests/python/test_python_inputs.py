@@ -113,8 +113,8 @@ def test_columns_are_matched_by_name(tmp_path, houses):
     assert_allclose(model.predict(numbers), expected[::-1][:3], rtol=1e-5)
     with pytest.raises(tenon.FormatError, match='the data frame: the model needs the column "area"'):
         model.predict(houses.drop(columns="area"))
-    with pytest.raises(tenon.FormatError, match=r"row 1, column 1 \(area\).*missing"):
-        model.predict(houses.assign(area=houses.area.where(houses.index != 1)))
+    with pytest.raises(tenon.FormatError, match=r"row 1, column 1 \(area\).*too large"):
+        model.predict(houses.assign(area=houses.area.where(houses.index != 1, np.inf)))
 
 
 def test_a_frame_trains_as_its_file_does(tmp_path, houses):

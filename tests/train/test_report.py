@@ -62,7 +62,9 @@ def test_the_page_shows_the_runs_own_results(tmp_path, report):
     text = report.read_text()
     assert "98.33%" in text
     assert "refresh" not in text
-    assert re.findall(r"<td[^>]*>(\d*)</td>", text) == ["20", "", "", "", "19", "", "", "1", "20"]
+    matrix, by_class = text.split("Scores by class")
+    assert re.findall(r"<td[^>]*>(\d*)</td>", matrix) == ["20", "", "", "", "19", "", "", "1", "20"]
+    assert re.findall(r"<td>([\d.]+)%</td>", by_class)[3:] == ["95.0", "100.0", "97.4", "100.0", "95.2", "97.6"]
     assert len(Page(text).all("circle")) == 4 * 12
     (picture,) = Page(text).all("img")
     np.testing.assert_array_equal(Image.open(io.BytesIO(base64.b64decode(picture["src"].partition(",")[2]))), x[7, 0])

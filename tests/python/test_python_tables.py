@@ -1,0 +1,62 @@
+"""Data frames and string labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tenon
+
+
+@pytest.fixture
+def host():
+    return tenon.Context("host")
+
+
+def animals(count=60):
+    random = np.random.default_rng(0)
+    kinds = np.array(["ant", "bee", "cat"])[np.arange(count) % 3]
+    size = np.arange(count) % 3 + random.normal(0, 0.1, count)
+    age = pd.array(np.where(np.arange(count) % 7, np.arange(count) % 5, None), "Int64")
+    seen = pd.Series(pd.date_range("2024-01-01", periods=count, freq="7h")).where(np.arange(count) % 11 > 0)
+    return pd.DataFrame({"tag": [f"T{i}" for i in range(count)], "size": size, "age": age, "seen": seen, "kind": kinds})
+
+
+def test_a_frame_with_string_labels_trains_as_its_file_does(host, tmp_path):
+    frame, path = animals(), tmp_path / "t.csv"
+    frame.to_csv(path, index=False)
+    options = {"epochs": 3, "validation": 0.2, "class_weights": {"bee": 2}, "progress": False}
+    from_frame, from_file = tenon.Model("3n", context=host), tenon.Model("3n", context=host)
+    from_frame.fit(frame.drop(columns="kind"), frame["kind"], **options)
+    from_file.fit(path, target="kind", **options)
+    assert from_frame.class_names == ["ant", "bee", "cat"]
+    np.testing.assert_allclose(from_frame.predict(frame), from_file.predict(path), atol=1e-6)
+    assert tenon.Data(path, "predict", keep=["tag"], context=host).kept == {"tag": list(frame["tag"])}
+
+
+@pytest.mark.parametrize("net", ["1n", "2n"])
+def test_string_labels_of_arrays_are_matched_by_name(host, net):
+    metrics = pytest.importorskip("sklearn.metrics")
+    x = np.random.default_rng(0).normal(size=(90, 2))
+    y = np.where(x[:, 0] + np.random.default_rng(1).normal(size=90) > 0.5, "yes", "no")
+    model = tenon.Model(net, context=host)
+    model.fit(x, y, epochs=10, rate=0.1, progress=False)
+    answers, scores = model.classify(x), model.evaluate(x, list(y))
+    expected = metrics.precision_recall_fscore_support(y, answers)
+    got = [[c.precision, c.recall, c.f1, c.examples] for c in (scores.classes["no"], scores.classes["yes"])]
+    np.testing.assert_allclose(got, np.transpose(expected))
+    assert scores.auc == pytest.approx(metrics.roc_auc_score(y, model.predict(x)[:, 1]))
+    assert model.evaluate(x[y == "yes"], y[y == "yes"]).accuracy == scores.classes["yes"].recall
+    with pytest.raises(TypeError, match="target 1 is None"):
+        model.evaluate(x[:2], ["yes", None])
+
+
+def test_the_default_net_takes_nan_in_arrays_for_blanks(host):
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    y = x[:, 0].copy()
+    x[::5, 1] = np.nan
+    model = tenon.Model(context=host)
+    assert np.isfinite(model.fit(x, y, epochs=1, progress=False)[0].loss)
+    model = tenon.Model(context=host)
+    model.fit(x, y, epochs=1, validation=0, progress=False)
+    filled = np.where(np.isnan(x), np.nanmean(x, 0), x)
+    np.testing.assert_allclose(model.predict(x), model.predict(filled), atol=1e-5)
