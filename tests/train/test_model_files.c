@@ -125,7 +125,7 @@ static void damaged_files_are_refused_with_the_cause(void **state) {
         {"{" TENSOR("a", "[4294967296,4294967296]", "[0,0]") "}", 0, "doesn't fit its shape"},
         {"{" TENSOR("a", "[2]", "[0,8]") "," TENSOR("b", "[2]", "[0,8]") "}", 0, "overlap"},
         {"{" TENSOR("a", "[1]", "[0,4]") "," TENSOR("a", "[1]", "[4,8]") "}", 0, "two tensors"},
-        {"{" MODEL("2", "netdef", "2n", "[1]") "}", 0, "format version is 2"},
+        {"{" MODEL("3", "netdef", "2n", "[1]") "}", 0, "format version is 3"},
         {"{" MODEL("1", "magic", "2n", "[1]") "}", 0, "'magic' is unknown"},
         {"{" MODEL("1", "netdef", "2n", "7") "}", 0, "'preprocessing'"},
         {"{" MODEL("1", "netdef", "2n", "[1]") "," TENSOR("fc1.weight", "[2,1]", "[0,8]") "}", 0, "fc1.bias"},
