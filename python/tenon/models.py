@@ -187,6 +187,23 @@ class Model(Handle):
         """Writes the whole model as one safetensors file, atomically."""
         self._call("tn_model_save", path)
 
+    def export(self, path: c.PathLike, bits: int | None = None) -> None:
+        """Writes the model as one ONNX file, atomically; with `bits`, its large weights are rounded to 8 or 4."""
+        if bits is None:
+            self._call("tn_model_export", path)
+        else:
+            self._call("tn_model_export_quantized", path, bits, None)
+
+    def set_normalization(self, mean: npt.ArrayLike = 0, deviation: npt.ArrayLike = 1) -> None:
+        """Makes the net see (raw - mean) / deviation. Each is one number, or one for each plane or column."""
+        means, deviations = np.array(np.broadcast_arrays(np.ravel(mean), np.ravel(deviation)), np.float64)
+        self._call("tn_model_set_normalization", means.ctypes.data, deviations.ctypes.data, means.size)
+
+    def _freeze(self, patterns: str | Sequence[str], frozen: bool) -> None:
+        for pattern in [patterns] if isinstance(patterns, str) else patterns:
+            if not self.params.freeze(pattern, frozen):
+                raise ValueError(f"no parameter matches {pattern!r}")
+
     def _in_order(self, inputs: Sequence[ArrayLike], named_inputs: Mapping[str, ArrayLike]) -> list[ArrayLike]:
         names = self.input_names
         if len(inputs) > len(names) or named_inputs.keys() != set(names[len(inputs) :]):
@@ -281,16 +298,19 @@ class Model(Handle):
         seed: int = 0,
         limit: int | None = None,
         regression: bool | None = None,
+        freeze: str | Sequence[str] = (),
+        train_only: str | Sequence[str] = (),
         progress: bool | Callable[[Progress], object] = True,
         **options: Any,
     ) -> list[Progress]:
         """Trains as `tenon train` does, with its defaults, and gives the state after each epoch.
 
         `validation` may also be (inputs, targets), or a share of `data` to hold out; by default it is the source's
-        second split, if any, or for the automatic net a tenth. `class_weights` is "balanced", or a dict by class.
-        `limit` trains on only that many examples: the first, unless they are sorted. `options`
-        are those of `Data`, further fields of tn_train_options, and the optimiser's settings. Ctrl-C, or an exception
-        in `progress`, stops the run, after a checkpoint if `out` names a file.
+        second split, if any, or for the automatic net a tenth. `limit` trains on only that many examples: the first,
+        unless they are sorted. `freeze` and `train_only` take patterns, as `params.freeze` does, and last beyond the
+        call. `options` are those of `Data`, further fields of tn_train_options, and the optimiser's settings;
+        `class_weights` may also be a dict. Ctrl-C, or an exception in `progress`, stops the run, after a checkpoint if
+        `out` names a file.
         """
         for name, value in (("epochs", epochs), ("batch", batch), ("rate", rate), ("limit", limit)):
             if value is not None and not value > 0:
@@ -322,6 +342,10 @@ class Model(Handle):
                 train, second = train._split("tn_train_split", float(second), run) if second else (train, None)
             train = train._limit(limit) if limit else train
             self._call("tn_model_adapt", train)
+            if train_only:
+                self._freeze("*", True)
+            self._freeze(train_only, False)
+            self._freeze(freeze, True)
             self._call("tn_train", train, self._validation(train, second), run)
         return history
 

@@ -1,4 +1,4 @@
-"""Data frames and string labels."""
+"""Data frames, string labels, and the rest of what the command does."""
 
 import numpy as np
 import pandas as pd
@@ -60,3 +60,23 @@ def test_the_default_net_takes_nan_in_arrays_for_blanks(host):
     model.fit(x, y, epochs=1, validation=0, progress=False)
     filled = np.where(np.isnan(x), np.nanmean(x, 0), x)
     np.testing.assert_allclose(model.predict(x), model.predict(filled), atol=1e-5)
+
+
+def test_normalisation_freezing_and_export(host, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    x = np.random.default_rng(0).normal(size=(16, 2)).astype(np.float32)
+    model = tenon.Model("3n-1n", context=host)
+    model.set_normalization([1, 2], 4)
+    model.build(2)
+    before = {name: model.params[name].numpy() for name in ("fc1.weight", "fc1.bias", "fc2.weight", "fc2.bias")}
+    hidden = (x - [1, 2]) / 4 @ before["fc1.weight"].T + before["fc1.bias"]
+    np.testing.assert_allclose(model(x).numpy(), hidden @ before["fc2.weight"].T + before["fc2.bias"], atol=1e-6)
+    model.fit(x, x[:, 0], epochs=2, train_only="fc2", freeze=["*.bias"], progress=False)
+    assert [name for name, old in before.items() if (model.params[name].numpy() != old).any()] == ["fc2.weight"]
+    model.export(tmp_path / "m.onnx")
+    (outputs,) = runtime.InferenceSession(tmp_path / "m.onnx").run(None, {"input": x})
+    np.testing.assert_allclose(outputs, model.predict(x), atol=1e-5)
+    model.export(tmp_path / "small.onnx", bits=8)
+    np.testing.assert_allclose(tenon.load(tmp_path / "small.onnx", context=host).predict(x), outputs, atol=0.05)
+    with pytest.raises(ValueError, match="no parameter matches 'conv1'"):
+        model.fit(x, x[:, 0], freeze="conv1")
