@@ -75,7 +75,7 @@ def is_random(op, sample):
 
     with Watch():
         evaluate(op, sample, "cpu")
-    return op.has_nondeterministic_output or any(drawn)
+    return "empty" in op.name or any(drawn)
 
 
 def compare(op, sample):

@@ -176,10 +176,26 @@ def _index_put(operator: Any, x: torch.Tensor, indices: list[Any], value: torch.
     return operator(x, _as_positions(x, indices), value, *options)
 
 
-@handles("_linalg_det", "_linalg_slogdet")
-def _determinant(operator: Any, a: torch.Tensor) -> Any:
-    """Their derivatives take the factors of a contiguous matrix to be those of its transpose."""
-    return operator(a.mT) if a.dim() > 1 and a.is_contiguous() and not a.mT.is_contiguous() else NotImplemented
+@functools.cache
+def _factors_transposes(operator: Any, operands: int) -> bool:
+    """Which do differs between PyTorch's releases, so the CPU is asked."""
+    a = torch.tensor([[2.0, 1.0], [0.0, 1.0]], device="cpu")
+    return any(torch.equal(x, torch.linalg.lu_factor(a.mT)[0]) for x in operator(*[a] * operands))
+
+
+@handles("_linalg_det", "_linalg_slogdet", "_linalg_solve_ex")
+def _factoring(operator: Any, a: torch.Tensor, *sides: torch.Tensor, **options: Any) -> Any:
+    """A derivative may take the LU factors of a contiguous matrix to be those of its transpose."""
+    if (
+        a.dim() < 2
+        or not a.is_contiguous()
+        or a.mT.is_contiguous()
+        or not _factors_transposes(operator, 1 + len(sides))
+    ):
+        return NotImplemented
+    if not sides:
+        return operator(a.mT)
+    return operator(a.mT.contiguous().mT, *sides, **options)[0], *torch.linalg.lu_factor_ex(a.mT)
 
 
 @handles("_linalg_check_errors")
