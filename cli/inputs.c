@@ -95,6 +95,8 @@ bool check_input_flags(Cli *cli, InputFlags *flags, tn_data_use use) {
 tn_model *open_model(Cli *cli, const char *net, const InputFlags *flags, tn_model_options options) {
     options.size = sizeof options;
     options.weights = flags->weights;
+    options.on_download = show_download;
+    options.user = cli;
     tn_model *model = tn_model_open(cli->context, net, &options);
     Normalization given = parse_normalization(flags);
     if ((flags->mean || flags->deviation) &&
@@ -110,7 +112,7 @@ tn_model *open_trained_model(Cli *cli, const char *name, const InputFlags *flags
         return NULL;
     const tn_builtin_net *builtin = tn_builtin_find(name);
     bool is_file = (!builtin || builtin->yields_to_file) && path_exists(name) && !is_folder(name);
-    if (!is_file && !flags->weights) {
+    if (!is_file && !flags->weights && !tn_is_pretrained(name)) {
         cli_fail(cli, "there is no model file %s; a netdef or a built-in net needs --weights", name);
         return NULL;
     }

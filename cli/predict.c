@@ -17,7 +17,7 @@ typedef struct Predictor {
     tn_model *model;
     tn_data *data;
     int64_t top, batch, done, example;
-    bool csv, has_classes;
+    bool csv, embeddings, has_classes;
     int name_width, class_width;
     Ranked *ranked;
 } Predictor;
@@ -57,6 +57,8 @@ static void print_csv_header(const Predictor *predictor, int64_t columns) {
         const char *name = tn_model_class_name(predictor->model, i - 1);
         if (predictor->has_classes) {
             printf(",class%s,probability%s", number, number);
+        } else if (predictor->embeddings) {
+            printf(",embedding%lld", i);
         } else if (parse_integer(name, &(int64_t){0})) {
             printf(",value%s", number);
         } else {
@@ -119,7 +121,9 @@ static void print_json_row(const Predictor *predictor, const char *name, const f
         cJSON_AddStringToObject(kept, kept_cell(predictor, -1, i), kept_cell(predictor, predictor->example, i));
     if (predictor->has_classes)
         add_class(row, predictor, 0);
-    cJSON *list = cJSON_AddArrayToObject(row, predictor->has_classes ? "top" : "values");
+    cJSON *list = cJSON_AddArrayToObject(row, predictor->has_classes  ? "top"
+                                              : predictor->embeddings ? "embedding"
+                                                                      : "values");
     for (int64_t i = 0; list && i < columns; i++) {
         cJSON *item = predictor->has_classes ? cJSON_CreateObject() : cJSON_CreateNumber(outputs[i]);
         if (predictor->has_classes)
@@ -143,7 +147,8 @@ static bool print_prediction(int64_t example, const float *outputs, int64_t coun
     for (int64_t i = 0; i < count; i++) {
         if (isnan(outputs[i]))
             return !cli_fail(predictor->cli, "the model's outputs for %s are NaN", name);
-        predictor->ranked[i] = (Ranked){outputs[i], i};
+        if (predictor->has_classes)
+            predictor->ranked[i] = (Ranked){outputs[i], i};
     }
     if (predictor->has_classes)
         qsort(predictor->ranked, (size_t)count, sizeof(Ranked), compare_ranked);
@@ -169,7 +174,8 @@ static tn_status predict_source(Predictor *predictor) {
         widen(&predictor->name_width, tn_data_example_name(predictor->data, i));
     for (int64_t i = 0; i < outputs; i++)
         widen(&predictor->class_width, tn_model_class_name(predictor->model, i));
-    tn_status status = tn_predict(predictor->model, predictor->data, predictor->batch, print_prediction, predictor);
+    tn_status status = (predictor->embeddings ? tn_embed : tn_predict)(predictor->model, predictor->data,
+                                                                       predictor->batch, print_prediction, predictor);
     free(predictor->ranked);
     return status;
 }
@@ -204,6 +210,8 @@ int command_predict(Cli *cli) {
     const Option options[] = {
         {"top", "K", "Show the K most likely classes (1)", .integer = &predictor.top, .low = 1},
         {"csv", NULL, "Print CSV in place of a table", .flag = &predictor.csv},
+        {"embeddings", NULL, "Give what the last layer of a timm model reads, in place of classes",
+         .flag = &predictor.embeddings},
         {"keep", "NAME,...", "Copy these columns of a table to the answers, such as an ID", .text = &inputs.data.keep},
         {"batch", "N", "Examples in a step; it doesn't change the results", .integer = &predictor.batch, .low = 1},
         {0}};
@@ -213,6 +221,7 @@ int command_predict(Cli *cli) {
                          .details = "An INPUT is an image, a folder of images, a table, or a NumPy, idx or CIFAR file.",
                          .examples = "tenon predict model.safetensors cat.jpg --top 3\n"
                                      "tenon predict model.safetensors new-photos --csv > predictions.csv\n"
+                                     "tenon predict timm/resnet18.a1_in1k photos --embeddings --csv > embeddings.csv\n"
                                      "tenon predict model.safetensors customers.csv --csv --keep customer_id",
                          .options = options,
                          .more_options = input_options,
@@ -225,7 +234,7 @@ int command_predict(Cli *cli) {
     predictor.model = open_trained_model(cli, cli->operands.at[0], &inputs);
     if (!predictor.model)
         return cli->status;
-    predictor.has_classes = tn_model_target_kind(predictor.model) == TN_TARGET_CLASS;
+    predictor.has_classes = !predictor.embeddings && tn_model_target_kind(predictor.model) == TN_TARGET_CLASS;
     int status = predict_sources(&predictor, &inputs.data);
     tn_model_free(predictor.model);
     return status;

@@ -8,7 +8,7 @@
 enum { FLAG_SETTINGS = TN_WARMUP + 1 };
 
 typedef struct TrainFlags {
-    const char *net, *data, *validation;
+    const char *net, *pretrained, *data, *validation;
     double validation_share;
     int64_t limit;
     bool independent;

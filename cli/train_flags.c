@@ -17,6 +17,8 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
     double *set = raw->settings;
     const Option options[] = {
         {"net", "NET", "A netdef, a built-in name, or a model file to train further (auto)", .text = &flags->net},
+        {"pretrained", "NAME", "Fine-tune a timm model: timm/NAME, hf-hub:OWNER/NAME or a folder",
+         .text = &flags->pretrained},
         {"data", "DATA", "A file, a folder, or mnist, fashion-mnist or cifar10", .text = &flags->data},
         {"val", "DATA", "Validation data (the data's second split)", .text = &flags->validation},
         {"val-split", "X", "The share to hold out if there is none (0.1)", .real = &flags->validation_share,
@@ -70,12 +72,13 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
     Option input_options[INPUT_OPTION_COUNT];
     list_input_options(&flags->inputs, input_options);
     const Usage usage = {
-        .synopsis = "--data DATA [--net NET] [options]",
+        .synopsis = "--data DATA [--pretrained NAME | --net NET] [options]",
         .details = "The input's shape and the classes come from the data. Ctrl-C saves and stops.\n"
                    "Without --net, one is chosen to suit the data, and its best epoch is kept.\n"
                    "Built-in nets: lenet, go, alexnet, vgg16, resnet18, resnet50, mobilenet_v2,\n"
                    "efficientnet_b0, convnext_tiny, vit_b_16, bert.",
-        .examples = "tenon train --net lenet --data fashion-mnist --out model.safetensors --report report.html\n"
+        .examples = "tenon train --pretrained timm/resnet18.a1_in1k --data photos --out model.safetensors\n"
+                    "tenon train --net lenet --data fashion-mnist --out model.safetensors --report report.html\n"
                     "tenon train --net 16c3z-bn-relu-mp2-32c3z-bn-relu-gap-3n --data photos --image-size 64 --flip\n"
                     "tenon train --net resnet18 --weights resnet18.safetensors --data photos --epochs 3\n"
                     "tenon train --data houses.csv --target price --regression\n"
@@ -106,6 +109,8 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
     const tn_train_options *train = &flags->train;
     if (!flags->data)
         return "--data is needed";
+    if (flags->pretrained && flags->net)
+        return "--pretrained and --net exclude each other";
     if (train->resume && !train->out)
         return "--resume needs --out, the file to go on from";
     if (flags->inputs.regression && raw->classes)
@@ -119,8 +124,7 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
 }
 
 bool parse_train_flags(Cli *cli, TrainFlags *flags) {
-    *flags = (TrainFlags){
-        .net = "auto", .validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
+    *flags = (TrainFlags){.validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
     RawFlags raw = {0};
     for (int i = 0; i < FLAG_SETTINGS; i++)
         raw.settings[i] = NAN;
@@ -130,6 +134,12 @@ bool parse_train_flags(Cli *cli, TrainFlags *flags) {
         return false;
     if (find_conflict(flags, &raw))
         return !cli_usage_error(cli, "%s", find_conflict(flags, &raw));
+    if (flags->pretrained && !tn_is_pretrained(flags->pretrained))
+        return !cli_usage_error(cli,
+                                "--pretrained is timm/NAME, hf-hub:OWNER/NAME or a folder with a config.json, not '%s'",
+                                flags->pretrained);
+    if (!flags->net)
+        flags->net = flags->pretrained ? flags->pretrained : "auto";
     if (raw.init && !tn_init_from_name(raw.init, &flags->model.init))
         return !cli_usage_error(
             cli, "--init is orthogonal, or xavier, kaiming or lecun with _uniform or _normal, not '%s'", raw.init);

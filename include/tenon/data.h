@@ -93,6 +93,8 @@ typedef struct tn_data_options {
     int64_t input_count;
     const char *date_order; /* "dmy" or "mdy", for a table whose dates don't tell */
     const char *keep;       /* columns of a table, with commas between their names, for tn_data_kept_cell */
+    double crop_share;      /* from 0.1 to 1: resize images to the size over this, and keep their middle */
+    bool bicubic;           /* resize with a cubic filter, instead of a linear one */
 } tn_data_options;
 
 /* ---- Opening ---- */

@@ -21,17 +21,24 @@ typedef struct tn_model_options {
     /* A Caffe net's .caffemodel; or, for any net, a safetensors file that fills each parameter, by name, as soon as it
      * exists. What doesn't match is reported in notices. */
     const char *weights;
-    uint64_t seed; /* for initial values and random layers */
-    tn_init init;  /* of dense and convolution layers, as in tn_params_set_init */
-    int members;   /* above 1: an ensemble of this many copies of a netdef or built-in net */
+    uint64_t seed;                   /* for initial values and random layers */
+    tn_init init;                    /* of dense and convolution layers, as in tn_params_set_init */
+    int members;                     /* above 1: an ensemble of this many copies of a netdef or built-in net */
+    tn_download_handler on_download; /* for a model from the hub; only used while it is opened */
+    void *user;
 } tn_model_options;
 
 /* ---- Opening and saving ---- */
 
 /* `net` is a built-in name, a netdef string, or a file told by its content: a saved model, ONNX, Caffe or DeepCL.
+ * It may also name a pretrained model; see tn_is_pretrained.
  * "auto" becomes a netdef that suits the first training data.
  * `options` may be NULL. The model starts in evaluation mode. The caller frees it, before closing the context. */
 TN_API tn_model *tn_model_open(tn_context *context, const char *net, const tn_model_options *options);
+
+/* Whether tn_model_open takes `net` for a pretrained timm model: a folder with a config.json, or else "timm/NAME" or
+ * "hf-hub:OWNER/NAME" on the Hugging Face hub, perhaps with "@REVISION". It doesn't ask the hub. */
+TN_API bool tn_is_pretrained(const char *net);
 
 /* A net written in C: maps x to [batch, outputs] with the layers of nn.h. */
 typedef tn_array *(*tn_net_function)(tn_params *params, tn_array *x, void *user);
@@ -47,7 +54,7 @@ TN_API tn_status tn_model_save(tn_model *model, const char *path);
 
 /* ---- Properties ---- */
 
-/* A static name for where the net came from: "netdef", "function", "onnx", "caffe" or "deepcl". */
+/* A static name for where the net came from: "netdef", "function", "timm", "onnx", "caffe" or "deepcl". */
 TN_API const char *tn_model_format(const tn_model *model);
 /* The netdef or built-in name, or the name of the file that was imported. */
 TN_API const char *tn_model_net(const tn_model *model);

@@ -64,6 +64,9 @@ typedef bool (*tn_prediction_handler)(int64_t example, const float *outputs, int
 /* Hands over the predictions for a set, in order. */
 TN_API tn_status tn_predict(tn_model *model, tn_data *data, int64_t batch, tn_prediction_handler handler, void *user);
 
+/* Likewise, but each example's embedding: what the last layer reads. Only timm models have them. */
+TN_API tn_status tn_embed(tn_model *model, tn_data *data, int64_t batch, tn_prediction_handler handler, void *user);
+
 /* ---- Training ---- */
 
 typedef enum tn_train_event {

@@ -220,7 +220,7 @@ class Context(Handle):
             return convert(value)
         if value.context is not self:
             raise ValueError(f"this {type(value).__name__} belongs to another context")
-        return value._holder().pointer
+        return value._pointer
 
     def _call(self, name: str, *arguments: Any) -> Any:
         """Calls a C function, and raises the error that it leaves."""

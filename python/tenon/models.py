@@ -19,7 +19,7 @@ from ._frames import is_frame
 from ._nets import net_callback
 from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
-from .data import DATA_OPTIONS, FRAME_NAME, Data, add_frame, data_options, target_kind
+from .data import DATA_OPTIONS, FRAME_NAME, Data, _show_download, add_frame, data_options, target_kind
 from .errors import FileError
 from .optimizers import setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
@@ -99,7 +99,8 @@ def _settings(values: Mapping[str, float]) -> Any:
 class Model(Handle):
     """`net` is a netdef, a built-in name, a file (saved model, ONNX, Caffe or DeepCL), or a function (params, x).
 
-    "auto" is a net that `fit` chooses to suit its data.
+    "auto" is a net that `fit` chooses to suit its data. A pretrained timm model is "timm/NAME", "hf-hub:OWNER/NAME" or
+    a folder.
 
     `weights` is a Caffe net's .caffemodel, or a safetensors file that fills parameters by name. `members` above 1 makes
     an ensemble. A model takes raw values, such as pixels from 0 to 255, as [examples, planes, height, width].
@@ -116,7 +117,8 @@ class Model(Handle):
         context: Context | None = None,
     ) -> None:
         context = context or default_context()
-        options = c.struct("tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members)
+        handler = context._callback("tn_download_handler", _show_download)
+        options = c.struct("tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members, on_download=handler)
         if callable(net):
             self._function = net_callback(context, net)
             pointer = context._call("tn_model_create", context, self._function, None, options)
@@ -134,7 +136,7 @@ class Model(Handle):
 
     @property
     def format(self) -> str:
-        """Where the net came from: "netdef", "function", "onnx", "caffe" or "deepcl"."""
+        """Where the net came from: "netdef", "function", "timm", "onnx", "caffe" or "deepcl"."""
         return c.decode(self._call("tn_model_format"))
 
     @property
@@ -245,12 +247,12 @@ class Model(Handle):
                 raise ValueError(f"the data has {len(source)} arrays, but the model's inputs are {names}")
             return dict(zip(names, source, strict=False))
         if isinstance(source, Mapping):
-            if self.format not in ("netdef", "function") or list(source) != names:
+            if self.format not in ("netdef", "function", "timm") or list(source) != names:
                 # In the model's order, so that a run resumes whatever the dict's.
                 return {name: source[name] for name in dict.fromkeys([*names, *source]) if name in source}
             source = source[names[0]]
         inputs = np.asarray(source)
-        lacks_planes = inputs.ndim == 3 and len(self.shape) in (0, 3) and self.format == "netdef"
+        lacks_planes = inputs.ndim == 3 and len(self.shape) in (0, 3) and self.format in ("netdef", "timm")
         return inputs[:, None] if lacks_planes else inputs
 
     def _open(
@@ -396,6 +398,13 @@ class Model(Handle):
         self, data: Source, *, batch: int = 0, progress: bool = True, **options: Any
     ) -> npt.NDArray[np.float32]:
         """Each example's class probabilities, or its values in regression, as [examples, outputs]."""
+        return self._rows("tn_predict", data, batch, progress, options)
+
+    def embed(self, data: Source, *, batch: int = 0, progress: bool = True, **options: Any) -> npt.NDArray[np.float32]:
+        """What the last layer of a timm model reads for each example, as [examples, features]."""
+        return self._rows("tn_embed", data, batch, progress, options)
+
+    def _rows(self, function: str, data: Source, batch: int, progress: bool, options: Mapping[str, Any]) -> npt.NDArray[np.float32]:
         rows = bytearray()
 
         def take(_example: int, outputs: int, count: int) -> bool:
@@ -404,7 +413,7 @@ class Model(Handle):
 
         with self._watched(progress):
             examples = self._open(data, None, "predict", **options)
-            self._call("tn_predict", examples, batch, self.context._callback("tn_prediction_handler", take), None)
+            self._call(function, examples, batch, self.context._callback("tn_prediction_handler", take), None)
         return np.frombuffer(rows, np.float32).reshape(len(examples), -1)
 
     def classify(self, data: Source, **options: Any) -> npt.NDArray[np.str_]:
@@ -423,11 +432,11 @@ def load(
     *,
     regression: bool | None = None,
 ) -> Model:
-    """Opens a saved model, or an ONNX, Caffe or DeepCL file.
+    """Opens a saved model, a pretrained timm model, or an ONNX, Caffe or DeepCL file.
 
     `weights` is as in `Model`. `regression` says that an imported net gives values, which its file doesn't tell.
     """
-    if not os.path.exists(path):
+    if not os.path.exists(path) and not c.function("tn_is_pretrained")(c.encode(path)):
         raise FileError(f"{os.fspath(path)}: no such file")
     model = Model(path, weights=weights, context=context)
     if regression is not None:

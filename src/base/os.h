@@ -34,6 +34,8 @@ char *os_real_path(Arena *arena, const char *path);
 void os_touch(const char *path);
 /* Removes a file, a link or an empty folder. */
 bool os_remove(const char *path);
+/* Creates a symbolic link. False if `path` exists, or the system makes none. */
+bool os_make_link(const char *path, const char *target);
 /* Removes what it can of a folder and its contents, without following links. */
 void os_remove_tree(const char *path);
 /* Creates a folder and its missing parents. */

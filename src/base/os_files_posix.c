@@ -29,6 +29,10 @@ bool os_remove(const char *path) {
     return remove(path) == 0;
 }
 
+bool os_make_link(const char *path, const char *target) {
+    return symlink(target, path) == 0;
+}
+
 bool os_is_link(const char *path) {
     struct stat status;
     return lstat(path, &status) == 0 && S_ISLNK(status.st_mode);

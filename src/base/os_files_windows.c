@@ -101,6 +101,12 @@ bool os_remove(const char *path) {
     return DeleteFileW(wide(path).at) || RemoveDirectoryW(wide(path).at);
 }
 
+/* Links need a privilege that few users have. */
+bool os_make_link(const char *path, const char *target) {
+    (void)path, (void)target;
+    return false;
+}
+
 bool os_is_link(const char *path) {
     DWORD attributes = GetFileAttributesW(wide(path).at);
     return attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_REPARSE_POINT;

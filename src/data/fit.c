@@ -75,7 +75,13 @@ static tn_status fit_pictures(tn_data *data, const tn_data_options *options) {
         data->view = (PictureView){.is_arranged = is_arranged};
         return TN_OK;
     }
-    PictureView view = {from, with_lengths_of(wanted, from), options->crop, options->channels_last, false};
+    PictureView view = {from,
+                        with_lengths_of(wanted, from),
+                        options->crop,
+                        options->channels_last,
+                        false,
+                        options->bicubic,
+                        options->crop_share};
     tn_dims shape = view.channels_last ? planes_last(view.to) : view.to;
     /* An image with as many values in another shape would be scrambled. */
     if (view_resizes(&view) &&
@@ -124,7 +130,8 @@ const tn_data_options *set_own_options(const tn_data *data) {
 
 static bool images_differ(const Source *source, const tn_data_options *options) {
     tn_dims wanted = options->shape;
-    if (source->options.crop != options->crop)
+    if (source->options.crop != options->crop || source->options.crop_share != options->crop_share ||
+        source->options.bicubic != options->bicubic)
         return true;
     return wanted.count == 3 ? !meets(source->shape, wanted)
                              : wanted.count > 0 && shape_values(wanted) != shape_values(source->shape);

@@ -22,6 +22,8 @@ typedef struct ImageRequest {
     bool crop;            /* resize the middle and keep the aspect, instead of stretching */
     bool ignore_rotation; /* leave the pixels as stored, whatever EXIF says */
     bool drop_alpha;      /* keep the colours of transparent pixels, instead of laying them over white */
+    bool bicubic;
+    double crop_share; /* as in tn_data_options */
 } ImageRequest;
 
 ImageFormat image_format(const unsigned char *data, size_t bytes);

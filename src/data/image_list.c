@@ -135,6 +135,8 @@ tn_status image_list_use(Opening *opening, ImageList *list, ImageSize declared) 
         RETURN_IF_FAILED(drop_corrupt(opening, list));
     ImageRequest *request = ARENA_NEW(opening->kept, ImageRequest, 1);
     request->crop = opening->options->crop;
+    request->crop_share = opening->options->crop_share;
+    request->bicubic = opening->options->bicubic;
     RETURN_IF_FAILED(choose_size(opening, list, declared, &request->size));
     source->dtype = TN_U8;
     source->files = list->paths.at;

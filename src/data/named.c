@@ -73,22 +73,6 @@ static tn_status verify(Opening *opening, const NamedSet *set, const NamedFile *
     return TN_OK;
 }
 
-static tn_status save(Opening *opening, const Store *store, const char *path) {
-    unsigned char *chunk = arena_alloc(&opening->scratch, CHUNK_BYTES, 1);
-    AtomicFile *file = atomic_file_open(path, &opening->error);
-    if (!file)
-        return TN_ERROR_FILE;
-    for (int64_t offset = 0; offset < store_size(store); offset += CHUNK_BYTES) {
-        size_t bytes = (size_t)min64(CHUNK_BYTES, store_size(store) - offset);
-        if (span_read((Span){store, 0}, offset, chunk, bytes, &opening->error) != TN_OK) {
-            atomic_file_discard(file);
-            return TN_ERROR_FILE;
-        }
-        atomic_file_write(file, chunk, bytes);
-    }
-    return atomic_file_commit(file, &opening->error);
-}
-
 static tn_status fetch(Opening *opening, const NamedSet *set, const NamedFile *file, const char *folder) {
     Arena *arena = &opening->scratch;
     const char *mirror = opening->options->mirror ? opening->options->mirror : os_environment("TENON_MIRROR");
@@ -105,7 +89,7 @@ static tn_status fetch(Opening *opening, const NamedSet *set, const NamedFile *f
         return error_set(&opening->error, status, "can't download %s: %s. Put the file in %s, or set --mirror", url,
                          cause.message, folder);
     }
-    status = save(opening, store, path_in(arena, folder, file->name));
+    status = download_save(opening, store, path_in(arena, folder, file->name));
     store_close(store);
     return status;
 }

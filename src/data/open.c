@@ -29,6 +29,8 @@ static tn_status adopt_options(const tn_data_options *given, tn_data_options *op
     if (!is_input_shape(options->shape))
         return error_set(error, TN_ERROR_ARGUMENT, "an input has under %d axes and up to %d values", TN_MAX_RANK,
                          DATA_MAX_VALUES);
+    if (options->crop_share != 0 && !is_crop_share(options->crop_share))
+        return error_set(error, TN_ERROR_ARGUMENT, "the share of an image to keep is from 0.1 to 1");
     if (options->decimal_mark && options->decimal_mark != '.' && options->decimal_mark != ',')
         return error_set(error, TN_ERROR_ARGUMENT, "the decimal mark is a point or a comma");
     if (options->date_order && strcmp(options->date_order, "dmy") != 0 && strcmp(options->date_order, "mdy") != 0)

@@ -1,4 +1,4 @@
-/* Bilinear resizing with antialiasing: the triangle widens with the reduction, so that every pixel counts. */
+/* Bilinear or bicubic resizing with antialiasing: the filter widens with the reduction, so that every pixel counts. */
 #include "base/arena.h"
 #include "base/integer.h"
 #include "data/pixels.h"
@@ -15,9 +15,29 @@ typedef struct Filter {
     int most; /* weights set aside for each */
 } Filter;
 
-/* The result is `length` pixels over the middle `extent` of the picture's `whole`, in an image of `stored` pixels. */
-static bool make_filter(Arena *arena, Filter *filter, int length, double extent, double whole, int stored) {
-    double step = extent / length, radius = fmax(step, 1), start = (whole - extent) / 2;
+/* What the result covers of one axis of the picture. */
+typedef struct Extent {
+    double start, length;
+} Extent;
+
+static Extent middle(double length, double whole) {
+    return (Extent){(whole - length) / 2, length};
+}
+
+/* The middle `length` pixels, were the picture resized to `resized`. Both are whole pixels, as in timm. */
+static Extent middle_of_resized(int length, double resized, double whole) {
+    double pixels = floor(resized + 1e-6), step = whole / pixels;
+    return (Extent){nearbyint((pixels - length) / 2) * step, length * step};
+}
+
+/* The Catmull-Rom spline, which ends at 2. */
+static double cubic(double x) {
+    return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
+}
+
+/* The result is `length` pixels over `extent`, in an image of `stored` pixels. */
+static bool make_filter(Arena *arena, Filter *filter, int length, Extent extent, int stored, bool bicubic) {
+    double step = extent.length / length, radius = fmax(step, 1) * (bicubic ? 2 : 1), start = extent.start;
     filter->most = 2 * (int)ceil(radius) + 1;
     filter->first = ARENA_NEW(arena, int, length);
     filter->count = ARENA_NEW(arena, int, length);
@@ -29,8 +49,10 @@ static bool make_filter(Arena *arena, Filter *filter, int length, double extent,
         int first = (int)clamp64((int64_t)floor(centre - radius + 0.5), 0, stored - 1);
         int count = (int)clamp64((int64_t)ceil(centre + radius - 0.5) - first, 1, min64(stored - first, filter->most));
         float *weights = filter->weights + (int64_t)i * filter->most;
-        for (int k = 0; k < count; k++)
-            sum += weights[k] = (float)fmax(1e-9, 1 - fabs(first + k + 0.5 - centre) / radius);
+        for (int k = 0; k < count; k++) {
+            double distance = fabs(first + k + 0.5 - centre) / radius;
+            sum += weights[k] = (float)(bicubic ? cubic(2 * distance) : fmax(1e-9, 1 - distance));
+        }
         for (int k = 0; k < count; k++)
             weights[k] /= (float)sum;
         filter->first[i] = first;
@@ -72,8 +94,9 @@ static Placement place(int orientation, ImageSize size) {
     return at;
 }
 
+/* A cubic filter overshoots at edges. */
 static unsigned char to_byte(float value) {
-    return (unsigned char)(int)(value + 0.5f);
+    return (unsigned char)clamp64((int)(value + 0.5f), 0, 255);
 }
 
 static void blend_grey_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
@@ -114,13 +137,19 @@ tn_status pixels_resize(const Pixels *pixels, ImageRequest request, unsigned cha
     int height = turned ? request.size.width : request.size.height;
     int width = turned ? request.size.height : request.size.width;
     double scale = fmin(pixels->height / height, pixels->width / width);
-    double covered_height = request.crop ? scale * height : pixels->height;
-    double covered_width = request.crop ? scale * width : pixels->width;
+    Extent down = middle(request.crop ? scale * height : pixels->height, pixels->height);
+    Extent across = middle(request.crop ? scale * width : pixels->width, pixels->width);
+    if (request.crop_share > 0) {
+        double full_height = floor(height / request.crop_share), full_width = floor(width / request.crop_share);
+        scale = fmin(pixels->height / full_height, pixels->width / full_width);
+        down = middle_of_resized(height, request.crop ? pixels->height / scale : full_height, pixels->height);
+        across = middle_of_resized(width, request.crop ? pixels->width / scale : full_width, pixels->width);
+    }
     Arena arena = {0};
     Filter rows, columns;
     float *blended = ARENA_NEW(&arena, float, pixels->size.width * pixels->size.planes + LANES);
-    bool ready = blended && make_filter(&arena, &rows, height, covered_height, pixels->height, pixels->size.height) &&
-                 make_filter(&arena, &columns, width, covered_width, pixels->width, pixels->size.width);
+    bool ready = blended && make_filter(&arena, &rows, height, down, pixels->size.height, request.bicubic) &&
+                 make_filter(&arena, &columns, width, across, pixels->size.width, request.bicubic);
     Placement at = place(request.ignore_rotation ? 1 : pixels->orientation, request.size);
     for (int row = 0; ready && row < height; row++) {
         blend_rows(pixels, &rows, row, blended);

@@ -184,7 +184,10 @@ static tn_status read_resized(const tn_data *data, int64_t index, unsigned char 
     unsigned char *stored = malloc((size_t)shape_values(source->shape));
     if (!stored)
         return error_out_of_memory(error);
-    ImageRequest request = {.size = size_of(data->view.to), .crop = data->view.crop};
+    ImageRequest request = {.size = size_of(data->view.to),
+                            .crop = data->view.crop,
+                            .bicubic = data->view.bicubic,
+                            .crop_share = data->view.crop_share};
     tn_status status = source->read(source, index, stored, error);
     if (status == TN_OK)
         status = image_convert(stored, size_of(data->view.from), request, pixels, error);

@@ -21,6 +21,8 @@ typedef struct PictureView {
     tn_dims from, to; /* planes first */
     bool crop, channels_last;
     bool is_arranged; /* the source has its planes last already, and needs nothing done */
+    bool bicubic;
+    double crop_share;
 } PictureView;
 
 static inline bool view_resizes(const PictureView *view) {

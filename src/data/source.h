@@ -93,6 +93,9 @@ static inline bool is_input_shape(tn_dims shape) {
     return shape.count >= 0 && shape.count < TN_MAX_RANK && shape_values(shape) >= 0 &&
            shape_values(shape) <= DATA_MAX_VALUES;
 }
+static inline bool is_crop_share(double share) {
+    return share >= 0.1 && share <= 1;
+}
 /* A shape without its first axis. */
 tn_dims shape_of_one(tn_dims shape);
 /* The lengths that are 0 become those of a square image, or whatever else makes `values`; they stay 0 if none does. */

@@ -1,4 +1,5 @@
 /* A model's shape, preprocessing and classes, to and from a file's metadata. See docs/model-format.md. */
+#include "data/source.h"
 #include "model/model.h"
 
 #include <string.h>
@@ -37,6 +38,11 @@ static bool add_table(cJSON *input, const tn_model *model) {
     return whole;
 }
 
+static bool add_resizing(cJSON *input, const tn_model *model) {
+    return (model->crop_share == 0 || json_add(input, "crop_share", json_real(model->crop_share))) &&
+           (!model->bicubic || json_add(input, "bicubic", cJSON_CreateTrue()));
+}
+
 bool model_write_description(const tn_model *model, cJSON *metadata) {
     cJSON *input = cJSON_CreateObject(), *output = cJSON_CreateObject();
     bool whole = json_add(input, "shape", json_dims(model->shape)) && add_scaling(input, &model->input_scaling) &&
@@ -44,6 +50,7 @@ bool model_write_description(const tn_model *model, cJSON *metadata) {
                  json_add(input, "resize", cJSON_CreateBool(model->resize)) &&
                  add_names(input, "columns", model->columns) && add_text(input, "ignore", model->ignore) &&
                  add_shapes(input, "shapes", model->input_shapes) && add_table(input, model) &&
+                 add_resizing(input, model) &&
                  add_text(output, "kind", model->target_kind == TN_TARGET_VALUES ? "values" : "classes") &&
                  json_add(output, "count", json_real((double)model->classes.count)) &&
                  add_names(output, "classes", model->classes) && add_text(output, "target", model->target) &&
@@ -127,6 +134,10 @@ static bool read_embeddings(tn_model *model, const cJSON *list) {
 static bool read_input(tn_model *model, const cJSON *input) {
     model->crop = cJSON_IsTrue(field(input, "crop"));
     model->resize = cJSON_IsTrue(field(input, "resize"));
+    model->bicubic = cJSON_IsTrue(field(input, "bicubic"));
+    model->crop_share = field(input, "crop_share") ? cJSON_GetNumberValue(field(input, "crop_share")) : 0;
+    if (model->crop_share != 0 && !is_crop_share(model->crop_share))
+        return false;
     model->squashes = cJSON_IsTrue(field(input, "squash"));
     model->ignore = model_copy_text(model, cJSON_GetStringValue(field(input, "ignore")));
     model->scaling_is_chosen = true;

@@ -98,7 +98,7 @@ static tn_status run_pass(tn_model *model, tn_array *const *given, ModelPass *pa
         find_ending(model, pass);
         model->ending = pass->ending;
         /* Targets are only scaled where the ending couldn't reach them, so it is left out. */
-        if (model->target_scaling.count)
+        if (model->target_scaling.count && !model->gives_embeddings)
             pass->outputs[0] = in_target_units(model, pass->ending ? pass->before_ending : pass->outputs[0]);
     }
     model_load_weights(model); /* formulas see later contents of their arrays */
@@ -320,7 +320,8 @@ tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes) {
     if (!from_file && tn_params_count(model->params) == 0)
         return TN_OK;
     int64_t outputs = model_count_outputs(model);
-    if (!outputs || outputs == count || (two_classes && model_can_be_binary(model, outputs)))
+    bool serves = outputs == count || (two_classes && model_can_be_binary(model, outputs));
+    if (!outputs || (serves && !model->has_published_head))
         return tn_error(model->context);
     if (!model->architecture->replace_head)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED,

@@ -277,7 +277,8 @@ tn_status tn_model_set_shape(tn_model *model, tn_dims shape) {
                          TN_MAX_RANK - 1);
     model->shape = shape;
     model->shape_is_default = false;
-    if (model->architecture == &netdef_architecture || model->architecture == &function_architecture)
+    if (model->architecture == &netdef_architecture || model->architecture == &function_architecture ||
+        model->architecture == &timm_architecture)
         model->inputs.at[0].shape = dims_insert(shape, 0, -1);
     return TN_OK;
 }

@@ -76,6 +76,8 @@ struct tn_model {
     bool crop, resize;      /* as in tn_data_options, like the next three */
     Names columns;
     const char *target, *ignore;
+    double crop_share; /* as in tn_data_options, like the next */
+    bool bicubic;
     bool crop_is_assumed; /* and the user has yet to be told */
     Scaling blanks;       /* its means stand for a table's blanks */
     Embeddings embeddings;
@@ -88,12 +90,14 @@ struct tn_model {
     bool plain_scores; /* it was trained with a softmax over one output for each class, whatever the net's ending */
     Ending ending;     /* as of the last time that the net was built */
     bool told_of_logit;
+    bool has_published_head; /* which new classes replace, even if they are as many */
+    bool gives_embeddings;   /* for now, the net stops before its last layer */
 
     bool (*on_batch)(int64_t done, int64_t total, void *user);
     void *batch_user;
 };
 
-extern const Architecture netdef_architecture, function_architecture;
+extern const Architecture netdef_architecture, function_architecture, timm_architecture;
 
 /* The state of function_architecture. */
 typedef struct NetFunction {

@@ -1,5 +1,6 @@
 /* Tells what a NET argument is, and makes the model for it. */
 #include "api/context.h"
+#include "formats/timm/timm.h"
 #include "model/model.h"
 
 #include <stdlib.h>
@@ -145,6 +146,8 @@ tn_model *tn_model_open(tn_context *context, const char *net, const tn_model_opt
     size_t scope = tn_scope_begin(context);
     if (!net)
         error_set(model_error(model), TN_ERROR_ARGUMENT, "tn_model_open: the net is NULL");
+    else if (tn_is_pretrained(net))
+        timm_open(model, net);
     else if (names_file(net))
         open_file(model, net, model->options.weights);
     else

@@ -21,6 +21,11 @@ static cJSON *buffer_names(const tn_params *params) {
     return names;
 }
 
+static bool fits_version_1(const tn_model *model) {
+    return !model->has_derived_inputs && !model->squashes && model->crop_share == 0 && !model->bicubic &&
+           model->architecture != &timm_architecture;
+}
+
 void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer) {
     cJSON *metadata = writer->metadata;
     Text definition = {.arena = &writer->arena};
@@ -28,8 +33,7 @@ void model_write(tn_model *model, const tn_params *weights, TensorWriter *writer
         tensor_writer_add_data(writer, DEFINITION, TN_U8, (int64_t)definition.length, text_string(&definition));
     bool whole =
         json_add(metadata, "format", cJSON_CreateString("tenon")) &&
-        json_add_printed(metadata, "format_version",
-                         json_real(model->has_derived_inputs || model->squashes ? FORMAT_VERSION : 1)) &&
+        json_add_printed(metadata, "format_version", json_real(fits_version_1(model) ? 1 : FORMAT_VERSION)) &&
         json_add(metadata, "architecture", cJSON_CreateString(model->architecture->name)) &&
         json_add(metadata, "net", cJSON_CreateString(model->net)) &&
         json_add_printed(metadata, "members", json_real(model->options.members ? model->options.members : 1)) &&
@@ -67,6 +71,8 @@ static const Architecture *find_architecture(const char *name) {
         return &netdef_architecture;
     if (strcmp(name, function_architecture.name) == 0)
         return &function_architecture;
+    if (strcmp(name, timm_architecture.name) == 0)
+        return &timm_architecture;
     for (int i = 0; file_architectures[i]; i++)
         if (strcmp(name, file_architectures[i]->name) == 0)
             return file_architectures[i];
@@ -158,7 +164,8 @@ tn_status model_restore(tn_model *model, const TensorFile *file) {
     const unsigned char *bytes = size ? arena_copy(&model->arena, definition->data, size) : (const unsigned char *)"";
     if (!bytes)
         return error_out_of_memory(model_error(model));
-    if (model->architecture->restore(model, bytes, size) || model->architecture != &netdef_architecture)
+    bool makes_params = model->architecture == &netdef_architecture || model->architecture == &timm_architecture;
+    if (model->architecture->restore(model, bytes, size) || !makes_params)
         return tn_error(model->context);
     return check_complete(model, file);
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* The scale halves on overflow, and doubles after enough good runs. */
 #define FIRST_LOSS_SCALE 32768
@@ -140,12 +141,24 @@ static void clip_norm(Gradients *all, double limit) {
             set_gradient(all, i, tn_mul(all->of[i], tn_cast(factor, tn_type(all->of[i]))));
 }
 
+static tn_array *rate_of_body(const tn_optimizer *optimizer, tn_array *rate, tn_array *updates) {
+    tn_array *frozen = tn_less(updates, tn_scalar_like(updates, optimizer->frozen_updates));
+    return tn_where(frozen, tn_scalar_like(rate, 0), tn_mul_scalar(rate, optimizer->body_share));
+}
+
+static bool is_in_layer(const char *name, const char *layer) {
+    return strncmp(name, layer, strlen(layer)) == 0 && name[strlen(layer)] == '.';
+}
+
 static void descend(Gradients *all) {
-    tn_array *rate = tn_optimizer_rate(all->optimizer), *updates = tn_optimizer_updates(all->optimizer);
+    const char *head = all->optimizer->head;
+    tn_array *full_rate = tn_optimizer_rate(all->optimizer), *updates = tn_optimizer_updates(all->optimizer);
+    tn_array *body_rate = head ? rate_of_body(all->optimizer, full_rate, updates) : NULL;
     for (int i = 0; all->status == TN_OK && i < all->count; i++) {
         if (!all->of[i])
             continue;
         Move move = move_of(all, i);
+        tn_array *rate = head && !is_in_layer(move.entry->name, head) ? body_rate : full_rate;
         move.rate = tn_cast(move.entry->rate == 1 ? rate : tn_mul_scalar(rate, move.entry->rate), tn_type(move.weight));
         note(all, rule_apply(&move, all->of[i]));
     }

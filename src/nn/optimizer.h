@@ -33,6 +33,10 @@ struct tn_optimizer {
     tn_array *rate_array; /* replaces `rate`, if set */
     tn_schedule schedule;
     double schedule_steps, schedule_factor;
+    /* For fine-tuning: unless `head` is NULL, the parameters outside that layer stay as they are for `frozen_updates`,
+     * and then learn at `body_share` of the rate. */
+    const char *head;
+    double body_share, frozen_updates;
 };
 
 /* NULL for an unknown name. */

@@ -1,9 +1,14 @@
 /* Settings that train well when the user gives none. */
 #include "base/integer.h"
+#include "formats/timm/timm.h"
+#include "nn/optimizer.h"
 #include "train/run.h"
 
 #include <math.h>
 #include <string.h>
+
+/* The share of a pretrained model's run in which only its head learns. */
+#define FROZEN_SHARE 0.25
 
 enum {
     USUAL_EPOCHS = 12,
@@ -62,6 +67,8 @@ static double default_rate(const Run *run) {
     for (int i = 0; i < COUNT_OF(small_net_rates); i++)
         if (strcmp(run->options.optimizer, small_net_rates[i].optimizer) == 0)
             rate = small_net_rates[i].rate;
+    if (timm_family(run->model)) /* this is the head's */
+        return rate;
     int64_t size = count_trainable(run->model->params);
     return rate / (size <= 1000000 ? 1 : size <= 30000000 ? 5 : 20);
 }
@@ -130,6 +137,16 @@ tn_status run_choose_defaults(Run *run) {
     return choose_schedule(run);
 }
 
+/* The first gradients through an untrained head would spoil what the body knows. */
+static void spare_body(const Run *run, tn_optimizer *optimizer, double updates) {
+    const TimmFamily *family = timm_family(run->model);
+    if (!family || !optimizer)
+        return;
+    optimizer->head = family->head;
+    optimizer->body_share = family->body_share;
+    optimizer->frozen_updates = floor(fmin(FROZEN_SHARE * updates, INT32_MAX));
+}
+
 tn_optimizer *run_create_optimizer(const Run *run, int64_t batch) {
     const tn_train_options *options = &run->options;
     tn_optimizer *optimizer = tn_optimizer_create(run->model->params, options->optimizer, options->rate);
@@ -143,5 +160,6 @@ tn_optimizer *run_create_optimizer(const Run *run, int64_t batch) {
     }
     tn_optimizer_set_schedule(optimizer, run->schedule, llround(fmin(fmax(updates / accumulated, 1), INT32_MAX)),
                               options->schedule_factor);
+    spare_body(run, optimizer, (double)(options->epochs * ceil_div(tn_data_count(run->train), batch)) / accumulated);
     return optimizer;
 }

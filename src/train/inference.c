@@ -1,6 +1,7 @@
 #include "train/inference.h"
 
 #include "base/integer.h"
+#include "formats/timm/timm.h"
 #include "graph/bounds.h"
 
 #include <math.h>
@@ -52,6 +53,8 @@ tn_status inference_open(Inference *inference, tn_model *model, tn_data *data, i
     int64_t count = max64(inference->share.count, 1);
     if (batch < 0)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the batch size can't be negative");
+    if (timm_check_head(model))
+        return tn_error(model->context);
     inference->batch = batch ? min64(batch, bound_above(count, 1)) : choose_batch(data, count);
     inference->outputs = fit_data_to_model(model, data, with_targets);
     if (!inference->outputs || build_any_step(inference))
@@ -173,7 +176,8 @@ typedef struct Prediction {
 static bool hand_over(int64_t example, float *outputs, const void *target, void *user) {
     const Prediction *prediction = user;
     (void)target;
-    if (prediction->inference->model->target_kind == TN_TARGET_CLASS)
+    const tn_model *model = prediction->inference->model;
+    if (model->target_kind == TN_TARGET_CLASS && !model->gives_embeddings)
         probabilities_in_place(prediction->inference->ending, outputs, prediction->inference->outputs, 0);
     return prediction->handler(example, outputs, prediction->inference->outputs, prediction->user);
 }
@@ -188,4 +192,16 @@ tn_status tn_predict(tn_model *model, tn_data *data, int64_t batch, tn_predictio
         inference_run(&inference, hand_over, &(Prediction){&inference, handler, user});
     inference_close(&inference);
     return tn_error(model->context);
+}
+
+tn_status tn_embed(tn_model *model, tn_data *data, int64_t batch, tn_prediction_handler handler, void *user) {
+    if (!model_and_data_are_usable(model, data))
+        return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    if (!timm_family(model))
+        return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
+                         "only timm models give embeddings, and %s is not one", model->net);
+    model->gives_embeddings = true;
+    tn_status status = tn_predict(model, data, batch, handler, user);
+    model->gives_embeddings = false;
+    return status;
 }

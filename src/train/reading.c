@@ -7,7 +7,7 @@ static tn_dims shape_to_ask_for(const tn_model *model, tn_dims asked, bool data_
     tn_dims own = model->shape.count == 3 || is_fixed(model->shape) ? model->shape : TN_NO_DIMS;
     if (model_takes_channels_last(model))
         own = TN_DIMS(own.at[2], own.at[0], own.at[1]);
-    if (data_decides)
+    if (data_decides && model->architecture != &timm_architecture)
         own = model->pretrained && own.count == 3 ? TN_DIMS(own.at[0], 0, 0) : TN_NO_DIMS;
     for (int axis = 0; asked.count == own.count && axis < own.count; axis++)
         if (asked.at[axis] == 0)
@@ -41,6 +41,9 @@ static tn_data_options complete_options(tn_model *model, tn_data_options options
         options.shape = shape_to_ask_for(model, options.shape, data_decides);
     options.channels_last |= model_takes_channels_last(model);
     options.crop = !options.stretch && (options.crop || model->crop);
+    if (options.crop_share == 0 && !options.stretch)
+        options.crop_share = model->crop_share;
+    options.bicubic |= model->bicubic;
     options.resize |= model->resize || (model->pretrained && model->shape_is_default);
     if (data_decides)
         return options;
@@ -64,6 +67,8 @@ static void remember_options(tn_model *model, const tn_data *data, tn_data_optio
     const Source *source = data->source;
     model->crop = options.crop;
     model->resize = options.resize;
+    model->crop_share = options.crop_share;
+    model->bicubic = options.bicubic;
     if (strcmp(source->format, "memory") == 0 || (source->options.table && source->options.table->targets))
         return;
     model->target = model_copy_text(model, source->options.target);

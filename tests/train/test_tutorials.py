@@ -71,7 +71,7 @@ def test_from_a_folder_to_predictions(shell, tmp_path):
 
 
 def test_fine_tuning(shell, tmp_path):
-    download, _, rest = examples("training.md", "Fine-tuning a pretrained resnet18").partition("\n")
+    download, _, rest = examples("training.md", "Weights for a built-in net").partition("\n")
     if shell(download, check=False) is None:
         pytest.skip("needs huggingface_hub and the weights of timm/resnet18.a1_in1k")
     shell(rest)
