@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Fine-tunes resnet18 on 20 Fashion-MNIST pictures of each class, with tenon's defaults and likewise in PyTorch.
 
 usage: fine_tuning.py TENON FASHION_MNIST_FOLDER [--size N] [--seed N] [--device NAME]
@@ -57,7 +56,9 @@ def in_pytorch(train: list[Path], test: list[Path], size: int, seed: int) -> flo
         torch.nn.init.zeros_(value)
     batches = [b for epoch in range(EPOCHS) for b in torch.tensor(shuffled(len(x), seed, epoch)).split(BATCH)]
     optimizer = torch.optim.AdamW([{"params": head}, {"params": body}], fused=True)
-    cycle = torch.optim.lr_scheduler.OneCycleLR(optimizer, [RATE, RATE * BODY_SHARE], len(batches), cycle_momentum=False)
+    cycle = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, [RATE, RATE * BODY_SHARE], len(batches), cycle_momentum=False
+    )
     for step, batch in enumerate(batches):
         if step < int(FROZEN_SHARE * len(batches)):
             optimizer.param_groups[1]["lr"] = 0

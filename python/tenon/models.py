@@ -118,7 +118,9 @@ class Model(Handle):
     ) -> None:
         context = context or default_context()
         handler = context._callback("tn_download_handler", _show_download)
-        options = c.struct("tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members, on_download=handler)
+        options = c.struct(
+            "tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members, on_download=handler
+        )
         if callable(net):
             self._function = net_callback(context, net)
             pointer = context._call("tn_model_create", context, self._function, None, options)
@@ -404,7 +406,9 @@ class Model(Handle):
         """What the last layer of a timm model reads for each example, as [examples, features]."""
         return self._rows("tn_embed", data, batch, progress, options)
 
-    def _rows(self, function: str, data: Source, batch: int, progress: bool, options: Mapping[str, Any]) -> npt.NDArray[np.float32]:
+    def _rows(
+        self, function: str, data: Source, batch: int, progress: bool, options: Mapping[str, Any]
+    ) -> npt.NDArray[np.float32]:
         rows = bytearray()
 
         def take(_example: int, outputs: int, count: int) -> bool:

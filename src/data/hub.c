@@ -141,7 +141,10 @@ static void take_header(const char *data, size_t length, void *user) {
 
 static tn_status ask(const Hub *hub, Opening *opening, const char *revision, const HubFile *file, Header *header) {
     Request request = {url_of(hub, revision, file), file->name, hub->token, .on_header = take_header, .user = header};
-    RETURN_IF_FAILED(download_with(opening, &request, NULL));
+    tn_status status = download_with(opening, &request, NULL);
+    if (status && !*header->linked_etag)
+        return status;
+    error_clear(&opening->error); /* the hub has told all, whatever the store that it points to makes of a HEAD */
     if (!is_hash(header->commit, COMMIT_LENGTH) || (!*header->linked_etag && !*header->etag))
         return MALFORMED(opening, "the answer lacks the hub's X-Repo-Commit and ETag");
     return TN_OK;

@@ -321,7 +321,7 @@ tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes) {
         return TN_OK;
     int64_t outputs = model_count_outputs(model);
     bool serves = outputs == count || (two_classes && model_can_be_binary(model, outputs));
-    if (!outputs || (serves && !model->has_published_head))
+    if (!outputs || (serves && !model->has_published_head && !model->lacks_head))
         return tn_error(model->context);
     if (!model->architecture->replace_head)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED,
@@ -350,5 +350,6 @@ tn_status model_set_outputs(tn_model *model, tn_target_kind kind, const char *co
 tn_status tn_model_set_classes(tn_model *model, const char *const *names, int64_t count) {
     if (!model_is_usable(model))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
+    model->has_published_head = false; /* the caller may only be naming its classes */
     return model_set_outputs(model, TN_TARGET_CLASS, names, count);
 }

@@ -90,7 +90,8 @@ struct tn_model {
     bool plain_scores; /* it was trained with a softmax over one output for each class, whatever the net's ending */
     Ending ending;     /* as of the last time that the net was built */
     bool told_of_logit;
-    bool has_published_head; /* which new classes replace, even if they are as many */
+    bool has_published_head; /* which training on other classes replaces, even if they are as many */
+    bool lacks_head;         /* it was published without one */
     bool gives_embeddings;   /* for now, the net stops before its last layer */
 
     bool (*on_batch)(int64_t done, int64_t total, void *user);

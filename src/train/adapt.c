@@ -162,7 +162,7 @@ static tn_status adapt_targets(tn_model *model, const tn_data *data) {
     if (tn_data_target_kind(data) == TN_TARGET_CLASS) {
         Names classes = class_names(model, data);
         bool keeps = model->pretrained && knows_all_classes(model, classes);
-        return keeps ? TN_OK : tn_model_set_classes(model, classes.at, classes.count);
+        return keeps ? TN_OK : model_set_outputs(model, TN_TARGET_CLASS, classes.at, classes.count);
     }
     if (tn_data_target_kind(data) != TN_TARGET_VALUES)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the training data has no targets");

@@ -53,8 +53,10 @@ tn_status inference_open(Inference *inference, tn_model *model, tn_data *data, i
     int64_t count = max64(inference->share.count, 1);
     if (batch < 0)
         return error_set(model_error(model), TN_ERROR_ARGUMENT, "the batch size can't be negative");
-    if (timm_check_head(model))
-        return tn_error(model->context);
+    if (model->lacks_head && !model->gives_embeddings)
+        return error_set(model_error(model), TN_ERROR_ARGUMENT,
+                         "this %s has no last layer: train it, or ask for --embeddings (in Python, call embed)",
+                         model->net);
     inference->batch = batch ? min64(batch, bound_above(count, 1)) : choose_batch(data, count);
     inference->outputs = fit_data_to_model(model, data, with_targets);
     if (!inference->outputs || build_any_step(inference))

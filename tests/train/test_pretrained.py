@@ -19,11 +19,22 @@ from train_support import failure, lines, metadata, run, weights
 torch = pytest.importorskip("torch")
 timm = pytest.importorskip("timm")
 
-QUICK = ["resnet18", "mobilenetv2_050", "mobilenetv3_small_100", "efficientnet_b0", "convnext_atto", "vit_tiny_patch16_224"]
+QUICK = [
+    "resnet18",
+    "mobilenetv2_050",
+    "mobilenetv3_small_100",
+    "efficientnet_b0",
+    "convnext_atto",
+    "vit_tiny_patch16_224",
+]
 TABLE = (Path(__file__).parents[2] / "src/formats/timm/nets.c").read_text()
 NETS = re.findall(r'\{"(\w+)"', TABLE) if os.environ.get("TENON_TEST_ALL_NETS") else QUICK
 SMALL = "mobilenetv3_small_100"
 NAME = "timm/small.test"
+
+
+def noise(size):
+    return np.random.default_rng(0).integers(0, 256, (8, 3, size, size), np.uint8)
 
 
 def publish(folder, architecture, classes=5, **settings):
@@ -38,7 +49,7 @@ def publish(folder, architecture, classes=5, **settings):
         for norm in norms:
             norm.momentum = 1.0
         if norms:
-            net(torch.randn(8, 3, size, size))
+            net(normalized(net, noise(size)))
         for norm in norms:
             norm.momentum = 0.1
     net.pretrained_cfg = {**net.pretrained_cfg, "input_size": (3, size, size), **settings}
@@ -48,8 +59,8 @@ def publish(folder, architecture, classes=5, **settings):
 
 def paint(path, seed, size=(75, 58)):
     path.parent.mkdir(parents=True, exist_ok=True)
-    coarse = np.random.default_rng(seed).integers(40, 215, (9, 9, 3), np.uint8)
-    Image.fromarray(coarse).resize(size, Image.BILINEAR).save(path)
+    coarse = np.random.default_rng(seed).integers(60, 195, (20, 20, 3), np.uint8)
+    Image.fromarray(coarse).resize(size, Image.NEAREST).save(path)
     return path
 
 
@@ -87,10 +98,11 @@ def picture(tmp_path):
 @pytest.mark.parametrize("architecture", NETS)
 def test_outputs_are_timms(architecture, tmp_path):
     net = publish(tmp_path / "net", architecture)
-    pixels = np.random.default_rng(0).integers(0, 256, (1, *net.pretrained_cfg["input_size"]), np.uint8)
+    pixels = noise(net.pretrained_cfg["input_size"][1])[:1]
     np.save(tmp_path / "x.npy", pixels)
     expected = net(normalized(net, pixels)).softmax(1).detach().numpy()
-    np.testing.assert_allclose(probabilities(tmp_path / "net", tmp_path / "x.npy"), expected, rtol=2e-3, atol=1e-6)
+    assert expected.min() > 1e-20  # else the softmax would hide errors
+    np.testing.assert_allclose(probabilities(tmp_path / "net", tmp_path / "x.npy"), expected, rtol=2e-3)
     shutil.rmtree(tmp_path / "net")
 
 
@@ -120,7 +132,20 @@ def test_the_recipe_is_the_same_as_in_pytorch(tmp_path, out):
     pixels, labels = np.random.default_rng(0).integers(0, 256, (6, 3, 8, 8), np.uint8), np.arange(6) % 2
     np.savez(tmp_path / "data.npz", x=pixels, y=labels)
     before = {name: value.clone() for name, value in net.state_dict().items()}
-    options = ["--epochs", 4, "--batch", 6, "--val-split", 0, "--optimizer", "sgd", "--lr", 0.001, "--schedule", "constant"]
+    options = [
+        "--epochs",
+        4,
+        "--batch",
+        6,
+        "--val-split",
+        0,
+        "--optimizer",
+        "sgd",
+        "--lr",
+        0.001,
+        "--schedule",
+        "constant",
+    ]
     run("train", "--pretrained", tmp_path / "net", "--data", tmp_path / "data.npz", "--out", out, *options)
 
     head, body = list(net.fc.parameters()), [p for name, p in net.named_parameters() if not name.startswith("fc.")]
@@ -142,7 +167,11 @@ def test_the_recipe_is_the_same_as_in_pytorch(tmp_path, out):
 def test_a_tuned_model_stands_alone_in_the_command_and_python(small, tmp_path, out):
     tenon = pytest.importorskip("tenon")
     folder = shutil.copytree(small[0], tmp_path / "net")
-    paths = [paint(tmp_path / "photos" / name / f"{i}.png", 10 * len(name) + i) for name in ("cat", "horse") for i in range(2)]
+    paths = [
+        paint(tmp_path / "photos" / name / f"{i}.png", 10 * len(name) + i)
+        for name in ("cat", "horse")
+        for i in range(2)
+    ]
     run("train", "--pretrained", folder, "--data", tmp_path / "photos", "--epochs", 2, "--val-split", 0, "--out", out)
     context = tenon.Context("host")
     model = tenon.load(folder, context=context)
@@ -180,14 +209,23 @@ class HubHandler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub, name = self.server, self.path.rpartition("/")[2]
         hub.requests.append((self.command, name, self.headers["Range"]))
-        if self.headers["Authorization"] != "Bearer secret" or not self.path.startswith(f"/{NAME}/resolve/"):
+        is_store = self.path.startswith("/store/")  # as another host, which must not see the token
+        if self.headers["Authorization"] != (None if is_store else "Bearer secret"):
             self.send_error(401)
             return b""
         data = hub.files[name]
+        if name == "model.safetensors" and not is_store:
+            self.send_response(302)
+            self.send_header("Location", f"http://localhost:{hub.server_port}/store/{name}")
+            self.send_header("X-Repo-Commit", hub.commit)
+            self.send_header("X-Linked-ETag", f'"{hashlib.sha256(data).hexdigest()}"')
+            self.send_header("X-Linked-Size", str(len(data)))
+            self.end_headers()
+            return b""
         start = int(self.headers["Range"][6:-1]) if self.headers["Range"] and hub.serves_parts else 0
         self.send_response(206 if start else 200)
         self.send_header("X-Repo-Commit", hub.commit)
-        self.send_header("ETag", f'"{hashlib.sha256(data).hexdigest()}"')
+        self.send_header("ETag", f'"{hashlib.sha1(data).hexdigest()}"')
         self.send_header("Content-Length", str(len(data) - start))
         if start:
             self.send_header("Content-Range", f"bytes {start}-{len(data) - 1}/{len(data)}")
@@ -209,7 +247,12 @@ def hub(small, tmp_path, monkeypatch):
     server.url, server.cache = f"http://127.0.0.1:{server.server_port}", tmp_path / "home/hub"
     for variable in [name for name in os.environ if name.startswith("HF_")]:
         monkeypatch.delenv(variable)
-    variables = {"HF_HOME": tmp_path / "home", "HF_ENDPOINT": server.url, "HF_TOKEN": "secret", "no_proxy": "127.0.0.1"}
+    variables = {
+        "HF_HOME": tmp_path / "home",
+        "HF_ENDPOINT": server.url,
+        "HF_TOKEN": "secret",
+        "no_proxy": "127.0.0.1,localhost",
+    }
     for variable, value in variables.items():
         monkeypatch.setenv(variable, str(value))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
@@ -234,6 +277,25 @@ def test_the_cache_is_shared_both_ways(hub, small, picture, tmp_path, monkeypatc
     shutil.rmtree(hub.cache)
     assert np.array_equal(probabilities(NAME, picture), expected)
     assert hub.requests == []
+
+
+def test_the_tutorial(hub, tmp_path):
+    for index in range(4):
+        paint(tmp_path / "photos" / "ab"[index % 2] / f"{index}.png", index)
+    paint(tmp_path / "new/0.png", 0)
+    block = (Path(__file__).parents[2] / "docs/training.md").read_text().partition("```sh\n")[2].partition("```")[0]
+    commands = [line.partition(">")[0].split()[1:] for line in block.splitlines()]
+    _, classes, table = (run(*words, cwd=tmp_path).stdout for words in commands)
+    assert re.search(r"new/0.png +[ab] ", classes)
+    assert [len(row) for row in csv.reader(table.splitlines())] == [1025, 1025]
+    assert hub.requests.count(("GET", "config.json", None)) == 1
+
+
+def test_naming_the_classes_keeps_the_head(small, picture):
+    tenon = pytest.importorskip("tenon")
+    model = tenon.load(small[0], context=tenon.Context("host"))
+    model.build(model.shape, list("abcde"))
+    np.testing.assert_allclose(model.predict(picture), probabilities(small[0], picture), atol=1e-5)
 
 
 def test_errors_say_what_to_do(hub, picture, monkeypatch):

@@ -13,14 +13,6 @@ const TimmFamily *timm_family(const tn_model *model) {
     return model->architecture == &timm_architecture ? ((const State *)model->state)->net->family : NULL;
 }
 
-tn_status timm_check_head(const tn_model *model) {
-    if (!timm_family(model) || ((const State *)model->state)->outputs || model->gives_embeddings)
-        return TN_OK;
-    return error_set(model_error(model), TN_ERROR_ARGUMENT,
-                     "this %s has no last layer: train it, or ask for --embeddings (in Python, call embed)",
-                     model->net);
-}
-
 static const char *head_name(tn_model *model, const char *part) {
     const char *name = arena_printf(&model->arena, "%s.%s", timm_family(model)->head, part);
     if (!name)
@@ -46,7 +38,7 @@ static tn_status restore(tn_model *model, const unsigned char *definition, size_
     if (model->classes.at && model->classes.count != outputs && outputs != 1)
         return error_set(model_error(model), TN_ERROR_FORMAT, "%lld classes are named, and '%s' has %lld",
                          (long long)model->classes.count, name, (long long)outputs);
-    model->has_published_head = outputs == 0;
+    model->lacks_head = outputs == 0;
     tn_dtype real = params_real_type(model->params);
     model_add_input(model, "input", real, dims_insert(model->shape, 0, -1));
     return model_add_output(model, "output", real, TN_DIMS(-1, -1));
@@ -67,7 +59,7 @@ static tn_status forward(tn_model *model, ModelPass *pass) {
 
 static tn_status replace_head(tn_model *model, int64_t outputs) {
     ((State *)model->state)->outputs = outputs;
-    model->has_published_head = false;
+    model->has_published_head = model->lacks_head = false;
     model_drop_param(model, head_name(model, "weight"));
     return model_drop_param(model, head_name(model, "bias"));
 }

@@ -28,8 +28,8 @@ static bool is_harmless(const cJSON *argument, const TimmNet *net) {
             return true;
     tn_dims sides;
     if (strcmp(argument->string, "img_size") == 0)
-        return cJSON_GetNumberValue(argument) == net->size ||
-               (json_to_dims(argument, &sides) && sides.count == 2 && sides.at[0] == net->size && sides.at[1] == net->size);
+        return cJSON_GetNumberValue(argument) == net->size || (json_to_dims(argument, &sides) && sides.count == 2 &&
+                                                               sides.at[0] == net->size && sides.at[1] == net->size);
     return strcmp(argument->string, "global_pool") == 0 && says(argument, net->family->pool);
 }
 

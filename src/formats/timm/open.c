@@ -1,7 +1,7 @@
 /* Opens a timm model from a folder, or from the Hugging Face hub. */
+#include "api/context.h"
 #include "data/hub.h"
 #include "formats/timm/timm.h"
-#include "api/context.h"
 #include "model/model.h"
 
 #include <string.h>

@@ -40,7 +40,5 @@ tn_status timm_open(tn_model *model, const char *name);
 tn_status timm_read_config(tn_model *model, const char *path);
 /* NULL unless the model is one of timm's. */
 const TimmFamily *timm_family(const tn_model *model);
-/* Fails if predictions are wanted of a model that was published without a head. */
-tn_status timm_check_head(const tn_model *model);
 
 #endif
