@@ -96,7 +96,8 @@ static Placement place(int orientation, ImageSize size) {
 
 /* A cubic filter overshoots at edges. */
 static unsigned char to_byte(float value) {
-    return (unsigned char)clamp64((int)(value + 0.5f), 0, 255);
+    float raised = value + 0.5f;
+    return (unsigned char)clamp64((int)raised, 0, 255);
 }
 
 static void blend_grey_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
