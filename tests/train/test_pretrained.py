@@ -2,10 +2,12 @@
 
 import csv
 import hashlib
+import importlib
 import json
 import os
 import re
 import shutil
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -18,6 +20,9 @@ from train_support import failure, lines, metadata, run, weights
 
 torch = pytest.importorskip("torch")
 timm = pytest.importorskip("timm")
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+importlib.import_module("staged").stage()
+tenon = importlib.import_module("tenon")
 
 QUICK = [
     "resnet18",
@@ -165,7 +170,6 @@ def test_the_recipe_is_the_same_as_in_pytorch(tmp_path, out):
 
 
 def test_a_tuned_model_stands_alone_in_the_command_and_python(small, tmp_path, out):
-    tenon = pytest.importorskip("tenon")
     folder = shutil.copytree(small[0], tmp_path / "net")
     paths = [
         paint(tmp_path / "photos" / name / f"{i}.png", 10 * len(name) + i)
@@ -292,7 +296,6 @@ def test_the_tutorial(hub, tmp_path):
 
 
 def test_naming_the_classes_keeps_the_head(small, picture):
-    tenon = pytest.importorskip("tenon")
     model = tenon.load(small[0], context=tenon.Context("host"))
     model.build(model.shape, list("abcde"))
     np.testing.assert_allclose(model.predict(picture), probabilities(small[0], picture), atol=1e-5)
