@@ -67,4 +67,10 @@ tn_array *build_bert(Builder *builder, tn_array *tokens, int64_t classes);
 tn_array *build_gpt2(Builder *builder, tn_array *tokens, int64_t words);
 tn_array *build_lstm(Builder *builder, tn_array *tokens, int64_t words);
 
+/* What torchvision's ConvNeXt and timm's share. The norm is over an image's channels. */
+#define CONVNEXT_EPSILON 1e-6
+tn_array *to_channels_last(tn_array *x);
+tn_array *to_channels_first(tn_array *x);
+tn_array *convnext_norm(const Builder *builder, const char *name, tn_array *x);
+
 #endif

@@ -3,29 +3,15 @@
 #include "nn/builder.h"
 #include "tenon/nn.h"
 
-#define EPSILON 1e-6
-
-static tn_array *channels_last(tn_array *x) {
-    return tn_permute(x, TN_DIMS(0, 2, 3, 1));
-}
-
-static tn_array *channels_first(tn_array *x) {
-    return tn_permute(x, TN_DIMS(0, 3, 1, 2));
-}
-
-static tn_array *norm(const Builder *builder, const char *name, tn_array *x) {
-    return channels_first(build_layer_norm(builder, name, channels_last(x), EPSILON));
-}
-
 /* The two forms differ only in the shape of their weights. */
 static tn_array *pointwise(const Builder *builder, const TimmNet *net, const char *name, tn_array *x, int64_t width) {
     return net->has_conv_mlp ? build_conv(builder, name, x, width, padded(1, 1), 1, true)
-                             : channels_first(build_linear(builder, name, channels_last(x), width));
+                             : to_channels_first(build_linear(builder, name, to_channels_last(x), width));
 }
 
 static tn_array *block(const Builder *builder, const TimmNet *net, tn_array *x, int64_t width) {
     tn_array *gamma = tn_param(builder->params, "gamma", TN_DIMS(width), (tn_init){TN_INIT_CONSTANT, 1e-6, 0});
-    tn_array *y = norm(builder, "norm", build_conv(builder, "conv_dw", x, width, padded(7, 1), width, true));
+    tn_array *y = convnext_norm(builder, "norm", build_conv(builder, "conv_dw", x, width, padded(7, 1), width, true));
     y = build_report(builder, "gelu", "gelu", tn_gelu(pointwise(builder, net, "mlp.fc1", y, 4 * width)));
     y = tn_mul(pointwise(builder, net, "mlp.fc2", y, width), tn_reshape(gamma, TN_DIMS(width, 1, 1)));
     tn_layer_info scaled = {.kind = "scale", .token = "", .output = y, .parameters = width};
@@ -33,13 +19,13 @@ static tn_array *block(const Builder *builder, const TimmNet *net, tn_array *x, 
 }
 
 static tn_array *embed(const Builder *builder, const TimmNet *net, tn_array *x) {
-    x = norm(builder, "stem.1", build_conv(builder, "stem.0", x, net->width, (Window){4, 4, 0}, 1, true));
+    x = convnext_norm(builder, "stem.1", build_conv(builder, "stem.0", x, net->width, (Window){4, 4, 0}, 1, true));
     for (int stage = 0; stage < 4; stage++) {
         int64_t width = net->width << stage;
         tn_params_enter(builder->params, "stages", stage);
         if (stage > 0)
-            x = build_conv(builder, "downsample.1", norm(builder, "downsample.0", x), width, (Window){2, 2, 0}, 1,
-                           true);
+            x = build_conv(builder, "downsample.1", convnext_norm(builder, "downsample.0", x), width, (Window){2, 2, 0},
+                           1, true);
         for (int i = 0; i < net->blocks[stage]; i++) {
             tn_params_enter(builder->params, "blocks", i);
             x = block(builder, net, x, width);
@@ -47,7 +33,7 @@ static tn_array *embed(const Builder *builder, const TimmNet *net, tn_array *x) 
         }
         tn_params_leave(builder->params);
     }
-    return build_layer_norm(builder, "head.norm", tn_flatten(build_pool_to(builder, x, 1)), EPSILON);
+    return build_layer_norm(builder, "head.norm", tn_flatten(build_pool_to(builder, x, 1)), CONVNEXT_EPSILON);
 }
 
 const TimmFamily timm_convnext = {embed, "head.fc", "avg", 0.01};
