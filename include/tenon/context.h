@@ -38,7 +38,8 @@ typedef enum tn_status {
     TN_ERROR_INTERRUPTED = 8  /* a callback asked to stop */
 } tn_status;
 
-/* How f32 matrix products and convolutions are computed. Sums and stored arrays keep their own type. */
+/* How f32 matrix products and convolutions are computed. Sums and stored arrays keep their own type. Products of f16 or
+ * bf16 arrays use matrix units in any precision. */
 typedef enum tn_precision {
     TN_PRECISION_FP32 = 0, /* in f32 throughout, without matrix units */
     TN_PRECISION_TF32 = 1, /* matrix units, on operands rounded to 10-bit mantissas; fp32 on a device without them */

@@ -144,6 +144,8 @@ bool emit_load(Emitter *e, const Node *node, Index position, const char *mask, O
 bool emit_joined_load(Emitter *e, const Node *concat, Index position, const char *mask, Operand *value);
 /* Likewise for the lanes of an OP_UNPACK, from whole words. */
 bool emit_unpacked_load(Emitter *e, const Node *unpack, Index position, const char *mask, Operand *value);
+/* A vector rounded to a 16-bit type by the conversions that stores use; NULL where those don't take pairs. */
+const char *emit_rounded_pairs(Emitter *e, tn_dtype type, Operand x);
 void emit_store(Emitter *e, const Node *node, Index position, Operand value);
 
 #endif

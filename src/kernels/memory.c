@@ -40,6 +40,27 @@ static bool moves_pairs(Emitter *e, tn_dtype type, bool aligned, int lanes) {
     return moves;
 }
 
+static const char *unpacked_pairs(Emitter *e, tn_dtype type, const char *words, int lanes) {
+    const char *pairs = bind(e, vector_name(e, "uint", lanes / 2), words);
+    Text values = {.arena = e->arena};
+    for (int pair = 0; pair < lanes / 2; pair++)
+        text_printf(&values, "%sunpack_%s(%s)", pair ? ", " : "", tn_dtype_name(type),
+                    component(e, pairs, lanes / 2, pair));
+    return FORMAT(e, "(float%d)(%s)", lanes, text_string(&values));
+}
+
+static const char *packed_pairs(Emitter *e, tn_dtype type, Operand x) {
+    Text pairs = {.arena = e->arena};
+    for (int lane = 0; lane < x.lanes; lane += 2)
+        text_printf(&pairs, "%spack_%s(%s, %s)", lane ? ", " : "", tn_dtype_name(type),
+                    component(e, x.text, x.lanes, lane), component(e, x.text, x.lanes, lane + 1));
+    return FORMAT(e, "(%s)(%s)", vector_name(e, "uint", x.lanes / 2), text_string(&pairs));
+}
+
+const char *emit_rounded_pairs(Emitter *e, tn_dtype type, Operand x) {
+    return moves_pairs(e, type, true, x.lanes) ? unpacked_pairs(e, type, packed_pairs(e, type, x), x.lanes) : NULL;
+}
+
 /* The vector at a pointer, as something to read or assign; NULL if it takes vload or vstore. */
 static const char *vector_at(Emitter *e, const char *scalar, int lanes, const char *pointer, bool aligned) {
     const Program *program = e->program;
@@ -61,14 +82,8 @@ static void prefetch_ahead(Emitter *e, const char *pointer) {
 
 static const char *load_vector(Emitter *e, tn_dtype type, int lanes, const char *pointer, bool aligned) {
     prefetch_ahead(e, pointer);
-    if (moves_pairs(e, type, aligned, lanes)) {
-        const char *pairs = bind(e, vector_name(e, "uint", lanes / 2), vector_at(e, "uint", lanes / 2, pointer, true));
-        Text values = {.arena = e->arena};
-        for (int pair = 0; pair < lanes / 2; pair++)
-            text_printf(&values, "%sunpack_%s(%s)", pair ? ", " : "", tn_dtype_name(type),
-                        component(e, pairs, lanes / 2, pair));
-        return FORMAT(e, "(float%d)(%s)", lanes, text_string(&values));
-    }
+    if (moves_pairs(e, type, aligned, lanes))
+        return unpacked_pairs(e, type, vector_at(e, "uint", lanes / 2, pointer, true), lanes);
     if (type == TN_F16)
         return FORMAT(e, "%s(0, (global const half *)%s)", vector_name(e, "vload_half", lanes), pointer);
     const char *raw = vector_at(e, memory_type(type), lanes, pointer, aligned), *ints = vector_name(e, "int", lanes);
@@ -192,12 +207,7 @@ static void store_vector(Emitter *e, tn_dtype type, Operand value, const char *p
     const char *raw = value.text, *scalar = memory_type(type);
     prefetch_ahead(e, pointer);
     if (moves_pairs(e, type, aligned, lanes)) {
-        Text pairs = {.arena = e->arena};
-        for (int lane = 0; lane < lanes; lane += 2)
-            text_printf(&pairs, "%spack_%s(%s, %s)", lane ? ", " : "", tn_dtype_name(type),
-                        component(e, raw, lanes, lane), component(e, raw, lanes, lane + 1));
-        emit_line(e, "%s = (%s)(%s);", vector_at(e, "uint", lanes / 2, pointer, true),
-                  vector_name(e, "uint", lanes / 2), text_string(&pairs));
+        emit_line(e, "%s = %s;", vector_at(e, "uint", lanes / 2, pointer, true), packed_pairs(e, type, value));
         return;
     }
     if (type == TN_F16) {

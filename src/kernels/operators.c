@@ -163,6 +163,9 @@ const char *emit_bf16_bits(Emitter *e, Operand x) {
 }
 
 static Operand rounded_to_half(Emitter *e, Operand x, tn_dtype type) {
+    const char *pairs = emit_rounded_pairs(e, type, x);
+    if (pairs)
+        return typed(e, type, x.lanes, pairs);
     if (type == TN_BF16)
         return typed(e, type, x.lanes, FORMAT(e, "as_%s(%s)", value_type(e, type, x.lanes), emit_bf16_bits(e, x)));
     const char *halves = fresh_name(e, "halves");

@@ -251,6 +251,7 @@ static Placed lower_node(Plan *plan, Placed *placed, const Node *node) {
     x.is_unpacked = node->op == OP_UNPACK || (x.is_unpacked && (node->op == OP_SLICE || node->op == OP_PAD));
     x.distinct = node->size;
     x.origin = under_reshapes(x.node);
+    x.origin = x.origin->op == OP_CAST ? under_reshapes(x.origin->inputs[0]) : x.origin;
     return x;
 }
 

@@ -314,7 +314,8 @@ static void choose_arithmetic(Contraction *c) {
     if (c->type == TN_F32 && (plan->precision == TN_PRECISION_BF16 || plan->precision == TN_PRECISION_FP16))
         c->operand_type = plan->precision == TN_PRECISION_BF16 ? TN_BF16 : TN_F16;
     c->instruction = target_instruction(&plan->target, operands_of(plan->precision, c->type));
-    c->instruction = c->instruction ? c->instruction : target_instruction(&plan->target, OPERANDS_PLAIN);
+    if (!c->instruction || (c->instruction->sums_in_f16 && is_exact_precision(plan->precision)))
+        c->instruction = target_instruction(&plan->target, OPERANDS_PLAIN);
 }
 
 static Placed lower_by_kind(Contraction *c) {

@@ -20,6 +20,11 @@ static bool passes_demand(const Node *node) {
     return (op_is_view(node->op) || node->op == OP_CONCAT) && !is_in_place(node);
 }
 
+/* Its input is kept in its place, in half the memory. */
+static bool widens(const Node *node) {
+    return node->op == OP_CAST && type_is_half(node->inputs[0]->type) && node->type == TN_F32;
+}
+
 /* A slice that only drops a border is kept in place of its input, so that its users can fuse with it. */
 static bool is_trim(const Node *node) {
     return node->op == OP_SLICE && node->attr.step == 1 && 4 * node->size > 3 * node->inputs[0]->size;
@@ -40,7 +45,7 @@ static void add_demand(Demand *demands, const Node *user, int input) {
         demand->formula_size = above->formula_size;
     else
         demand->by_others = true;
-    if (passes_demand(user)) {
+    if (passes_demand(user) || (widens(user) && !above->pinned)) {
         own = demands[user->place];
         own.users = is_trim(user) ? 1 : own.users;
         if (user->op == OP_BROADCAST || user->op == OP_UNFOLD)
@@ -83,7 +88,7 @@ static int own_operations(const Node *node) {
     case OP_SQRT:
     case OP_UNPACK:
     case OP_GATHER: return CHEAP / 2;
-    default: return op_is_elementwise(node->op);
+    default: return op_is_elementwise(node->op) && !widens(node);
     }
 }
 
@@ -144,15 +149,20 @@ static bool cheaper_than_launch(const Node *node, int operations, const Demand *
 static bool worth_keeping(const Plan *plan, Node *node, const Demand *demand) {
     const Value *value = value_of(plan, node);
     int large_leaves = 0;
-    for (int i = 0; i < value->leaves.count; i++)
-        large_leaves += 2 * value->leaves.at[i]->size > node->size;
+    bool reads_wide = false;
+    for (int i = 0; i < value->leaves.count; i++) {
+        const Node *leaf = value->leaves.at[i];
+        large_leaves += 2 * leaf->size > node->size;
+        reads_wide |= leaf->size == node->size && leaf->type == TN_F32 && leaf->op != OP_STORED;
+    }
     if (value->leaves.count > min64(MOST_LEAVES, plan->target.max_arguments / 4) || accumulates(node, demand))
         return true;
     if (is_only_formula(demand) && value->operations <= MOST_OPERATIONS)
         return false;
     if (!plan->target.is_cpu && cheaper_than_launch(node, value->operations, demand))
         return false;
-    if (value->operations > MOST_OPERATIONS)
+    /* Rounded where it is made, a wide result need not be written. */
+    if (value->operations > MOST_OPERATIONS || (node->op == OP_CAST && type_is_half(node->type) && reads_wide))
         return true;
     if (demand->repeats > 1 && value->operations > (node->op == OP_CAST) &&
         (large_leaves > 1 || (demand->repeats - 1) * value->operations > (value->leaves.count ? CHEAP - 1 : 1e9)))
@@ -171,7 +181,7 @@ static bool is_kept(const Plan *plan, Node *node, const Demand *demand) {
     /* Moves cost little to run, but a long chain of them makes a kernel's source deep, or exponentially long. */
     if (is_move(node) && value_of(plan, node)->moves > MOST_MOVES)
         return true;
-    if ((op_is_view(node->op) && !is_trim(node)) || !node->input_count)
+    if ((op_is_view(node->op) && !is_trim(node)) || !node->input_count || widens(node))
         return false;
     return plan->target.fuses ? worth_keeping(plan, node, demand) : demand->repeats < 2 || node->size < 1 << 24;
 }

@@ -40,7 +40,7 @@ const Instruction *target_sub_group_instruction(const Target *target, Operands o
 }
 
 Operands operands_of(tn_precision precision, tn_dtype type) {
-    if (type == TN_F64 || precision == TN_PRECISION_FP32 || precision == TN_PRECISION_FP64)
+    if (type == TN_F64 || (type == TN_F32 && is_exact_precision(precision)))
         return OPERANDS_PLAIN;
     if (type == TN_F32)
         type = precision == TN_PRECISION_BF16 ? TN_BF16 : precision == TN_PRECISION_FP16 ? TN_F16 : type;

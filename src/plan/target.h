@@ -56,7 +56,10 @@ Target target_of_card(const Card *card);
 const Instruction *target_instruction(const Target *target, Operands operands);
 /* The best of those that one sub-group issues. */
 const Instruction *target_sub_group_instruction(const Target *target, Operands operands);
-/* The operands that a precision allows for a product in `type`. */
+static inline bool is_exact_precision(tn_precision precision) {
+    return precision == TN_PRECISION_FP32 || precision == TN_PRECISION_FP64;
+}
+/* The operands that a precision allows for a product in `type`. Those of 16 bits lose nothing on matrix units. */
 Operands operands_of(tn_precision precision, tn_dtype type);
 
 static inline uint64_t instruction_bit(const Instruction *instruction) {

@@ -337,7 +337,7 @@ static tn_status find_product_types(Arena *arena, void *argument) {
 tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                             Executable **executable) {
     Products products = {assignments, count, 0};
-    if (runtime->device && precision != TN_PRECISION_FP32 && arena_call(find_product_types, &products, runtime->error))
+    if (runtime->device && arena_call(find_product_types, &products, runtime->error))
         return TN_ERROR_MEMORY;
     target_probe(runtime, precision, products.types);
     Executable *made = malloc(sizeof *made);
