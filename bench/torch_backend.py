@@ -3,8 +3,11 @@
 
 A net is trained by a plain loop: eager on both, and on "ocl" compiled too. `generate:N` decodes N tokens with a GPT-2 of
 `transformers`, twice: the first time meets each length anew. `host_ms` is the time in Python, without the device's.
+
+With tenon.torch imported, PyTorch can't run a backward pass on CUDA, so its own device is timed first.
 """
 
+import importlib
 import time
 from collections.abc import Callable
 
@@ -13,7 +16,7 @@ from peer_pytorch import random_batch
 from peers import TOKEN_NETS, Work, milliseconds, read_arguments, report
 from pytorch_nets import build
 
-import tenon.torch
+import tenon
 
 
 def training_step(work: Work, device: str, compiled: bool) -> Callable[[], None]:
@@ -59,19 +62,25 @@ def time_generating(work: Work, device: str) -> None:
     report(f"PyTorch on {device}", work, ms_per_token(8), first_ms=round(first, 2))
 
 
+def time_work(work: Work, device: str) -> None:
+    if work.net == "generate":
+        time_generating(work, device)
+    for compiled in () if work.net == "generate" else (False, True) if device == "ocl" else (False,):
+        time_training(work, device, compiled)
+
+
 def main() -> None:
-    for work in read_arguments():
-        context = tenon.default_context() if torch.ocl.report().runs else tenon.use(work.device)
-        own = "cuda" if work.device == "gpu" else "cpu"
-        with torch.ocl.strict():
-            if work.net == "generate":
-                time_generating(work, own)
-                time_generating(work, "ocl")
-            else:
-                for device, compiled in ((own, False), ("ocl", False), ("ocl", True)):
-                    time_training(work, device, compiled)
-        if context.count("fallbacks"):
-            raise SystemExit("a kernel fell back")
+    works = read_arguments()
+    for work in works:
+        time_work(work, "cuda" if work.device == "gpu" else "cpu")
+    torch.cuda.empty_cache()
+    importlib.import_module("tenon.torch")
+    context = tenon.use(works[0].device)
+    with torch.ocl.strict():
+        for work in works:
+            time_work(work, "ocl")
+    if context.count("fallbacks"):
+        raise SystemExit("a kernel fell back")
 
 
 if __name__ == "__main__":

@@ -66,11 +66,11 @@ def _is_castable(value: object) -> bool:
 def _cast(value: Any, dtype: torch.dtype) -> Any:
     if type(value) is list:
         return [_cast(item, dtype) for item in value]
-    return value.to(dtype) if _is_castable(value) else value
+    return value.to(dtype) if _is_castable(value) and value.dtype != dtype else value
 
 
 def _kernel(name: str) -> Callable[..., Any]:
-    operator, base = operator_named(name), name.partition("::")[2].partition(".")[0]
+    operator, base = operator_named(name)._op, name.partition("::")[2].partition(".")[0]
     is_narrowed, is_promoted = base in _NARROWED, base in _PROMOTED
 
     def kernel(*arguments: Any, **options: Any) -> Any:

@@ -14,11 +14,11 @@ from ._layouts import Layout, layout_of
 from ._programs import KEY, Input, Operation, evaluate, operations_of
 from ._random import next_key
 from ._recording import cut_between_passes
-from ._tape import ON_CPU, Buffer, buffer_of, tape
+from ._tape import Buffer, as_on_cpu, buffer_of, tape
 from ._transfers import is_on_device
 
 _MOST_CAPTURES = 64
-_alias = torch.ops.aten.as_strided.default.redispatch
+_alias = as_on_cpu(torch.ops.aten.as_strided.default)
 
 
 class _Capture:
@@ -79,7 +79,7 @@ class _Capture:
 
 
 def _view(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
-    view = _alias(ON_CPU, tensor, layout.shape, layout.strides, layout.offset)
+    view = _alias(tensor, layout.shape, layout.strides, layout.offset)
     return view if view.dtype == layout.dtype else view.view(layout.dtype)
 
 
@@ -128,7 +128,7 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
         with tape.lock:
             inputs: dict[Buffer, torch.Tensor] = {}
             key = _signature(arguments, inputs)
-            cut_between_passes(any(tensor.requires_grad for tensor in inputs.values()), True)
+            cut_between_passes(inputs.values(), True)
             if key is None or draws_on_host:
                 return graph(*arguments)
             return captures[key].replay(inputs) if key in captures else capture(key, inputs, arguments)

@@ -14,7 +14,7 @@ from ._fallback import fall_back
 from ._handlers import HANDLERS
 from ._lowering import lowering_for
 from ._recording import PLACING, Recorder, check_cast
-from ._tape import ON_CPU
+from ._tape import as_on_cpu
 
 _Attempt = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 _ONLY_METADATA = ["as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"]
@@ -95,7 +95,7 @@ def _attempts(operator: Any) -> list[_Attempt]:
     if handler:
         attempts.append(lambda arguments, options: handler(operator, *arguments, **options))
     if not has_outs and (lowering := lowering_for(name)):
-        attempts.append(Recorder(operator, lowering))
+        attempts.append(Recorder(operator, lowering).record)
     if functional is not None:
         attempts.append(_once_at_a_time(_through_functional(operator, functional)))
     if decomposition := decomposition_table.get(operator):
@@ -136,8 +136,7 @@ def register(aten: torch.library.Library, everything: torch.library.Library) -> 
         if not name.startswith("aten::") or not hasattr(torch.ops.aten, name[6:].partition(".")[0]):
             continue
         if name[6:] in _ONLY_METADATA:
-            redispatch = operator_named(name).redispatch
-            aten.impl(name, lambda *arguments, to=redispatch: to(ON_CPU, *arguments), "PrivateUse1")
+            aten.impl(name, as_on_cpu(operator_named(name)), "PrivateUse1")
         elif _needs_kernel(name):
             aten.impl(name, kernel_for(name), "PrivateUse1")
     everything.fallback(lambda operator, *arguments, **options: fall_back(operator, arguments, options), "PrivateUse1")

@@ -13,10 +13,11 @@ import tenon
 
 from ._fallback import run_on_host
 from ._layouts import TYPE_NAMES, dense_layout_of, layout_for, layout_of
-from ._tape import DEVICE, ON_CPU
+from ._tape import DEVICE, set_storage
 from ._transfers import download, empty, is_on_device, upload, upload_into
 
 aten = torch.ops.aten
+_ANY_INDEX = torch.device("ocl")
 HANDLERS: dict[str, Callable[..., Any]] = {}
 
 
@@ -49,14 +50,12 @@ def _empty(operator: Any, *arguments: Any, device: torch.device | None = None, *
 
 @handles("_to_copy")
 def _to_copy(_operator: Any, source: torch.Tensor, **options: Any) -> Any:
-    device = options.get("device") or source.device
-    _check_device(device)
-    if (
-        is_on_device(source)
-        and device.type == "ocl"
-        and {source.dtype, options.get("dtype") or source.dtype} <= TYPE_NAMES.keys()
-    ):
+    own, dtype = source.device, source.dtype
+    device = options.get("device") or own
+    stays = own == DEVICE and (device == DEVICE or device == _ANY_INDEX)
+    if stays and dtype in TYPE_NAMES and (options.get("dtype") or dtype) in TYPE_NAMES:
         return NotImplemented
+    _check_device(device)
     form = {name: options[name] for name in ("dtype", "memory_format") if options.get(name) is not None}
     host = download(source) if is_on_device(source) else source.cpu()
     if device.type != "ocl":
@@ -90,8 +89,8 @@ def _equal(_operator: Any, a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 @handles("set_.source_Storage_storage_offset")
-def _set_storage(operator: Any, *arguments: Any) -> Any:
-    return operator.redispatch(ON_CPU, *arguments)
+def _set_storage(_operator: Any, *arguments: Any) -> Any:
+    return set_storage(*arguments)
 
 
 @handles("set_.source_Storage", "set_.source_Tensor", "set_")
@@ -101,7 +100,7 @@ def _set(_operator: Any, tensor: torch.Tensor, source: Any = None) -> Any:
         place = (source.untyped_storage(), source.storage_offset(), source.shape, source.stride())
     else:
         place = (source, 0, (source.nbytes() // tensor.element_size(),), (1,))
-    return aten.set_.source_Storage_storage_offset.redispatch(ON_CPU, tensor, *place)
+    return set_storage(tensor, *place)
 
 
 @handles("resize_")
@@ -117,7 +116,7 @@ def _resize(operator: Any, tensor: torch.Tensor, size: list[int], memory_format:
         if held > 0:
             larger.as_strided((held,), (1,)).copy_(tensor.as_strided((held,), (1,)))
         storage, offset = larger.untyped_storage(), 0
-    return aten.set_.source_Storage_storage_offset.redispatch(ON_CPU, tensor, storage, offset, size, layout.strides)
+    return set_storage(tensor, storage, offset, size, layout.strides)
 
 
 @handles("record_stream")

@@ -32,6 +32,7 @@ class Layout:
         self.dtype, self.shape, self.strides, self.offset = dtype, tuple(shape), tuple(strides), offset
         self.type = TYPE_NAMES.get(dtype, "")  # empty for those that only the CPU computes with
         self.size = math.prod(shape)
+        self.bytes = self.size * dtype.itemsize
         self.span = self.size and 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
         self.order = sorted(range(len(shape)), key=lambda axis: (-strides[axis], shape[axis] == 1))
         # The axes that move through memory, from the outermost.

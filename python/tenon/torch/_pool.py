@@ -34,7 +34,7 @@ class Pool:
         if len(self._bytes) > _MOST_SHAPES:
             self.clear()
         is_new = kind not in self._bytes
-        self._bytes[kind] = wanted = layout.size * layout.dtype.itemsize
+        self._bytes[kind] = wanted = layout.bytes
         # Where shapes keep changing, the oldest make way.
         while is_new and wanted > 0 and self._spares:
             oldest = next(iter(self._spares))

@@ -5,7 +5,8 @@ call like it: PyTorch's meta kernels check the arguments and give the results' l
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +24,11 @@ from ._traces import traced
 from ._transfers import retype
 
 _MOST_SIGNATURES = 1 << 15
-_NUMBERS = (bool, int, float)
+_MOST_RECORDS = 200_000
+_NUMBERS = frozenset((bool, int, float))
+_Manner = str
+# How a parameter is recorded: as part of the signature; as a value on the tape; as that, unless it is a number; not at all.
+_OPTION, _OPERAND, _FIXED, _GENERATOR = "option", "operand", "fixed", "generator"
 PLACING = ("dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking")
 _Tensor = torch.Tensor
 _graph_task, _grad_is_enabled = torch._C._current_graph_task_id, torch.is_grad_enabled
@@ -41,47 +46,64 @@ _signatures: dict[tuple[Any, ...], _Signature | None] = {}
 
 
 class _Call:
-    """What one walk over the arguments finds."""
+    """What one walk over the arguments finds. Every operator of every step comes here, so the walk calls little."""
 
-    __slots__ = ("key", "numbers", "reads", "tensors", "trains")
+    __slots__ = ("key", "numbers", "tensors")
 
     def __init__(self, operator: object) -> None:
         self.key: list[Any] = [operator, tape.in_optimizer]
         self.tensors: list[tuple[Buffer, Layout]] = []
         self.numbers: list[Number] = []
-        self.trains = False
 
-    def add(self, value: Any, takes_numbers: bool) -> None:
-        kind = type(value)
-        if kind in _NUMBERS and takes_numbers:
-            self.key.append(kind)
-            self.numbers.append(value)
-        elif kind is list:
-            self.key.append(len(value))
-            if takes_numbers and _is_repeated(value):
-                self.key.append(None)
-                value = value[:1]
-            for item in value:
-                self.add(item, takes_numbers)
+    def add(self, values: Iterable[Any], manners: Iterable[_Manner]) -> None:
+        key = self.key
+        for value, manner in zip(values, manners):
+            if manner is _OPTION:
+                key.append(tuple(value) if type(value) is list else value)
+            elif isinstance(value, _Tensor) and not value.is_cpu:
+                buffer = getattr(value.untyped_storage(), "buffer", None) or buffer_of(value)
+                view, base = layout_of(value), buffer.layout
+                self.tensors.append((buffer, view))
+                if view is base:
+                    key.append(view)
+                else:
+                    self._add_view(buffer, view)
+            elif type(value) in _NUMBERS and manner is _OPERAND:
+                key.append(type(value))
+                self.numbers.append(value)
+            else:
+                self._add_other(value, manner)
+
+    def _add_view(self, buffer: Buffer, view: Layout) -> None:
+        if view.dtype != buffer.layout.dtype and view.type:
+            retype(buffer, view)
+        if view is not buffer.layout and can_slide(view, buffer.layout):
+            self.numbers.append(view.offset // view.row)
+            self.key.append((buffer.layout, Ellipsis, view.at_start))
+        else:
+            self.key.append((buffer.layout, view))
+
+    def _add_other(self, value: Any, manner: _Manner) -> None:
+        if type(value) is list:
+            is_repeated = manner is _OPERAND and _is_repeated(value)
+            self.key.append((len(value), is_repeated))
+            self.add(value[:1] if is_repeated else value, itertools.repeat(manner))
         elif not isinstance(value, _Tensor):
-            self.key.append(kind if isinstance(value, torch._C.Generator) else value)
-        elif value.is_cpu:
-            if value.dim():
-                raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+            self.key.append(Ellipsis if manner is _GENERATOR else value)
+        elif value.dim():
+            raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+        else:
             self.key.append(value.dtype)
             self.numbers.append(value.item())
-        else:
-            buffer, view = buffer_of(value), layout_of(value)
-            self.trains |= value.requires_grad
-            self.key.append(value.is_neg())
-            self.tensors.append((buffer, view))
-            if view.dtype != buffer.layout.dtype and view.type:
-                retype(buffer, view)
-            if view is not buffer.layout and can_slide(view, buffer.layout):
-                self.numbers.append(view.offset // view.row)
-                self.key += (buffer.layout, Ellipsis, view.at_start)
-            else:
-                self.key += (buffer.layout, view)
+
+
+def _manner_of(parameter: Any, lowering: Lowering) -> _Manner:
+    kind = str(parameter.real_type)
+    if "Generator" in kind:
+        return _GENERATOR
+    if "number" in kind or "Tensor" in kind or parameter.name in lowering.varying:
+        return _FIXED if parameter.name in lowering.fixed else _OPERAND
+    return _OPTION
 
 
 def _is_repeated(values: list[Any]) -> bool:
@@ -117,7 +139,7 @@ class _Template:
         base, view = buffer_of(tensor).layout, layout_of(tensor)
         slides = view is not base and can_slide(view, base)
         self.numbers += [("i64", False)] * slides
-        self.is_supported &= bool(view.type) and not tensor.is_neg()
+        self.is_supported &= bool(view.type)
 
         def operand(values: Iterator[Array], numbers: Iterator[Any]) -> Array:
             x = read_view(next(values), base, view.at_start if slides else view, next(numbers) if slides else 0)
@@ -179,25 +201,22 @@ class Recorder:
     def __init__(self, operator: Any, lowering: Lowering) -> None:
         self.operator, self.lowering, schema = operator, lowering, operator._schema
         self.parameters = schema.arguments
-        kinds = [str(parameter.real_type) for parameter in self.parameters]
-        lifted = [
-            ("number" in kind or "Tensor" in kind or parameter.name in lowering.varying)
-            and parameter.name not in lowering.fixed
-            for parameter, kind in zip(self.parameters, kinds, strict=True)
-        ]
-        self.takes_numbers = lifted
-        self.by_name = dict(zip((parameter.name for parameter in self.parameters), lifted, strict=True))
+        self.manners = [_manner_of(parameter, lowering) for parameter in self.parameters]
+        self.by_name = {parameter.name: manner for parameter, manner in zip(self.parameters, self.manners, strict=True)}
         self.returns_self = bool(schema.returns) and schema.returns[0].alias_info is not None
+        # PyTorch resolves a lazy negation before it calls any other.
+        self.meets_negations = torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "Negative")
 
-    def __call__(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def record(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
         """NotImplemented if Tenon can't do it with these arguments."""
+        if self.meets_negations and any(x.is_neg() for value in arguments for x in _tensors_in(value)):
+            return NotImplemented
         with tape.lock:
             call = _Call(self)
-            for value, takes_numbers in zip(arguments, self.takes_numbers, strict=False):
-                call.add(value, takes_numbers)
-            for name, value in options.items():
-                call.key.append(name)
-                call.add(value, self.by_name[name])
+            call.add(arguments, self.manners)
+            if options:
+                call.key += options
+                call.add(options.values(), map(self.by_name.get, options))  # type: ignore[arg-type]
             key = tuple(call.key)
             signature = _signatures.get(key)
             if signature is None:
@@ -209,8 +228,8 @@ class Recorder:
                     return NotImplemented
             if self.lowering.is_random:
                 call.numbers.append(next_key(options.get("generator")))
-            cut_between_passes(call.trains)
-            number = tape.append(signature.operation, [tape.number_of(each) for each, _ in call.tensors], call.numbers)
+            cut_between_passes(arguments)
+            number = tape.append_call(signature.operation, call.tensors, call.numbers)
             results = []
             for layout in signature.results:
                 results.append(layout and tape.new_result(layout, number))
@@ -263,7 +282,7 @@ class Recorder:
         layouts = [*results, *(call.tensors[position][1] for position in written)]
         types = {layout.dtype for layout in [*layouts, *(view for _, view in call.tensors)] if layout}
         template = _Template(torch.float64 in types, any(name in self.by_name for name in ("dim", "dims")))
-        operands = {name: template.operand(value, self.by_name[name]) for name, value in given.items()}
+        operands = {name: template.operand(value, self.by_name[name] is _OPERAND) for name, value in given.items()}
         if not template.is_supported or not types <= TYPE_NAMES.keys():
             return None
 
@@ -313,9 +332,13 @@ class Recorder:
         return (lambda _, arguments: arguments[0]) if self.returns_self else lambda _, _arguments: None
 
 
-def cut_between_passes(trains: bool, is_compiled: bool = False) -> None:
+def cut_between_passes(arguments: Iterable[Any], is_compiled: bool = False) -> None:
     """A loop that neither reads a value nor steps an optimiser still has to come in pieces that repeat."""
     if _graph_task() >= 0:
         tape.has_backward |= not _grad_is_enabled()
-    elif (tape.has_backward and trains and (is_compiled or _grad_is_enabled())) or tape.is_long():
+    elif len(tape.records) > _MOST_RECORDS or (
+        tape.has_backward
+        and (is_compiled or _grad_is_enabled())
+        and any(x.requires_grad for value in arguments for x in _tensors_in(value))
+    ):
         tape.flush()

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -23,14 +23,18 @@ from ._pool import pool
 from ._programs import Input, Number, Operation, Record, programs
 
 DEVICE = torch.device("ocl", 0)
-ON_CPU = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
-"""For operators that only change a tensor's shape or storage: the CPU's serve any device."""
-
-_MOST_RECORDS = 200_000
 _MOST_OPERATIONS = 4096
+_FIRST_ADDRESS, _LAST_ADDRESS = 1 << 60, 1 << 61  # libraries tell shared tensors by their addresses
 _new_tensor = torch._C._acc.create_empty_tensor
 _new_storage = torch._C._construct_storage_from_data_pointer
-_set_storage = torch.ops.aten.set_.source_Storage_storage_offset.redispatch
+
+
+def as_on_cpu(operator: Any) -> Callable[..., Any]:
+    """For operators that only change a tensor's shape or storage: the CPU's kernels serve any device. No Python runs."""
+    return functools.partial(operator._handle.redispatch_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU))
+
+
+set_storage = as_on_cpu(torch.ops.aten.set_.source_Storage_storage_offset)
 
 
 class Buffer:
@@ -50,7 +54,7 @@ class Buffer:
         self.array = None
 
     def __del__(self) -> None:
-        if tape is not None:  # at exit
+        if self.array is not None and tape is not None:  # the tape goes at exit
             self.give_up_array()
 
 
@@ -87,7 +91,7 @@ class Tape:
         self.lock = threading.RLock()
         self.epoch = self.downloads = 0
         self.in_optimizer = False
-        self._address = 1 << 60  # libraries tell shared tensors by their addresses
+        self._address = _FIRST_ADDRESS
         self._begin()
 
     def _begin(self) -> None:
@@ -100,16 +104,12 @@ class Tape:
         self.released: list[tuple[Layout, Array]] = []  # arrays that only the tape needs
         self._written: list[weakref.ref[Buffer]] = []
 
-    def new_storage(self, buffer: Buffer, size: int) -> torch.UntypedStorage:
-        storage = _new_storage(self._address, DEVICE, size)
-        self._address = 1 << 60 | (self._address + (size | 63) + 1) % (1 << 60)
-        storage.buffer = buffer
-        return storage
-
     def new_tensor(self, layout: Layout, buffer: Buffer) -> torch.Tensor:
-        tensor = _new_tensor((), layout.dtype)
-        storage = self.new_storage(buffer, buffer.layout.size * buffer.layout.dtype.itemsize)
-        return _set_storage(ON_CPU, tensor, storage, layout.offset, layout.shape, layout.strides)
+        size = buffer.layout.bytes
+        storage = _new_storage(self._address, DEVICE, size)
+        storage.buffer = buffer
+        self._address = self._address + (size | 63) + 1 if self._address < _LAST_ADDRESS else _FIRST_ADDRESS
+        return set_storage(_new_tensor((), layout.dtype), storage, layout.offset, layout.shape, layout.strides)
 
     def append(self, operation: Operation, reads: Sequence[int] = (), numbers: Sequence[Number] = ()) -> int:
         """Gives the number of its first result."""
@@ -118,6 +118,12 @@ class Tape:
         self.numbers += numbers
         self.count += operation.results
         return self.count - operation.results
+
+    def append_call(self, operation: Operation, tensors: list[tuple[Buffer, Layout]], numbers: list[Number]) -> int:
+        epoch, reads = self.epoch, []
+        for buffer, _ in tensors:
+            reads.append(buffer.number if buffer.epoch == epoch else self.number_of(buffer))
+        return self.append(operation, reads, numbers)
 
     def number_of(self, buffer: Buffer) -> int:
         if buffer.epoch != self.epoch:
@@ -157,9 +163,6 @@ class Tape:
         buffer.give_up_array()
         buffer.layout = buffer.array_layout = layout
         buffer.array, buffer.epoch, buffer.is_written, buffer.is_lost = array, -1, False, False
-
-    def is_long(self) -> bool:
-        return len(self.records) > _MOST_RECORDS
 
     def flush(self) -> None:
         """Queues all that is recorded."""

@@ -33,7 +33,7 @@ def device_errors() -> Iterator[None]:
 
 def _as_held(layout: Layout) -> Layout:
     """A type that Tenon lacks is held as bytes."""
-    return layout if layout.type else layout_for(torch.uint8, (layout.size * layout.dtype.itemsize,))
+    return layout if layout.type else layout_for(torch.uint8, (layout.bytes,))
 
 
 def empty(layout: Layout) -> torch.Tensor:
@@ -45,7 +45,7 @@ def _fill(buffer: Buffer, layout: Layout, source: torch.Tensor) -> None:
     """The bytes of `source` lie in a row, as those of `layout` do."""
     layout = _as_held(layout)
     array = pool.take(layout)
-    array.context._call("tn_write", array, source.data_ptr(), layout.size * layout.dtype.itemsize)
+    array.context._call("tn_write", array, source.data_ptr(), layout.bytes)
     tape.set_array(buffer, layout, array)
 
 
@@ -56,7 +56,7 @@ def _contents(buffer: Buffer) -> torch.Tensor:
         tape.flush()
     if buffer.is_lost:
         tape.number_of(buffer)
-    size = buffer.layout.size * buffer.layout.dtype.itemsize
+    size = buffer.layout.bytes
     if buffer.array is None:
         return torch.zeros(size, dtype=torch.uint8, device="cpu")
     host = torch.empty(size, dtype=torch.uint8, device="cpu")
@@ -84,7 +84,7 @@ def download(tensor: torch.Tensor) -> torch.Tensor:
     """It may be a view of more."""
     with tape.lock:
         buffer = buffer_of(tensor)
-        size = buffer.layout.size * buffer.layout.dtype.itemsize
+        size = buffer.layout.bytes
         if size > max(_SMALL_BYTES, 4 * tensor.nbytes) and tensor.dtype == buffer.layout.dtype:
             tensor = tensor.clone()
         return _view_of(_contents(buffer_of(tensor)), tensor)
@@ -94,7 +94,7 @@ def upload_into(tensor: torch.Tensor, source: torch.Tensor) -> None:
     with tape.lock:
         buffer, view = buffer_of(tensor), layout_of(tensor)
         is_plain = not tensor.is_conj() and not tensor.is_neg()
-        if is_plain and view.is_dense and tensor.nbytes == buffer.layout.size * buffer.layout.dtype.itemsize:
+        if is_plain and view.is_dense and tensor.nbytes == buffer.layout.bytes:
             source = source.detach().to(view.dtype).resolve_conj().resolve_neg()
             _fill(buffer, view, source.expand(view.shape).permute(view.order).contiguous())
         elif is_plain and view.type and view.dtype == buffer.layout.dtype:
