@@ -151,7 +151,7 @@ def formula(name: str, *arguments: Any) -> Array:
 
 
 def pointers(arrays: Sequence[Array]) -> ctypes.Array[ctypes.c_void_p]:
-    return (ctypes.c_void_p * len(arrays))(*(item._pointer for item in arrays))
+    return (ctypes.c_void_p * len(arrays))(*[(x._resource or x._holder()).pointer for x in arrays])
 
 
 def store(*arrays: ArrayLike) -> list[Array]:

@@ -56,7 +56,7 @@ class Function(Handle):
     def assign(self, targets: Sequence[Array], *inputs: ArrayLike) -> None:
         """Gives the results to stored arrays instead, which may be among the inputs."""
         with self.context._scope():
-            self._run([as_array(value, self.context) for value in inputs], pointers(targets))
+            self._run([x if type(x) is Array else as_array(x, self.context) for x in inputs], pointers(targets))
 
 
 def _formulas(results: object) -> Sequence[Array]:

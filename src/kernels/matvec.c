@@ -40,10 +40,12 @@ static bool share_out(Matvec *m) {
         m->own--;
     m->blocks = p->groups * p->columns / m->column_lanes / m->own;
     /* Neighbours read neighbouring memory: at least a sub-group along the depth, or 32 bytes across it. */
-    m->team = (int)min64(p->b_along_k ? 32 : 8, group_size);
+    m->team = (int)min64(p->b_along_k ? min64(power_of_two_above(p->depth / m->depth_lanes), 32) : 8, group_size);
+    /* With more rows, a team's sums take longer to meet. */
+    int64_t wanted_groups = (p->rows > 2 ? 1 : 3) * (int64_t)target->compute_units;
     while (2 * m->team <= (p->b_along_k ? group_size : group_size / 2) &&
            4 * (int64_t)m->team <= p->depth / m->depth_lanes &&
-           ceil_div(m->blocks * m->team, group_size) < 3 * (int64_t)target->compute_units)
+           ceil_div(m->blocks * m->team, group_size) < wanted_groups)
         m->team *= 2;
     m->teams = group_size / m->team;
     return true;

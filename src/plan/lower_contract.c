@@ -8,6 +8,7 @@
 /* An operand that meets this many rows of the other is worth a pass of its own. */
 enum { OFTEN = 1024 };
 enum { RECENT = 8, FEW_ROWS = 4, FEW_FOR_PACK = 512, LARGE_WEIGHTS = 1 << 16 };
+enum { WORTH_A_LAUNCH = 1 << 23, MANY_COLUMNS = 1 << 15 };
 
 /* A run of a loop's steps, which lie in memory as operands do. */
 static bool is_run_of_steps(Node *node) {
@@ -58,6 +59,11 @@ static GemmSchedule schedule_of(const Plan *plan, const GemmProblem *problem) {
     return schedule_choose(&plan->target, problem);
 }
 
+static Node *sum_of_splits(const Contraction *c, Node *product, int64_t splits, tn_dims shape) {
+    Node *parts = node_reshape(product, TN_DIMS(1, splits, product->size / splits));
+    return node_reshape(node_cast(lower_rows(c->plan, OP_SUM, parts, product->type, NULL), c->type), shape);
+}
+
 Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm) {
     Plan *plan = c->plan;
     const GemmProblem *p = &gemm.problem;
@@ -75,8 +81,7 @@ Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm) {
         note_pack(c, b);
     if (splits == 1 && c->role == ROLE_X && c->spatial && c->type != c->operand_type)
         LIST_PUSH(&plan->arena, plan->narrow, product);
-    Node *sum = lower_rows(plan, OP_SUM, node_reshape(product, TN_DIMS(1, splits, product->size / splits)), type, NULL);
-    return node_reshape(node_cast(sum, c->type), TN_DIMS(p->groups, p->rows, p->columns));
+    return sum_of_splits(c, product, splits, TN_DIMS(p->groups, p->rows, p->columns));
 }
 
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k) {
@@ -152,18 +157,37 @@ static Node *in_columns(const Contraction *c, Node *b) {
     return node_reshape(node_move_axis(columns, 3, 2), b->shape);
 }
 
+/* Where large weights lie across the depth and have few columns, a GPU needs parts of the depth to read whole lines. */
+static int64_t thin_splits(const Contraction *c, const Node *b, bool b_along_k) {
+    if (c->plan->target.is_cpu || b_along_k || b->size < (c->plan->target.is_forced ? LARGE_WEIGHTS : WORTH_A_LAUNCH))
+        return 1;
+    return gcd64(b->shape.at[2], min64(power_of_two_above(MANY_COLUMNS / (b->size / b->shape.at[2])), 16));
+}
+
+/* [G, lines, K] as [splits * G, lines, K / splits]. */
+static Node *split_depth(Node *x, int64_t splits) {
+    const int64_t *shape = x->shape.at;
+    if (splits == 1)
+        return x;
+    x = node_move_axis(node_reshape(x, TN_DIMS(shape[0], shape[1], splits, shape[2] / splits)), 2, 0);
+    return node_reshape(x, TN_DIMS(splits * shape[0], shape[1], shape[2] / splits));
+}
+
 /* A is read by every work-group, and needs neither the operands' type nor a layout of its own but rows. */
 static Node *multiply_thin(const Contraction *c, Node *a, Node *b, bool b_along_k) {
     Plan *plan = c->plan;
+    tn_dims shape = TN_DIMS(a->shape.at[0], a->shape.at[1], b->shape.at[1]);
+    tn_dtype type = c->type == TN_F64 ? TN_F64 : TN_F32;
+    int64_t splits = thin_splits(c, b, b_along_k);
+    note_pack(c, b);
+    a = split_depth(in_memory(a), splits);
     GemmProblem p = problem_of(c, a->shape, true, b->shape.at[1], b_along_k);
     GemmSchedule schedule = {target_instruction(&plan->target, OPERANDS_PLAIN), .tile_m = (int)p.rows};
-    Node *product =
-        graph_node(&plan->graph, OP_GEMM, c->type == TN_F64 ? TN_F64 : TN_F32, TN_DIMS(1, p.groups, p.rows, p.columns),
-                   (Node *[]){in_memory(a), b}, 2,
-                   &(Attributes){.chunk = p.depth, .gemm = plan->gemms.count, .is_thin = true, .unpacks = c->unpacks});
+    Node *product = graph_node(
+        &plan->graph, OP_GEMM, type, TN_DIMS(1, p.groups, p.rows, p.columns), (Node *[]){a, split_depth(b, splits)}, 2,
+        &(Attributes){.chunk = p.depth, .gemm = plan->gemms.count, .is_thin = true, .unpacks = c->unpacks});
     LIST_PUSH(&plan->arena, plan->gemms, ((Gemm){p, schedule, FUSED_NOT}));
-    note_pack(c, b);
-    return node_reshape(node_cast(product, c->type), dims_remove(product->shape, 0));
+    return sum_of_splits(c, product, splits, shape);
 }
 
 static Placed lower_matrix_product(Contraction *c) {

@@ -14,14 +14,15 @@ if torch._C._get_privateuse1_backend_name() != "privateuseone":
 
 torch.utils.rename_privateuse1_backend("ocl")
 
-from . import _adapters, _autocast, _compile, _dispatch, _layers, ocl
+from . import _adapters, _autocast, _compile, _dispatch, _layers, _linear, ocl
 
-torch.utils.backend_registration._setup_privateuseone_for_python_backend("ocl", ocl)
+torch.utils.backend_registration._setup_privateuseone_for_python_backend("ocl", ocl, device_guard=_adapters.DeviceGuard())
 
 # Registrations last as long as their libraries.
 _aten, _everything = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
 _operators = torch.library.Library("tenon", "DEF")
 _layers.register(_aten, _operators)
+_linear.register(_aten, _operators)
 _dispatch.register(_aten, _everything)
 _autocast.register(_aten, _everything)
 _adapters.register(_aten)

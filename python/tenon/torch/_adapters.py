@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.abc
 import importlib.machinery
+import itertools
 import sys
 from typing import Any
 
@@ -14,6 +15,11 @@ from . import ocl
 from ._compile import backend
 from ._tape import DEVICE, tape
 from ._transfers import bytes_of, is_on_device, upload_into, upload_storage
+
+
+class DeviceGuard(torch._C._acc.DeviceGuard):  # type: ignore[misc]
+    # PyTorch asks several times for each operator, so no Python runs.
+    type_ = itertools.repeat(torch._C._autograd.DeviceType.PrivateUse1).__next__
 
 
 def _names_device(device: Any) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ._dispatch import operator_named
+from ._linear import as_one_operator
 
 _NARROWED = [
     "_convolution",
@@ -81,7 +82,11 @@ def _kernel(name: str) -> Callable[..., Any]:
         with torch._C._ExcludeDispatchKeyGuard(_KEY):
             return operator(*[_cast(value, dtype) for value in arguments], **options)
 
-    return kernel
+    def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+        y = as_one_operator(x, weight, bias, torch.get_autocast_dtype("ocl"))
+        return kernel(x, weight, bias) if y is NotImplemented else y
+
+    return linear if base == "linear" else kernel
 
 
 def register(aten: torch.library.Library, everything: torch.library.Library) -> None:

@@ -140,4 +140,7 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
 def backend(graph: torch.fx.GraphModule, examples: Any, **_options: Any) -> Any:
     from torch._dynamo.backends.common import aot_autograd
 
-    return aot_autograd(fw_compiler=_compile_graph, bw_compiler=_compile_graph)(graph, examples)
+    compile_both = aot_autograd(
+        fw_compiler=_compile_graph, bw_compiler=_compile_graph, keep_inference_input_mutations=True
+    )
+    return compile_both(graph, examples)

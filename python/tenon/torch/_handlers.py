@@ -12,7 +12,7 @@ import torch
 import tenon
 
 from ._fallback import run_on_host
-from ._layouts import TYPE_NAMES, dense_layout_of, layout_for, layout_of
+from ._layouts import TYPE_NAMES, Layout, dense_layout_of, layout_for, layout_of
 from ._tape import DEVICE, set_storage
 from ._transfers import download, empty, is_on_device, upload, upload_into
 
@@ -39,13 +39,18 @@ def _check_device(device: torch.device | None) -> None:
         raise RuntimeError(f"there is no {device}: ocl:0 is the device that TENON_DEVICE or tenon.use names")
 
 
-@handles("empty.memory_format", "empty_strided")
-def _empty(operator: Any, *arguments: Any, device: torch.device | None = None, **options: Any) -> torch.Tensor:
-    _check_device(device)
-    meta = operator(*arguments, **options | {"device": "meta", "pin_memory": False})
+@functools.lru_cache(1024)
+def _new_layout(operator: Any, lists: tuple[tuple[int, ...], ...], dtype: torch.dtype, **options: Any) -> Layout:
+    meta = operator(*lists, dtype=dtype, **options | {"device": "meta", "pin_memory": False})
     if meta.nbytes > 1 << 28 and meta.nbytes > (device_bytes(tenon.default_context().name) or meta.nbytes):
         raise torch.OutOfMemoryError(f"ocl is out of memory: {meta.nbytes // 10**6} MB are more than the device has")
-    return empty(layout_of(meta))
+    return layout_of(meta)
+
+
+@handles("empty.memory_format", "empty_strided")
+def _empty(operator: Any, *lists: list[int], device: Any = None, dtype: Any = None, **options: Any) -> torch.Tensor:
+    _check_device(device)
+    return empty(_new_layout(operator, tuple(map(tuple, lists)), dtype or torch.get_default_dtype(), **options))
 
 
 @handles("_to_copy")

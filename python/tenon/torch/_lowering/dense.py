@@ -27,6 +27,23 @@ def _add_product(out: Layout, x: Array, a: Array, b: Array, beta: Scalar, alpha:
     return product + wide(x) * as_type(beta, product.dtype) if beta else product
 
 
+def _rows_times(x: Array, weight: Array) -> Array:
+    return x.reshape(-1, x.shape[-1]) @ weight.T
+
+
+@lowers("whole_linear")
+def _linear(out: Layout, x: Array, weight: Array, bias: Array | None, _operands: Any) -> Array:
+    y = _rows_times(as_type(x, out.type), as_type(weight, out.type))
+    return y if bias is None else wide(y) + wide(as_type(bias, out.type))
+
+
+@lowers("whole_linear_backward")
+def _linear_backward(_out: Layout, slope: Array, x: Array, weight: Array, _bias: Any, wanted: list[bool]) -> Any:
+    inputs, rows = apart(as_type(x, slope.dtype), as_type(weight, slope.dtype)), slope.reshape(-1, slope.shape[-1])
+    gradients = [*pulled_back(_rows_times(*inputs), rows, inputs), wide(rows).sum(0)]
+    return [gradient for gradient, is_wanted in zip(gradients, wanted, strict=True) if is_wanted]
+
+
 # ---- Attention, on [batch, heads, time, size] ----
 
 

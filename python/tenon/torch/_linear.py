@@ -1,0 +1,93 @@
+"""nn.Linear as one operator in each direction, with autocast's conversions inside. PyTorch would make twenty of it, and
+each costs a visit to Python."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from ._dispatch import kernel_for
+
+_SCHEMAS = {
+    "whole_linear": "(Tensor x, Tensor weight, Tensor? bias, ScalarType operands) -> Tensor",
+    "whole_linear_backward": "(Tensor slope, Tensor x, Tensor weight, ScalarType? bias, bool[] wanted) -> Tensor[]",
+}
+_forward, _backward = kernel_for("tenon::whole_linear"), kernel_for("tenon::whole_linear_backward")
+_usual = torch.ops.aten.linear.default.decompose
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_REALS = (torch.float32, torch.float16, torch.bfloat16)
+_is_transformed, _modes = torch._C._are_functorch_transforms_active, torch._C._len_torch_dispatch_stack
+
+
+def _meta_backward(_slope: Any, x: Any, weight: Any, bias: torch.dtype | None, wanted: list[bool]) -> list[Any]:
+    gradients = x.new_empty(x.shape), weight.new_empty(weight.shape), weight.new_empty(len(weight), dtype=bias)
+    return [gradient for gradient, is_wanted in zip(gradients, wanted, strict=True) if is_wanted]
+
+
+_METAS = {
+    "whole_linear": lambda x, weight, _bias, operands: x.new_empty(*x.shape[:-1], len(weight), dtype=operands),
+    "whole_linear_backward": _meta_backward,
+}
+
+
+class _Linear(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: Any, operands: torch.dtype) -> Any:
+        wanted = context.needs_input_grad
+        # As in PyTorch, what no gradient needs may be changed or freed.
+        context.save_for_backward(x if wanted[1] else None, weight if wanted[0] else None)
+        context.kinds = (x.dtype, x.shape), (weight.dtype, weight.shape), None if bias is None else bias.dtype
+        return _forward(x, weight, bias, operands)
+
+    @staticmethod
+    def backward(context: Any, slope: torch.Tensor) -> Any:
+        (x, weight), wanted = context.saved_tensors, context.needs_input_grad[:3]
+        if torch.is_grad_enabled() or not _are_plain(slope) or torch._C._functorch.is_legacy_batchedtensor(slope):
+            rows = slope.reshape(-1, slope.shape[-1])
+            return (
+                slope @ weight.to(slope.dtype) if wanted[0] else None,
+                rows.T @ x.reshape(-1, x.shape[-1]).to(slope.dtype) if wanted[1] else None,
+                rows.sum(0) if wanted[2] else None,
+                None,
+            )
+        if x is None or weight is None:
+            x, weight = (
+                slope.new_empty(shape, dtype=dtype) if saved is None else saved
+                for saved, (dtype, shape) in zip((x, weight), context.kinds, strict=False)
+            )
+        found = _backward(slope, x, weight, context.kinds[2], list(wanted))
+        return *[found.pop(0) if is_wanted else None for is_wanted in wanted], None
+
+
+def _are_plain(*tensors: torch.Tensor) -> bool:
+    """Tracers, subclasses and torch.func know only PyTorch's own operators."""
+    for x in tensors:
+        if type(x) not in _PLAIN or x.is_cpu or x.dtype not in _REALS or x.is_neg():
+            return False
+    return not (_is_transformed() or _modes() or forward_ad._current_level >= 0 or torch._C._is_tracing())
+
+
+def as_one_operator(x: torch.Tensor, weight: torch.Tensor, bias: Any, operands: torch.dtype) -> Any:
+    """NotImplemented for what is unusual, or wrong."""
+    shape = weight.shape
+    if len(shape) != 2 or x.shape[-1:] != shape[1:] or not shape[0] or not x.numel():
+        return NotImplemented
+    if not (_are_plain(x, weight) if bias is None else bias.shape == shape[:1] and _are_plain(x, weight, bias)):
+        return NotImplemented
+    return (_Linear.apply if torch.is_grad_enabled() else _forward)(x, weight, bias, operands)
+
+
+def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+    has_one_type = x.dtype == weight.dtype and (bias is None or bias.dtype == x.dtype)
+    y = as_one_operator(x, weight, bias, x.dtype) if has_one_type else NotImplemented
+    return _usual(x, weight, bias) if y is NotImplemented else y
+
+
+def register(library: torch.library.Library, operators: torch.library.Library) -> None:
+    for name, schema in _SCHEMAS.items():
+        operators.define(name + schema)
+        operators.impl(name, _METAS[name], "Meta")
+    for key in ("AutogradPrivateUse1", "PrivateUse1"):
+        library.impl("linear", _linear, key)
