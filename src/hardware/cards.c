@@ -20,6 +20,8 @@ static const Card cards[] = {
      *                                                         spare          most      registers KiB reported */
     {"cpu", "Any CPU", NULL,                            1,  16,  0,   1,   0,   0,      0,   0,  1,   8,  3, false, false,
      {{"vectors", {16}}}},
+    {"avx512vnni", "CPUs with AVX-512 VNNI", NULL,      1,  16,  0,   1,   0,   0,      0,   0,  1,   8,  3, false, false,
+     {{"vnni", {[OPERANDS_BYTES] = 128}}, {"vectors", {16}}}},
     {"gpu", "Any GPU", NULL,                           32, 128, 32, 256,  32,   0,  65536,  64,  1,  16,  6, false, false,
      {FMA(64)}},
     {"sm_61", "NVIDIA Pascal and older", &ptx,         32, 255, 80, 512,  48,   0,  65536,  96,  1,  20,  9, false, false,
@@ -96,7 +98,7 @@ const Card *card_identify(const Identity *identity) {
         {"gfx95", "gfx90a"},  {"gfx90a", "gfx90a"}, {"gfx9", "gfx906"},   {"navi", "gfx1030"},
         {"AMD", "gfx803"},    {"Mali", "mali"},     {"Adreno", "adreno"}, {"Advanced Micro Devices", "gfx803"}};
     if (identity->is_cpu)
-        return card_find("cpu");
+        return card_find(identity->has_vnni ? "avx512vnni" : "cpu");
     if (identity->nvidia_capability)
         return card_find(nvidia_card(identity));
     if (identity->intel_sub_group)

@@ -6,8 +6,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* What an instruction multiplies. Sums are in f32, or for PLAIN operands of f64, in f64. */
-typedef enum Operands { OPERANDS_PLAIN, OPERANDS_TF32, OPERANDS_BF16, OPERANDS_F16, OPERANDS_COUNT } Operands;
+/* What an instruction multiplies. Sums are in f32, or for PLAIN operands of f64, in f64. BYTES are an unsigned A and a
+ * signed B, with sums in i32. */
+typedef enum Operands {
+    OPERANDS_PLAIN,
+    OPERANDS_TF32,
+    OPERANDS_BF16,
+    OPERANDS_F16,
+    OPERANDS_BYTES,
+    OPERANDS_COUNT
+} Operands;
 
 /* Who issues an instruction together, which settles the tile pieces around it. */
 typedef enum Scope {
@@ -102,7 +110,7 @@ typedef struct Identity {
     bool is_cpu;
     int nvidia_capability; /* such as 90; else 0 */
     int intel_sub_group;   /* the least size; else 0 */
-    bool has_intel_matrix;
+    bool has_intel_matrix, has_vnni;
 } Identity;
 /* Never NULL: an unknown GPU gets a modest description. */
 const Card *card_identify(const Identity *identity);
@@ -112,7 +120,7 @@ static inline bool uses_matrix_units(const Instruction *instruction) {
 }
 
 static inline const char *operands_name(Operands operands) {
-    return (const char *const[]){"plain", "tf32", "bf16", "f16"}[operands];
+    return (const char *const[]){"plain", "tf32", "bf16", "f16", "bytes"}[operands];
 }
 
 #endif

@@ -38,6 +38,8 @@
 
 static const Instruction instructions[] = {
     {"vectors", OPERANDS_PLAIN, SCOPE_CORE, STAGING_NONE, 1, 1, 1, 1, .spelling = "d += a * b"},
+    {"vnni", OPERANDS_BYTES, SCOPE_CORE, STAGING_NONE, 1, 1, 4, 1,
+     .spelling = "__asm__(\"vpdpbusd %2, %1, %0\" : \"+v\"(d) : \"v\"(a), \"v\"(b))"},
     {"fma", OPERANDS_PLAIN, SCOPE_ITEM, STAGING_REGISTERS, 1, 4, 1, 1, .spelling = "d += a * b"},
     {"hfma", OPERANDS_F16, SCOPE_ITEM, STAGING_REGISTERS, 1, 4, 1, 1, .spelling = "d = fma((half4)(a), b, d)",
      .sums_in_f16 = true},

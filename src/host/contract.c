@@ -132,8 +132,10 @@ void host_contract(Arena *scratch, const Node *node, const void *const *inputs, 
 }
 
 void host_gemm(Arena *scratch, const Node *node, const void *const *inputs, void *out) {
-    const Scalar *a = widen(scratch, node->inputs[0], inputs[0]), *b = widen(scratch, node->inputs[1], inputs[1]);
+    Scalar *a = widen(scratch, node->inputs[0], inputs[0]), *b = widen(scratch, node->inputs[1], inputs[1]);
     Scalar *c = widen(scratch, node, NULL), *next = c;
+    for (int64_t i = 0; i < node->inputs[0]->size && node->inputs[0]->type == TN_U8; i++)
+        a[i].real = (double)a[i].integer;
     int64_t rows = node->shape.at[2], columns = node->shape.at[3], depth = node->inputs[0]->shape.at[2];
     int64_t used = rows - (node->input_count > 2 ? scalar_at(inputs[2], TN_I32, 0).integer : 0);
     for (int64_t k = 0; k < depth; k += node->attr.chunk)

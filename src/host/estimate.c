@@ -152,6 +152,7 @@ static Estimate estimate_product(Estimator *estimator, const Node *node, int64_t
     for (int64_t k = first; k < min64(first + node->attr.chunk, depth); k++) {
         Estimate x = host_estimate(estimator, node->inputs[0], a + k),
                  y = host_estimate(estimator, node->inputs[1], b + k);
+        x.value = scalar_cast(x.value, node->inputs[0]->type, TN_F64);
         double term = x.value.real * y.value.real,
                inherited = x.error * fabs(y.value.real) + y.error * fabs(x.value.real);
         /* Sixty-fourths are exact in f16 up to 32. */

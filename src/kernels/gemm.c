@@ -148,10 +148,11 @@ static void write_core_operands(const Product *product) {
     const Node *anchor = product->task->anchor;
     const Program *program = product->program;
     const GemmProblem *p = product->problem;
-    bool in_columns = anchor->attr.in_columns && program->rung == RUNG_TUNED && p->type == TN_F32 &&
+    bool in_columns = anchor->attr.in_columns && program->rung == RUNG_TUNED &&
+                      (p->type == TN_F32 || product->schedule.instruction->operands == OPERANDS_BYTES) &&
                       register_lanes(product) == program->plan->target.vector_width &&
                       p->columns % product->schedule.part_n == 0 &&
-                      anchor->inputs[1]->size < program->plan->target.piece_bytes / 4;
+                      anchor->inputs[1]->size <= program->plan->target.piece_bytes / 4;
     write_definitions(product->source, &(Definition){"B_IN_COLUMNS", in_columns}, 1);
     if (in_columns)
         write_locator(product, 1);

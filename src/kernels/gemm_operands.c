@@ -69,6 +69,8 @@ static Locator try_locator(const Product *product, const Node *node, bool along_
     const char *kept = NULL;
     bool copies = product->schedule.instruction->staging == STAGING_ASYNC && along_k;
     for (; !task_reads(product->task, node); node = node->inputs[0]) {
+        if (node->op == OP_UNPACK) /* of whole bytes, which the instruction takes as they are */
+            continue;
         /* A copy engine fills the end of a run with zeros for free. */
         if (copies && !kept && blanks_end(product, node) && (kept = kept_elements(e, node, found.position))) {
             node = node->inputs[0];

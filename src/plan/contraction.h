@@ -55,6 +55,8 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
 Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_along_k);
 /* The same, with a given schedule. */
 Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm);
+/* The same with an instruction for bytes; NULL if there is none, or the operands are no bytes. */
+Node *multiply_bytes(const Contraction *c, Node *a, Node *b);
 
 Placed lower_depthwise(const Contraction *c);
 /* Gives no node where Winograd's algorithm doesn't apply, or would be slower. */

@@ -104,7 +104,7 @@ static double core_cycles(const Coefficients *c, const Target *target, const Gem
     double vectors = (double)ceil_div(s->part_n, target->vector_width);
     double parts = (double)p->groups * (double)ceil_div(p->rows, s->part_m) * (double)ceil_div(p->columns, s->part_n);
     return parts * (double)p->depth * (s->part_m * vectors + c->core_loads * (s->part_m + vectors)) / 2 /
-           target->compute_units;
+           s->instruction->k / target->compute_units;
 }
 
 static double memory_cycles(const Coefficients *c, const Target *target, double bytes) {

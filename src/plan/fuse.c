@@ -162,6 +162,8 @@ static int joining_stage(const Plan *plan, const Task *task, const Node *node, I
     int arguments = task->members.count + task->inputs.count + inputs.count;
     if (!task->kind->has_epilogue || task->members.count >= MOST_MEMBERS || arguments >= plan->target.max_arguments / 2)
         return -1;
+    if (task->kind == &task_reduce && list_has(plan->packs, task->anchor)) /* it would no longer last */
+        return -1;
     if (reads_reduced)
         return !reads_wide && task->kind == &task_reduce && kind_of(node) == &task_map ? STAGE_AFTER : -1;
     if (domain_of(node) != task->size)

@@ -209,7 +209,12 @@ static Placed lower_matrix_product(Contraction *c) {
     bool in_place = c->unpacks || (thin && (c->operand_type == c->type || under_views(weights.node)->op != OP_STORED));
     if (forward)
         c->by_role[ROLE_X]->meets_transposed = !b_along_k;
+    Role rows = forward ? ROLE_X : ROLE_Y;
     Node *b = placed_in_order(&weights, axes);
+    Node *of_bytes =
+        weights.is_unpacked ? multiply_bytes(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b) : NULL;
+    if (of_bytes)
+        return (Placed){.node = of_bytes, .order = TN_DIMS(1, 0, 2)};
     c->in_columns = !thin && !in_place && wants_columns(c, b);
     if (c->in_columns) {
         b = in_columns(c, b);
@@ -217,7 +222,6 @@ static Placed lower_matrix_product(Contraction *c) {
     } else if (!in_place) {
         b = matrix_operand(c, ROLE_W, axes, &b_along_k);
     }
-    Role rows = forward ? ROLE_X : ROLE_Y;
     if (thin)
         return (Placed){.node = multiply_thin(c, placed_in_order(c->by_role[rows], TN_DIMS(1, 0, 2)), b, b_along_k),
                         .order = TN_DIMS(1, 0, 2)};

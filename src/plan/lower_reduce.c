@@ -102,7 +102,14 @@ Placed lower_reduction(Plan *plan, const Node *node, const Placed *input) {
     Node *x = placed_in_order(input, order);
     const Node *origin = under_reshapes(x) == under_reshapes(input->node) ? input->origin : NULL;
     Placed result = *input;
-    result.node = node_reshape(lower_rows(plan, node->op, node_reshape(x, rows), node->type, origin), kept);
+    x = node_reshape(x, rows);
+    /* The sums of small weights, by which a zero point is taken out of their product, last like a pack. */
+    bool lasts = input->is_unpacked && node->op == OP_SUM && !type_is_half(x->type) && rows.at[1] > SHORT_REDUCTION &&
+                 rows.at[1] <= LONG_SEARCH;
+    x = lasts ? node_reduce(OP_SUM, x, 1u << 1, node->type) : lower_rows(plan, node->op, x, node->type, origin);
+    if (lasts)
+        LIST_PUSH(&plan->arena, plan->packs, x);
+    result.node = node_reshape(x, kept);
     result.width = rows.at[1] <= SHORT_REDUCTION && input->width == WIDTH_NARROW ? WIDTH_NARROW : WIDTH_ANY;
     return result;
 }

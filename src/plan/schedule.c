@@ -183,10 +183,15 @@ static bool suits_instruction(const GemmProblem *p, const GemmSchedule *s) {
            loads_whole(p, &instruction->b, s->part_n / instruction->n);
 }
 
+/* Bytes are read from their pack, in whole parts. */
+static bool fills_columns(const GemmProblem *p, const GemmSchedule *s) {
+    return s->instruction->operands != OPERANDS_BYTES || p->columns % s->part_n == 0;
+}
+
 static bool fits(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
     const Instruction *instruction = s->instruction;
     if (!(target->instructions & instruction_bit(instruction)) || instruction->scope == SCOPE_CORE)
-        return target->instructions & instruction_bit(instruction);
+        return target->instructions & instruction_bit(instruction) && fills_columns(p, s);
     /* Portable kernels keep to the local memory that drivers report. */
     int64_t room = uses_matrix_units(instruction) ? target->local_bytes : min64(target->local_bytes, 48 << 10);
     int registers = instruction->registers ? instruction->registers : target->card->registers;
@@ -238,11 +243,11 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
 }
 
 /* A register tile of `vectors` columns of vectors, with as many rows as the registers allow. */
-static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, int vectors) {
+static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, const Instruction *instruction,
+                                    int vectors) {
     int lanes = target->vector_width / (p->type == TN_F64 ? 2 : 1), registers = target->vector_width >= 16 ? 24 : 12;
     lanes = (int)clamp64(power_of_two_above(p->columns), 2, max64(lanes, 2));
-    GemmSchedule s = {instruction_find("vectors", OPERANDS_PLAIN), .tile_k = 256, .part_n = lanes * vectors,
-                      .stages = 1};
+    GemmSchedule s = {instruction, .tile_k = 256 * instruction->k, .part_n = lanes * vectors, .stages = 1};
     int64_t row_parts = ceil_div(p->rows, min64(registers / vectors, 10));
     s.part_m = (int)ceil_div(p->rows, row_parts);
     int64_t column_parts = ceil_div(p->columns, s.part_n), wanted = 4 * (int64_t)target->compute_units;
@@ -260,8 +265,9 @@ static void rank_instruction(Ranking *ranking, const Target *target, const GemmP
                              const Instruction *instruction) {
     if (instruction->scope == SCOPE_CORE) {
         for (int vectors = 1; vectors <= (target->vector_width >= 16 ? 4 : 3); vectors++) {
-            GemmSchedule s = vector_schedule(target, p, vectors);
-            rank(ranking, &s, product_cycles(&fitted_coefficients, target, p, &s));
+            GemmSchedule s = vector_schedule(target, p, instruction, vectors);
+            if (fills_columns(p, &s))
+                rank(ranking, &s, product_cycles(&fitted_coefficients, target, p, &s));
         }
         return;
     }
@@ -306,6 +312,7 @@ GemmSchedule schedule_choose(const Target *target, const GemmProblem *problem) {
 GemmSchedule schedule_conservative(const Target *target, const GemmProblem *problem, const GemmSchedule *planned) {
     GemmSchedule s = *planned;
     if (s.instruction->scope == SCOPE_CORE) {
+        s.instruction = instruction_find("vectors", OPERANDS_PLAIN);
         s.tile_n = s.part_n = (int)clamp64(power_of_two_above(problem->columns), 2, 8);
         return s;
     }

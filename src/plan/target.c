@@ -40,6 +40,8 @@ const Instruction *target_sub_group_instruction(const Target *target, Operands o
 }
 
 Operands operands_of(tn_precision precision, tn_dtype type) {
+    if (type == TN_U8)
+        return OPERANDS_BYTES;
     if (type == TN_F64 || (type == TN_F32 && is_exact_precision(precision)))
         return OPERANDS_PLAIN;
     if (type == TN_F32)

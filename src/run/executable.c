@@ -330,7 +330,8 @@ static tn_status find_product_types(Arena *arena, void *argument) {
         values[i] = products->assignments[i].value;
     NodeList order = graph_order(arena, values, products->count, NULL, NULL);
     for (int i = 0; i < order.count; i++)
-        products->types |= order.at[i]->op == OP_CONTRACT ? 1u << order.at[i]->type : 0;
+        products->types |= (order.at[i]->op == OP_CONTRACT) << order.at[i]->type | (order.at[i]->op == OP_UNPACK)
+                                                                                       << TN_U8;
     return TN_OK;
 }
 

@@ -21,7 +21,10 @@ typedef struct Probe {
 
 static tn_status judge_plan(Arena *arena, void *argument) {
     Probe *probe = argument;
-    Unit unit = {.tasks = probe->plan->launches.at[0].tasks, .is_probe = true};
+    const Launch *launch = probe->plan->launches.at;
+    while (launch->tasks.at[0]->kind == &task_map) /* it readies an operand */
+        launch++;
+    Unit unit = {.tasks = launch->tasks, .is_probe = true};
     tn_status status = ladder_judge(probe->runtime, arena, probe->plan, (UnitList){&unit, 1, 1}, probe->trouble);
     probe->works = !status && unit.compiled->verdict == VERDICT_GOOD && unit.kernel.instruction == probe->instruction;
     return status;
@@ -50,11 +53,15 @@ static Node *stored(Graph *graph, tn_dtype type, tn_dims shape) {
 static Node *probe_formula(Graph *graph, const Instruction *instruction) {
     if (!instruction)
         return node_reduce(OP_SUM, stored(graph, TN_F32, TN_DIMS(SIDE, SIDE)), 1u << 1, TN_F32);
-    tn_dtype type = instruction->operands == OPERANDS_TF32  ? TN_F32
-                    : instruction->operands == OPERANDS_F16 ? TN_F16
-                                                            : TN_BF16;
+    static const tn_dtype types[] = {
+        [OPERANDS_TF32] = TN_F32, [OPERANDS_BF16] = TN_BF16, [OPERANDS_F16] = TN_F16, [OPERANDS_BYTES] = TN_U8};
+    tn_dtype type = types[instruction->operands];
     int64_t depth = STEPS * 128 / (int64_t)tn_dtype_size(type);
     Node *x = stored(graph, type, TN_DIMS(SIDE, 1, depth)), *w = stored(graph, type, TN_DIMS(1, SIDE, depth));
+    if (type == TN_U8) {
+        x = node_cast(x, TN_F32);
+        w = node_unpack(w, TN_F32, w ? w->shape : TN_NO_DIMS, 8, true, 0);
+    }
     return node_contract(ROLE_Y, x, w, TN_DIMS(SIDE, 1, SIDE), &(Geometry){{0}, {0}, {0}});
 }
 
@@ -117,7 +124,7 @@ void target_probe(Runtime *runtime, tn_precision precision, unsigned types) {
     for (int row = 0; instruction_at(row); row++) {
         const Instruction *instruction = instruction_at(row);
         bool is_wanted = false;
-        for (int type = TN_F32; type <= TN_BF16; type++)
+        for (int type = 0; type < TYPE_COUNT; type++)
             is_wanted |= types >> type & 1 && operands_of(precision, (tn_dtype)type) == instruction->operands;
         if (is_wanted && instruction->operands != OPERANDS_PLAIN &&
             target->instructions & ~runtime->probed & instruction_bit(instruction))

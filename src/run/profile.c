@@ -86,7 +86,7 @@ static tn_launch_profile describe_unit(Profile *profile, Arena *arena, const Uni
     if (instruction) {
         double *rate = &profile->operations_per_second[instruction_row(instruction)];
         *rate = *rate ? *rate : arithmetic_rate(runtime, arena, plan, yardstick(&plan->target, instruction));
-        least = launch.operations / *rate;
+        least = launch.operations / *rate / (instruction->scope == SCOPE_CORE ? instruction->k : 1);
     }
     launch.share = seconds > 0 ? fmax(least, launch.bytes / profile->bytes_per_second) / seconds : 0;
     return launch;

@@ -64,11 +64,20 @@ static Choice choice_of(const char *variable) {
     return !value ? CHOICE_BY_COST : strcmp(value, "0") ? CHOICE_ALWAYS : CHOICE_NEVER;
 }
 
+/* No driver tells, and a kernel that tried would kill the process. */
+static bool host_has_vnni(void) {
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx512vnni");
+#else
+    return false;
+#endif
+}
+
 void target_describe(Runtime *runtime) {
     const OclInfo *info = ocl_info(runtime->device);
-    const Card *own =
-        card_identify(&(Identity){info->name, info->vendor, info->kind == OCL_CPU, info->nvidia_capability,
-                                  info->intel_sub_group, info->has_intel_matrix});
+    const Card *own = card_identify(&(Identity){info->name, info->vendor, info->kind == OCL_CPU,
+                                                info->nvidia_capability, info->intel_sub_group, info->has_intel_matrix,
+                                                info->vector_width == 16 && host_has_vnni()});
     Target target = chosen_target(own);
     /* Some drivers let a kernel declare more than they report. A probe tells. */
     int64_t local_bytes = max64(info->local_bytes, (int64_t)own->most_local_kib << 10);

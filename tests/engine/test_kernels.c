@@ -29,6 +29,7 @@ static const Setting settings[] = {
     {"f64", NULL, NULL, TN_PRECISION_FP64, TN_F64, PRODUCTS, 1, 1e-12, NULL, NULL},
     {"bf16_arrays", NULL, NULL, TN_PRECISION_FP32, TN_BF16, PRODUCTS, 1, 4e-2, NULL, NULL},
     {"f16_arrays", NULL, NULL, TN_PRECISION_FP32, TN_F16, PRODUCTS, 1, 5e-3, NULL, NULL},
+    {"bf16_arrays_on_units", "sm_86", NULL, TN_PRECISION_TF32, TN_BF16, "matmul block", 1, 4e-2, NULL, NULL},
     {"portable_gpu", "fma", "fma", TN_PRECISION_FP32, TN_F32, NULL, 1, 2e-5, NULL, NULL},
     UNITS("mma_tf32", "mma", "mma", TF32, 5e-3),
     UNITS("mma_bf16", "sm_86", "mma", BF16, 4e-2),

@@ -45,6 +45,28 @@ static tn_array *relu(tn_array *x) {
     return tn_clamp(x, 0, INFINITY);
 }
 
+/* As PyTorch's autocast has it: the arrays are of 16 bits, and the precision is the default. */
+static void bf16_arrays_stay_narrow_and_reach_matrix_units(void **state) {
+    tn_array *y = tn_cast(tn_matmul(tn_cast(ZEROS(4096, 256), TN_BF16), tn_cast(ZEROS(256, 512), TN_BF16)), TN_F32);
+    y = tn_sub(y, tn_mean(y, TN_DIMS(0), true));
+    Target target = target_of_card(card_find("sm_86"));
+    Plan *plan = plan_of(&target, &y, 1);
+    const Task *task = product_task(plan);
+    assert_true(uses_matrix_units(gemm_of(plan, task->anchor)->schedule.instruction));
+    assert_int_equal(task_reductions(task), 1);
+    for (const Member *member = task->members.at; member < task->members.at + task->members.count; member++)
+        assert_true(!member->written || member->node->size < y->size || member->node->type == TN_BF16);
+    plan_free(plan);
+}
+
+static void a_large_thin_product_of_few_columns_is_split(void **state) {
+    tn_array *y = tn_matmul(ZEROS(32, 1, 8192), ZEROS(32, 8192, 64));
+    Plan *plan = plan_of(&targets[1], &y, 1);
+    assert_ptr_equal(product_task(plan)->kind, &task_matvec);
+    assert_int_equal(gemm_of(plan, product_task(plan)->anchor)->problem.groups, 32 * 16);
+    plan_free(plan);
+}
+
 /* With images in the order [batch, y, x, planes], no other task has to touch an array of their size. */
 static void bias_and_relu_join_a_convolution(void **state) {
     tn_array *x = tn_permute(ZEROS(16, 34, 34, 16), TN_DIMS(0, 3, 1, 2));
@@ -380,6 +402,8 @@ int main(void) {
                                        cmocka_unit_test(memory_grows_in_step_with_the_batch),
                                        cmocka_unit_test(a_task_that_frees_memory_goes_first),
                                        cmocka_unit_test(chains_of_moves_give_short_kernels),
+                                       cmocka_unit_test(bf16_arrays_stay_narrow_and_reach_matrix_units),
+                                       cmocka_unit_test(a_large_thin_product_of_few_columns_is_split),
                                        cmocka_unit_test(joining_many_formulas_stays_within_the_arguments)};
     return cmocka_run_group_tests(tests, set_up, group_close);
 }

@@ -1,11 +1,13 @@
 /* Weights of 8 and 4 bits: their format, the products that unpack them, and the memory that this saves. */
 #include "api/context.h"
 #include "base/integer.h"
+#include "graph/build.h"
 #include "support/expectations.h"
 #include "support/formulas.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void levels_are_twos_complement_from_the_low_bits(void **state) {
     tn_array *weights = ARRAY(*state, TN_F32, TN_DIMS(2, 4), -8, 1, 7, -2.2, 0, 0, 16, -4), *scales;
@@ -37,7 +39,8 @@ typedef struct Case {
 
 /* Sizes that suit vectors, and that suit nothing. */
 static const Case cases[] = {{4, 1, 24, 128, 4, false}, {8, 3, 16, 96, 1, false},  {4, 2, 40, 64, 2, true},
-                             {4, 1, 7, 38, 1, false},   {4, 21, 48, 64, 2, false}, {8, 21, 40, 48, 3, true}};
+                             {4, 1, 7, 38, 1, false},   {4, 21, 48, 64, 2, false}, {8, 21, 40, 48, 3, true},
+                             {8, 2, 1040, 64, 1, true}};
 static const Case *current;
 
 static tn_array *product(Formula *f) {
@@ -61,6 +64,36 @@ static void products_match_the_host(void **state) {
     tn_close(device);
 }
 
+static tn_array *byte_product(tn_context *context, int rows, int groups) {
+    enum { COLUMNS = 80, DEPTH = 260 };
+    tn_array *key = tn_full(context, TN_I32, TN_NO_DIMS, 7);
+    tn_array *x = tn_mul_scalar(tn_random_uniform(key, TN_DIMS(groups, rows, DEPTH)), 256);
+    tn_array *bytes = tn_mul_scalar(tn_random_uniform(key, TN_DIMS(groups, DEPTH, COLUMNS)), 256);
+    tn_array *weights = node_unpack(tn_store(tn_cast(bytes, TN_U8)), TN_F32, tn_shape(bytes), 8, true, 0);
+    tn_array *sums = tn_matmul(tn_cast(tn_store(tn_cast(x, TN_U8)), TN_F32), weights);
+    return tn_sub(sums, tn_mul_scalar(tn_sum(weights, TN_DIMS(1), true), 3));
+}
+
+static void products_of_bytes_are_exact(void **state) {
+    test_set_environment("TENON_SCHEDULES", NULL);
+    tn_context *device = test_open_device();
+    if (!strstr(tn_hardware(device), "vnni in bytes") || strstr(tn_hardware(device), "refused")) {
+        tn_close(device);
+        test_skip("the device has no instruction for bytes");
+    }
+    for (int rows = 1; rows < 30; rows += 22) {
+        tn_array *y = byte_product(device, rows, 1 + rows % 3), *expected = byte_product(*state, rows, 1 + rows % 3);
+        assert_contains(test_launches(y), ", vnni ");
+        size_t bytes = (size_t)tn_size(y) * sizeof(float);
+        char *both = malloc(2 * bytes);
+        assert_int_equal(tn_read(y, both, bytes) | tn_read(expected, both + bytes, bytes), TN_OK);
+        assert_memory_equal(both, both + bytes, bytes);
+        free(both);
+    }
+    assert_int_equal(tn_count(device, TN_COUNT_FALLBACKS), 0);
+    tn_close(device);
+}
+
 static void a_thin_product_keeps_no_copy(void **state) {
     (void)state;
     enum { SIDE = 256 };
@@ -81,6 +114,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(what_does_not_fit_is_refused, group_on_host, group_close),
         {"own_products", products_match_the_host, NULL, NULL, ""},
         {"gpu_products", products_match_the_host, NULL, NULL, "fma"},
+        cmocka_unit_test_setup_teardown(products_of_bytes_are_exact, group_on_host, group_close),
         cmocka_unit_test(a_thin_product_keeps_no_copy)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

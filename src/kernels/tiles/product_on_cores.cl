@@ -47,21 +47,32 @@ FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Ve
 }
 #endif
 
+/* An instruction for bytes takes STEP_K neighbours along the depth as one word. */
+#if STEP_K > 1
+typedef JOIN(int, VECTOR_LANES) Lanes;
+#define A_AT(row, k) (Lanes)(*(global const int *)(row + k0 + (k)))
+#define AS_REALS(sums) __builtin_convertvector(sums, Vector)
+#else
+typedef Vector Lanes;
+#define AS_REALS(sums) (sums)
+#define A_AT(row, k) widen(row[offsets[k]])
+#endif
+
 /* Weights that are packed in columns are their own panel. While one is in use, the parts ask for the next. */
 #if B_IN_COLUMNS
-typedef global const Vector *Panel;
-#define PANEL_AT(panel, k, j) (panel)[(j) * DEPTH + (k)]
-#define PREFETCH_NEXT(panel, k, part) PREFETCH_LATER(&PANEL_AT(panel, k, VECTORS + (part) % VECTORS))
+typedef global const Lanes *Panel;
+#define PANEL_AT(panel, step, j) (panel)[(j) * (DEPTH / STEP_K) + (step)]
+#define PREFETCH_NEXT(panel, step, part) PREFETCH_LATER(&PANEL_AT(panel, step, VECTORS + (part) % VECTORS))
 #else
-typedef const Vector *Panel;
-#define PANEL_AT(panel, k, j) (panel)[(k) * VECTORS + (j)]
-#define PREFETCH_NEXT(panel, k, part)
+typedef const Lanes *Panel;
+#define PANEL_AT(panel, step, j) (panel)[(step) * VECTORS + (j)]
+#define PREFETCH_NEXT(panel, step, part)
 #endif
 
 /* Adds PART_M rows times a panel to the results at `c`. Summing each panel apart keeps a long product accurate. */
 FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count, const long *offsets,
                             Panel panel, Vector *c) {
-    Vector sums[PART_M][VECTORS];
+    Lanes sums[PART_M][VECTORS];
     global const Element *rows[PART_M];
     int inside;
     UNROLL for (int i = 0; i < PART_M; i++) {
@@ -69,22 +80,24 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
         UNROLL for (int j = 0; j < VECTORS; j++)
             sums[i][j] = 0;
     }
-    ROLLED for (int k = 0; k < count; k++) {
-        PREFETCH_NEXT(panel, k, first / PART_M);
+    ROLLED for (int step = 0; step < count / STEP_K; step++) {
+        PREFETCH_NEXT(panel, step, first / PART_M);
         UNROLL for (int i = 0; i < PART_M; i++) {
 #if A_SEPARABLE
-            Real a = widen(rows[i][offsets[k]]);
+            Lanes a = A_AT(rows[i], step * STEP_K);
 #else
-            global const Element *source = locate(ARGUMENTS, 0, tile, first + i, k0 + k, &inside);
+            global const Element *source = locate(ARGUMENTS, 0, tile, first + i, k0 + step, &inside);
             Real a = inside ? widen(*source) : 0;
 #endif
             UNROLL for (int j = 0; j < VECTORS; j++)
-                INSTRUCTION(a, PANEL_AT(panel, k, j), sums[i][j]);
+                INSTRUCTION(a, PANEL_AT(panel, step, j), sums[i][j]);
         }
     }
     UNROLL for (int i = 0; i < PART_M; i++)
-        UNROLL for (int j = 0; j < VECTORS; j++)
-            c[i * (TILE_N / VECTOR_LANES) + j] = k0 == tile.k ? sums[i][j] : sums[i][j] + c[i * (TILE_N / VECTOR_LANES) + j];
+        UNROLL for (int j = 0; j < VECTORS; j++) {
+            Vector sum = AS_REALS(sums[i][j]);
+            c[i * (TILE_N / VECTOR_LANES) + j] = k0 == tile.k ? sum : sum + c[i * (TILE_N / VECTOR_LANES) + j];
+        }
 }
 
 __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
@@ -95,7 +108,7 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
     long offsets[TILE_K];
     ROLLED for (int k0 = tile.k; k0 < tile.k_end && used; k0 += TILE_K) {
         int count = SMALLER(TILE_K, tile.k_end - k0);
-        ROLLED for (int k = 0; k < count && A_SEPARABLE; k++)
+        ROLLED for (int k = 0; k < count && A_SEPARABLE && STEP_K == 1; k++)
             offsets[k] = locate_a(ARGUMENTS, tile.g, 0, k0 + k, &inside) - locate_a(ARGUMENTS, tile.g, 0, 0, &inside);
         ROLLED for (int n = 0; n < columns; n += PART_N) {
 #if B_IN_COLUMNS

@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { BYTE_TERM = 255 * 128, DEEPEST_IN_I32 = INT32_MAX / BYTE_TERM };
+
 tn_array *quantized_by_blocks(Call *call, int index, tn_array *values, const tn_array *x, int axis, int64_t block) {
     tn_dims needed = tn_shape(x);
     needed.at[axis] = ceil_div(needed.at[axis], block);
@@ -124,10 +126,37 @@ static tn_array *conv_sums(Call *call, int second, int second_zero) {
     return quantized_sums(call, call_convolve(call, x, weight), second, second_zero);
 }
 
+static bool has_only_zeros(Call *call, int index) {
+    int64_t low = 0, high = 0;
+    if (call_has_input(call, index) && call->inputs[index]->type == ONNX_INT8)
+        find_range(call, index, &low, &high);
+    return (!call_has_input(call, index) || call->inputs[index]->type == ONNX_INT8) && !low && !high;
+}
+
+/* Unsigned levels times signed weights stay a product of bytes, from which the levels' zero point is taken after. */
+static tn_array *matmul_sums(Call *call, int second, int second_zero) {
+    tn_array *a = call_numbers(call, 0), *b = call_numbers(call, second);
+    bool is_of_bytes = call->inputs[0]->type == ONNX_UINT8 && call->inputs[second]->type == ONNX_INT8 &&
+                       call->inputs[second]->origin == FROM_WEIGHTS && has_only_zeros(call, second_zero) &&
+                       is_real_array(b) && tn_rank(a) > 1 && tn_rank(b) > 1 && tn_dim(b, -2) <= DEEPEST_IN_I32;
+    if (!is_of_bytes) {
+        tn_array *product = tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, second, second_zero, -1));
+        return quantized_sums(call, product, second, second_zero);
+    }
+    most_steps(call, 0, 2); /* for its checks */
+    tn_array *sums =
+        call_check(call, integer_product(call, tn_matmul(tn_cast(tn_cast(a, TN_U8), TN_F32), b), BYTE_TERM));
+    if (!call_has_input(call, 2))
+        return sums;
+    tn_dtype type = tn_type(sums);
+    return tn_sub(
+        sums, tn_mul(tn_cast(quantized_setting(call, 2, a, -2), type), tn_sum(tn_cast(b, type), TN_DIMS(-2), true)));
+}
+
 static tn_array *integer_matmul(Call *call) {
     call->type = ONNX_INT32;
     call->is_whole = true;
-    return quantized_sums(call, tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 1, 3, -1)), 1, 3);
+    return matmul_sums(call, 1, 3);
 }
 
 static tn_array *integer_conv(Call *call) {
@@ -147,9 +176,10 @@ static tn_array *requantize(Call *call, tn_array *sums, int64_t first_axis, int6
 }
 
 static tn_array *quantized_matmul(Call *call) {
-    tn_array *sums = tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 3, 5, -1));
     bool has_reals = onnx_type_info(call->inputs[0]->type).is_real || onnx_type_info(call->inputs[3]->type).is_real;
-    return requantize(call, has_reals ? sums : quantized_sums(call, sums, 3, 5), -2, -1);
+    tn_array *sums = has_reals ? tn_matmul(quantized_steps(call, 0, 2, -2), quantized_steps(call, 3, 5, -1))
+                               : matmul_sums(call, 3, 5);
+    return requantize(call, sums, -2, -1);
 }
 
 static tn_array *quantized_conv(Call *call) {
