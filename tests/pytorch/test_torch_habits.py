@@ -26,6 +26,64 @@ def test_checkpointing_draws_the_same_dropout_again(reentrant):
     assert torch.equal(y, x.grad) and 0 < y.count_nonzero() < 64
 
 
+def plain_gradients(x, weight, bias):
+    y = F.linear(x, weight, bias)
+    return y, *torch.autograd.grad(y.square().sum(), [each for each in (x, weight, bias) if each.requires_grad])
+
+
+def with_autocast(x, weight, bias):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        return plain_gradients(x, weight, bias)
+
+
+def with_a_frozen_weight(x, weight, bias):
+    return plain_gradients(x, weight.detach(), bias)
+
+
+def with_only_a_bias(x, weight, bias):
+    return plain_gradients(x.detach()[0, 0], weight.detach(), bias)
+
+
+def twice(x, weight, bias):
+    (slope,) = torch.autograd.grad(F.linear(x, weight, bias).tanh().sum(), x, create_graph=True)
+    return torch.autograd.grad(slope.square().sum(), (x, weight, bias))
+
+
+def vectorised(x, weight, bias):
+    return torch.autograd.functional.jacobian(F.linear, (x, weight, bias), vectorize=True)
+
+
+def forward_mode(x, weight, bias):
+    return torch.func.jvp(lambda x: F.linear(x, weight, bias), (x.detach(),), (torch.ones_like(x),))
+
+
+def changed_in_place(x, weight, _bias):
+    return torch.autograd.grad(F.linear(x, weight).relu_().sum(), (x, weight))
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        plain_gradients,
+        with_autocast,
+        with_a_frozen_weight,
+        with_only_a_bias,
+        twice,
+        vectorised,
+        forward_mode,
+        changed_in_place,
+    ],
+)
+def test_a_linear_layer_is_one_operator_and_still_acts_as_its_parts(use):
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape) for shape in ((2, 3, 5), (4, 5), (4,))]
+    expected, found = (use(*(x.to(device, copy=True).requires_grad_() for x in inputs)) for device in ("cpu", "ocl"))
+    tolerance = 0.1 if use is with_autocast else 1e-4  # bf16's last place, in gradients of about 20
+    torch.testing.assert_close([x.cpu() for x in found], list(expected), rtol=tolerance / 4, atol=tolerance)
+    if use is plain_gradients:
+        assert found[0].grad_fn.name() == "_LinearBackward"
+
+
 def test_pickles_and_the_legacy_format():
     x = torch.arange(6.0).reshape(2, 3)
     copies = [pickle.loads(pickle.dumps(x.to("ocl")))]

@@ -16,7 +16,9 @@ torch.utils.rename_privateuse1_backend("ocl")
 
 from . import _adapters, _autocast, _compile, _dispatch, _layers, _linear, ocl
 
-torch.utils.backend_registration._setup_privateuseone_for_python_backend("ocl", ocl, device_guard=_adapters.DeviceGuard())
+torch.utils.backend_registration._setup_privateuseone_for_python_backend(
+    "ocl", ocl, device_guard=_adapters.DeviceGuard()
+)
 
 # Registrations last as long as their libraries.
 _aten, _everything = torch.library.Library("aten", "IMPL"), torch.library.Library("_", "IMPL")
