@@ -31,6 +31,13 @@ static Phrase scores(const char *set, double loss, double accuracy, double absol
     return phrase;
 }
 
+static Phrase data_limit(const tn_progress *now) {
+    Phrase phrase = {""};
+    if (now->data_wait > 0.1)
+        snprintf(phrase.text, sizeof phrase.text, " (%.0f%% waiting for data)", 100 * now->data_wait);
+    return phrase;
+}
+
 static void show_start(const TrainDisplay *display, const tn_progress *now) {
     Cli *cli = display->cli;
     cli_note(cli, "%s: %lld parameters to train, on %s in %s", tn_model_net(display->model),
@@ -48,12 +55,13 @@ static void show_start(const TrainDisplay *display, const tn_progress *now) {
 
 /* A log file gets a line now and then, in place of the bar. */
 static void show_progress(TrainDisplay *display, const tn_progress *now) {
-    char bar[BAR_WIDTH + 1] = {0}, line[160];
+    char bar[BAR_WIDTH + 1] = {0}, line[320];
     memset(bar, '.', BAR_WIDTH);
     memset(bar, '#', (size_t)(BAR_WIDTH * now->step / now->steps));
-    snprintf(line, sizeof line, "epoch %lld/%lld [%s] %3lld%%  loss %.4g  %.0f/s  %s left", (long long)now->epoch,
+    snprintf(line, sizeof line, "epoch %lld/%lld [%s] %3lld%%  loss %.4g  %.0f/s%s  %s left", (long long)now->epoch,
              (long long)now->epochs, bar, (long long)(100 * now->step / now->steps), now->train_loss,
-             isfinite(now->examples_per_second) ? now->examples_per_second : 0, duration(now->seconds_left).text);
+             isfinite(now->examples_per_second) ? now->examples_per_second : 0, data_limit(now).text,
+             duration(now->seconds_left).text);
     cli_progress(display->cli, "%s", line);
     if (!stderr_is_terminal() && cli_seconds() - display->logged_at >= LOG_SECONDS) {
         cli_note(display->cli, "%s", line);
@@ -75,15 +83,16 @@ static cJSON *describe(const TrainDisplay *display, const tn_progress *now) {
     cJSON_AddNumberToObject(line, "train_loss", now->train_loss);
     cJSON_AddNumberToObject(line, "lr", now->rate);
     cJSON_AddNumberToObject(line, "examples_per_second", round(10 * now->examples_per_second) / 10);
+    cJSON_AddNumberToObject(line, "data_wait", round(1e3 * now->data_wait) / 1e3);
     cJSON_AddNumberToObject(line, "seconds", round(1e3 * (cli_seconds() - display->start)) / 1e3);
     return line;
 }
 
 static void show_epoch(TrainDisplay *display, const tn_progress *now) {
-    cli_note(display->cli, "epoch %lld/%lld: %s%s; %s", (long long)now->epoch, (long long)now->epochs,
+    cli_note(display->cli, "epoch %lld/%lld: %s%s; %s%s", (long long)now->epoch, (long long)now->epochs,
              scores("", now->train_loss, now->train_accuracy, NAN).text,
              scores("; validation ", now->loss, now->accuracy, now->absolute_error).text,
-             duration(cli_seconds() - display->start).text);
+             duration(cli_seconds() - display->start).text, data_limit(now).text);
     cli_emit(display->cli, describe(display, now));
     display->logged_at = cli_seconds();
 }

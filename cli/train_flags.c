@@ -9,7 +9,8 @@ typedef struct RawFlags {
     int64_t seed, members, accumulate, warmup;
     const char *init;
     bool classes;
-    double settings[FLAG_SETTINGS]; /* NaN unless given */
+    double cache; /* NaN unless given, like the next */
+    double settings[FLAG_SETTINGS];
 } RawFlags;
 
 static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
@@ -64,6 +65,8 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
         {"flip", NULL, "Augment: mirror half of the images", .flag = &train->flip},
         {"no-shuffle", NULL, "Keep the examples in their order", .flag = &train->in_order},
         {"stream", NULL, "Read batches as needed, even if the set fits on the device", .flag = &train->stream},
+        {"cache", "GB", "Memory for decoded pictures (a quarter of the machine's)", .real = &raw->cache},
+        {"disk-cache", "GB", "Disk for those that don't fit (0)", .real = &train->disk_cache},
         {"keep-best", NULL, "End with the epoch that validates best", .flag = &train->keep_best},
         {"patience", "N", "Also stop after N epochs without a better one", .integer = &train->patience, .low = 1},
         {"bf16-gradients", NULL, "Halve what MPI ranks send each other", .flag = &train->bf16_gradients},
@@ -123,9 +126,14 @@ static const char *find_conflict(const TrainFlags *flags, const RawFlags *raw) {
     return NULL;
 }
 
+/* To the library, 0 is the default and a negative number is none. */
+static double amount(double given) {
+    return isnan(given) ? 0 : given == 0 ? -1 : given;
+}
+
 bool parse_train_flags(Cli *cli, TrainFlags *flags) {
     *flags = (TrainFlags){.validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
-    RawFlags raw = {0};
+    RawFlags raw = {.cache = NAN};
     for (int i = 0; i < FLAG_SETTINGS; i++)
         raw.settings[i] = NAN;
     if (!parse_options(cli, flags, &raw) || !check_input_flags(cli, &flags->inputs, TN_DATA_TRAIN) ||
@@ -144,6 +152,7 @@ bool parse_train_flags(Cli *cli, TrainFlags *flags) {
         return !cli_usage_error(
             cli, "--init is orthogonal, or xavier, kaiming or lecun with _uniform or _normal, not '%s'", raw.init);
     flags->model.seed = flags->train.seed = (uint64_t)raw.seed;
+    flags->train.cache = amount(raw.cache);
     flags->model.members = (int)raw.members;
     flags->inputs.data.target_kind = flags->inputs.regression ? TN_TARGET_VALUES
                                      : raw.classes            ? TN_TARGET_CLASS

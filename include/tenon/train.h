@@ -90,6 +90,7 @@ typedef struct tn_progress {
     double seconds_left;
     int64_t bytes_per_step; /* of gradients that each rank hands over to be summed */
     int64_t launches;       /* of kernels in one step */
+    double data_wait;       /* the share of this epoch's steps spent waiting for data. Above 0.1, that is the limit */
 } tn_progress;
 
 /* Returning false saves a checkpoint, and ends the run with TN_ERROR_INTERRUPTED. */
@@ -137,6 +138,10 @@ typedef struct tn_train_options {
 
     /* "balanced", or a list such as "fraud=20,ok=1", where other classes have 1. The run's losses are weighted. */
     const char *class_weights;
+
+    /* Gigabytes of decoded pictures that each rank keeps for later epochs; negative for none. */
+    double cache;      /* in memory: a quarter of the machine's, divided among the ranks; with `stream`, none */
+    double disk_cache; /* in a scratch file, once that is full: none */
 } tn_train_options;
 
 /* As tn_data_split with the run's seed, but each class gives its share. A run that resumes gets the split that it began

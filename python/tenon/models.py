@@ -46,7 +46,10 @@ _TRAIN_OPTIONS = (
     "checkpoint_seconds",
     "report",
     "class_weights",
+    "disk_cache",
 )
+# To the library, 0 is the default of these and a negative number is none.
+_AMOUNTS = ("cache",)
 
 _VALIDATION_SHARE = 0.1
 _MOST_CLASSES = 1 << 20
@@ -89,6 +92,12 @@ def _class_scores(examples: int, predicted: int, right: int) -> ClassScores:
 
 def _is_path(source: object) -> bool:
     return isinstance(source, str | os.PathLike)
+
+
+def _amount(name: str, value: float | None) -> float:
+    if value is not None and not value >= 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return 0 if value is None else value or -1
 
 
 def _settings(values: Mapping[str, float]) -> Any:
@@ -331,6 +340,7 @@ class Model(Handle):
 
         reading = {name: options.pop(name) for name in DATA_OPTIONS if name in options}
         fields = {name: options.pop(name) for name in _TRAIN_OPTIONS if name in options}
+        fields |= {name: _amount(name, options.pop(name)) for name in _AMOUNTS if name in options}
         if isinstance(fields.get("class_weights"), Mapping):
             fields["class_weights"] = ",".join(f"{name}={float(x)}" for name, x in fields["class_weights"].items())
         fields |= {"epochs": epochs, "batch": batch, "optimizer": optimizer, "rate": rate, "seed": seed}

@@ -15,7 +15,7 @@ _EVENTS = ("start", "progress", "epoch", "end")
 class Progress:
     """`event` is "start", "progress", "epoch" or "end". `loss`, `accuracy` and `absolute_error` are on the validation set.
 
-    What is unknown or doesn't apply is NaN.
+    `data_wait` is the share of the epoch's steps spent waiting for data. What is unknown or doesn't apply is NaN.
     """
 
     event: str
@@ -31,6 +31,7 @@ class Progress:
     absolute_error: float
     examples_per_second: float
     seconds_left: float
+    data_wait: float = math.nan
 
 
 def progress_at(address: int) -> Progress:
@@ -47,12 +48,13 @@ def show_status(text: str) -> None:
 def show(state: Progress) -> None:
     """A bar on a terminal, and a line for each epoch anywhere."""
     start = f"epoch {state.epoch}/{state.epochs}"
+    limit = f" ({state.data_wait:.0%} waiting for data)" if state.data_wait > 0.1 else ""
     if state.event == "progress":
         bar = "#" * (20 * state.step // max(state.steps, 1))
         left = f", {state.seconds_left:.0f} s left" if math.isfinite(state.seconds_left) else ""
-        show_status(f"{start} [{bar:-<20}] loss {state.train_loss:.4f}{left}")
+        show_status(f"{start} [{bar:-<20}] loss {state.train_loss:.4f}{left}{limit}")
     elif state.event == "epoch":
         figures = {"loss": state.train_loss, "validation loss": state.loss, "accuracy": state.accuracy}
         show_status("")
         known = ", ".join(f"{name} {value:.4f}" for name, value in figures.items() if not math.isnan(value))
-        print(f"{start}: {known}", file=sys.stderr, flush=True)
+        print(f"{start}: {known}{limit}", file=sys.stderr, flush=True)

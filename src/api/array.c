@@ -113,6 +113,14 @@ tn_status tn_write(tn_array *target, const void *data, size_t bytes) {
     return bytes ? storage_write(target->storage, data) : TN_OK;
 }
 
+tn_status context_stream(tn_array *target, const void *data, Refill refill, void *recipe) {
+    return storage_stream(target->storage, data, refill, recipe);
+}
+
+void context_end_streams(tn_context *context) {
+    runtime_end_streams(context->runtime);
+}
+
 /* Small arrays are written from the host, as each new value would be a new kernel. */
 tn_status tn_fill(tn_array *target, double value) {
     enum { SMALL = 1 << 22 };

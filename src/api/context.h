@@ -15,6 +15,13 @@ void context_notice(tn_context *context, const char *format, ...) PRINTF_LIKE(2,
 /* Computes x with the host interpreter, whatever the device, and builds no kernel: for folding shape arithmetic. */
 tn_status context_read_on_host(tn_array *x, void *data, size_t bytes);
 
+/* tn_write for a stream of large batches: the transfer overlaps earlier runs, and no copy is kept for recovery. If the
+ * device fails, `refill` makes the data again from `recipe`, which came from malloc and is taken over. */
+tn_status context_stream(tn_array *target, const void *data,
+                         tn_status (*refill)(const void *recipe, void *data, Error *error), void *recipe);
+/* Call it before anything that a recipe points to is freed. */
+void context_end_streams(tn_context *context);
+
 /* Queues one run, and hands over the contents of `outputs`, stored arrays that the step assigns, in order: each as soon
  * as it is written, while the device goes on. `data` may be changed, and lasts until `receive` returns; of the context,
  * that may only use tn_write, once. */

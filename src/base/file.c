@@ -67,17 +67,23 @@ tn_status file_read_at(const File *file, int64_t offset, void *data, size_t byte
     return TN_OK;
 }
 
-tn_status file_append(File *file, const void *data, size_t bytes, Error *error) {
+tn_status file_write_at(File *file, int64_t offset, const void *data, size_t bytes, Error *error) {
     for (const char *next = data; bytes > 0;) {
         size_t wanted = bytes < MOST_BYTES_A_CALL ? bytes : MOST_BYTES_A_CALL;
-        int64_t done = handle_write(file->handle, file->size, next, wanted);
+        int64_t done = handle_write(file->handle, offset, next, wanted);
         if (done <= 0) {
             handle_error(error);
             return error_prefix(error, "can't write a scratch file in %s", file->path);
         }
         next += done;
-        file->size += done;
+        offset += done;
         bytes -= (size_t)done;
     }
     return TN_OK;
+}
+
+tn_status file_append(File *file, const void *data, size_t bytes, Error *error) {
+    tn_status status = file_write_at(file, file->size, data, bytes, error);
+    file->size += status == TN_OK ? (int64_t)bytes : 0;
+    return status;
 }

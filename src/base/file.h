@@ -15,6 +15,8 @@ void file_close(File *file);
 int64_t file_size(const File *file);
 /* Reads exactly `bytes`. */
 tn_status file_read_at(const File *file, int64_t offset, void *data, size_t bytes, Error *error);
+/* Writes a part of a scratch file, from any thread. file_size doesn't count it. */
+tn_status file_write_at(File *file, int64_t offset, const void *data, size_t bytes, Error *error);
 /* Adds to the end of a scratch file. */
 tn_status file_append(File *file, const void *data, size_t bytes, Error *error);
 

@@ -9,6 +9,8 @@
 double os_seconds(void);
 /* Cores that this process may use. */
 int os_core_count(void);
+/* The machine's memory, or a container's limit if that is lower; 0 if unknown. */
+double os_memory_bytes(void);
 int64_t os_process_id(void);
 /* A number for a temporary name, from the process, the time and the address of the caller's object. */
 uint64_t os_unique_number(const void *owner);

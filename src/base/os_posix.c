@@ -37,6 +37,21 @@ int os_core_count(void) {
     return count > 0 ? (int)count : 1;
 }
 
+double os_memory_bytes(void) {
+    static const char *const limits[] = {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"};
+    long pages = sysconf(_SC_PHYS_PAGES);
+    double bytes = pages > 0 ? (double)pages * (double)sysconf(_SC_PAGESIZE) : 0;
+    for (size_t i = 0; i < sizeof limits / sizeof *limits; i++) {
+        char line[32];
+        FILE *file = fopen(limits[i], "r");
+        double limit = file && fgets(line, sizeof line, file) ? (double)strtoull(line, NULL, 10) : 0;
+        bytes = limit > 0 && limit < bytes ? limit : bytes;
+        if (file)
+            (void)fclose(file);
+    }
+    return bytes;
+}
+
 int64_t os_process_id(void) {
     return getpid();
 }

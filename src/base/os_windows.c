@@ -40,6 +40,11 @@ int os_core_count(void) {
     return (int)system.dwNumberOfProcessors;
 }
 
+double os_memory_bytes(void) {
+    MEMORYSTATUSEX status = {.dwLength = sizeof status};
+    return GlobalMemoryStatusEx(&status) ? (double)status.ullTotalPhys : 0;
+}
+
 int64_t os_process_id(void) {
     return GetCurrentProcessId();
 }

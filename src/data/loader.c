@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT_COUNT = 4, MOST_BATCH = 1 << 24 };
+enum { SLOT_COUNT = 4, MOST_BATCH = 1 << 24, CACHED_RUN = 16 };
 
 typedef struct Slot {
     char *inputs, *targets;
@@ -46,10 +46,21 @@ static int64_t read_run(const tn_loader *loader, const Slot *slot, int64_t first
     return end;
 }
 
+/* A thread takes one picture to decode, but several to copy, as that is over before another thread could wake. */
+static int64_t run_end(const tn_loader *loader, int64_t first) {
+    const tn_data *data = loader->data;
+    int64_t most = batch_end(loader, first / loader->batch), end = first + 1;
+    if (!set_is_costly(data))
+        return most;
+    while (end < min64(most, first + CACHED_RUN) && picture_cache_has(data->cache, set_source_index(data, end)))
+        end++;
+    return end;
+}
+
 /* Takes some examples and reads them. The monitor is held before and after. */
 static void work_once(tn_loader *loader) {
     int64_t first = loader->next, batch = first / loader->batch;
-    int64_t end = set_is_costly(loader->data) ? first + 1 : batch_end(loader, batch);
+    int64_t end = run_end(loader, first);
     Slot *slot = &loader->slots[batch % SLOT_COUNT];
     Error error;
     error_clear(&error);

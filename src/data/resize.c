@@ -4,6 +4,7 @@
 #include "data/pixels.h"
 
 #include <math.h>
+#include <string.h>
 
 /* Loops of this fixed length become vector instructions. */
 enum { LANES = 16 };
@@ -13,6 +14,7 @@ typedef struct Filter {
     int *first, *count;
     float *weights;
     int most; /* weights set aside for each */
+    int end;  /* of all the runs */
 } Filter;
 
 /* What the result covers of one axis of the picture. */
@@ -57,17 +59,20 @@ static bool make_filter(Arena *arena, Filter *filter, int length, Extent extent,
             weights[k] /= (float)sum;
         filter->first[i] = first;
         filter->count[i] = count;
+        filter->end = i && filter->end > first + count ? filter->end : first + count;
     }
     return true;
 }
 
-static void blend_rows(const Pixels *pixels, const Filter *filter, int row, float *restrict blended) {
+/* Only from the value `begin` to `end`, as a crop reads no others. */
+static void blend_rows(const Pixels *pixels, const Filter *filter, int row, int64_t begin, int64_t end,
+                       float *restrict blended) {
     int64_t length = (int64_t)pixels->size.width * pixels->size.planes;
     const float *weights = filter->weights + (int64_t)row * filter->most;
     for (int k = 0; k < filter->count[row]; k++) {
         const unsigned char *restrict from = pixels->data + (filter->first[row] + k) * length;
         float weight = weights[k], kept = k > 0;
-        for (int64_t start = 0; start < length; start += LANES)
+        for (int64_t start = begin; start < end; start += LANES)
             for (int lane = 0; lane < LANES; lane++)
                 blended[start + lane] = kept * blended[start + lane] + weight * (float)from[start + lane];
     }
@@ -94,42 +99,56 @@ static Placement place(int orientation, ImageSize size) {
     return at;
 }
 
-/* A cubic filter overshoots at edges. */
-static unsigned char to_byte(float value) {
-    float raised = value + 0.5f;
-    return (unsigned char)clamp64((int)raised, 0, 255);
-}
-
-static void blend_grey_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
-                               unsigned char *to) {
+static void blend_grey_columns(const float *blended, const Filter *filter, int width, float *restrict sums) {
     for (int column = 0; column < width; column++) {
         const float *weights = filter->weights + (int64_t)column * filter->most,
                     *from = blended + filter->first[column];
         float sum = 0;
         for (int k = 0; k < filter->count[column]; k++)
             sum += weights[k] * from[k];
-        for (int plane = 0; plane < planes; plane++)
-            to[column * at.column_step + plane * at.plane_step] = to_byte(sum);
+        sums[column] = sum;
     }
 }
 
-static void blend_colour_columns(const float *blended, const Filter *filter, int width, int planes, Placement at,
-                                 unsigned char *to) {
-    for (int column = 0; column < width; column++) {
+static void blend_colour_columns(const float *blended, const Filter *filter, int width, float *restrict sums) {
+    for (int column = 0; column < width; column++, sums += 3) {
         const float *weights = filter->weights + (int64_t)column * filter->most;
         const float *from = blended + 3 * (int64_t)filter->first[column];
-        float sums[4] = {0}; /* the fourth fills the vector */
+        float sum[4] = {0}; /* the fourth fills the vector */
         for (int k = filter->count[column]; k > 0; k--, from += 3, weights++)
             for (int lane = 0; lane < 4; lane++)
-                sums[lane] += *weights * from[lane];
-        unsigned char *pixel = to + column * at.column_step;
-        if (planes == 1) {
-            *pixel = to_byte(0.299f * sums[0] + 0.587f * sums[1] + 0.114f * sums[2]);
-        } else {
-            pixel[0] = to_byte(sums[0]);
-            pixel[at.plane_step] = to_byte(sums[1]);
-            pixel[2 * at.plane_step] = to_byte(sums[2]);
+                sum[lane] += *weights * from[lane];
+        memcpy(sums, sum, sizeof sum);
+    }
+}
+
+static void make_grey(float *sums, int width) {
+    for (int64_t i = 0; i < width; i++)
+        sums[i] = 0.299f * sums[3 * i] + 0.587f * sums[3 * i + 1] + 0.114f * sums[3 * i + 2];
+}
+
+/* A cubic filter overshoots at edges. */
+static void round_to_bytes(const float *restrict sums, int64_t count, unsigned char *restrict bytes) {
+    for (int64_t start = 0; start < count; start += LANES)
+        for (int lane = 0; lane < LANES; lane++) {
+            float raised = sums[start + lane] + 0.5f;
+            int16_t level = (int16_t)(int)raised;
+            level = (int16_t)(level < 0 ? 0 : level);
+            bytes[start + lane] = (unsigned char)(level > 255 ? 255 : level);
         }
+}
+
+/* A row with one value for each pixel serves all the planes. */
+static void place_row(const unsigned char *bytes, int values, int width, int planes, Placement at, unsigned char *to) {
+    if (planes == 1) {
+        for (int column = 0; column < width; column++)
+            to[column * at.column_step] = bytes[column];
+        return;
+    }
+    for (int column = 0; column < width; column++, bytes += values, to += at.column_step) {
+        to[0] = bytes[0];
+        to[at.plane_step] = bytes[values / 2];
+        to[2 * at.plane_step] = bytes[values - 1];
     }
 }
 
@@ -148,14 +167,21 @@ tn_status pixels_resize(const Pixels *pixels, ImageRequest request, unsigned cha
     }
     Arena arena = {0};
     Filter rows, columns;
-    float *blended = ARENA_NEW(&arena, float, pixels->size.width * pixels->size.planes + LANES);
-    bool ready = blended && make_filter(&arena, &rows, height, down, pixels->size.height, request.bicubic) &&
+    int stored = pixels->size.planes, planes = request.size.planes, values = stored < planes ? stored : planes;
+    float *blended = ARENA_NEW(&arena, float, pixels->size.width *stored + LANES);
+    float *sums = ARENA_NEW(&arena, float, width *stored + LANES);
+    unsigned char *bytes = ARENA_NEW(&arena, unsigned char, width *stored + LANES);
+    bool ready = blended && sums && bytes &&
+                 make_filter(&arena, &rows, height, down, pixels->size.height, request.bicubic) &&
                  make_filter(&arena, &columns, width, across, pixels->size.width, request.bicubic);
     Placement at = place(request.ignore_rotation ? 1 : pixels->orientation, request.size);
     for (int row = 0; ready && row < height; row++) {
-        blend_rows(pixels, &rows, row, blended);
-        (pixels->size.planes == 1 ? blend_grey_columns : blend_colour_columns)(
-            blended, &columns, width, request.size.planes, at, result + at.origin + row * at.row_step);
+        blend_rows(pixels, &rows, row, (int64_t)columns.first[0] * stored, (int64_t)columns.end * stored, blended);
+        (stored == 1 ? blend_grey_columns : blend_colour_columns)(blended, &columns, width, sums);
+        if (values < stored)
+            make_grey(sums, width);
+        round_to_bytes(sums, (int64_t)width * values, bytes);
+        place_row(bytes, values, width, planes, at, result + at.origin + row * at.row_step);
     }
     arena_free(&arena);
     return ready ? TN_OK : error_out_of_memory(error);

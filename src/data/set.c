@@ -26,6 +26,7 @@ void tn_data_free(tn_data *data) {
     source_release(data->source);
     source_release(data->original);
     classes_release(data->classes);
+    picture_cache_release(data->cache);
     arena_free(&data->name_arena);
     free(data->indices);
     free(data->leading);
@@ -64,6 +65,7 @@ tn_data *tn_data_subset(const tn_data *data, const int64_t *indices, int64_t cou
     subset->leading = NULL;
     subset->name_arena = (Arena){0};
     subset->source->references++;
+    picture_cache_retain(subset->cache);
     if (subset->original)
         subset->original->references++;
     if (subset->classes)
@@ -224,13 +226,23 @@ tn_status set_read_example(const tn_data *data, int64_t index, void *input, void
         memcpy(target, source->values + index * source->target_size, set_target_bytes(data));
     if (!input)
         return TN_OK;
-    RETURN_IF_FAILED((data->view.channels_last ? read_channels_last : read_resized)(data, index, input, error));
+    if (!picture_cache_read(data->cache, index, input)) {
+        RETURN_IF_FAILED((data->view.channels_last ? read_channels_last : read_resized)(data, index, input, error));
+        picture_cache_add(data->cache, index, input);
+    }
     if (data->dtype != source->dtype)
         widen_in_place(input, shape_values(data->shape));
     for (int64_t i = 0, count = data->fills ? source->shape.at[0] : 0; i < count; i++)
         if (isnan(((float *)input)[i]))
             ((float *)input)[i] = data->fills[i];
     return TN_OK;
+}
+
+tn_status set_add_cache(tn_data *data, CacheBudget *budget) {
+    if (!set_is_costly(data))
+        return TN_OK;
+    return picture_cache_create(data->source->count, data->count, (size_t)shape_values(data->shape), budget,
+                                &data->cache, context_error(data->context));
 }
 
 typedef struct Reading {

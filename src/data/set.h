@@ -2,6 +2,7 @@
 #ifndef TENON_DATA_SET_H
 #define TENON_DATA_SET_H
 
+#include "data/cache.h"
 #include "data/image.h"
 #include "data/source.h"
 
@@ -43,6 +44,7 @@ struct tn_data {
     bool is_stratified; /* it comes of such a split */
     Source *original;   /* NULL, or the source as the user opened it, before a model had it opened again */
     Arena name_arena;
+    PictureCache *cache; /* NULL, or by the source's indices; shared with subsets */
 };
 
 static inline int64_t set_source_index(const tn_data *data, int64_t index) {
@@ -65,6 +67,9 @@ tn_data *set_create(tn_context *context, Source *source);
 size_t set_target_bytes(const tn_data *data);
 /* Reads one example, from any thread. Either buffer may be NULL. */
 tn_status set_read_example(const tn_data *data, int64_t index, void *input, void *target, Error *error);
+/* Makes a costly set, and its later subsets, keep what they decode. It must not be fitted to another shape afterwards.
+ */
+tn_status set_add_cache(tn_data *data, CacheBudget *budget);
 void classes_release(Classes *classes);
 /* Whether the file is one that the set reads, or lies in its folder. */
 bool set_holds_file(const tn_data *data, const char *path);

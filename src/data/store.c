@@ -13,7 +13,7 @@ int64_t store_size(const Store *store) {
 }
 
 /* The cache comes before the temporary folder, which is often memory itself. */
-static File *open_scratch(Error *error) {
+File *store_open_scratch(Error *error) {
     Arena arena = {0};
     Error ignored = {0};
     const char *cache = os_cache_folder(&arena);
@@ -26,7 +26,7 @@ static File *open_scratch(Error *error) {
 }
 
 static tn_status move_to_file(Store *store, Error *error) {
-    store->file = open_scratch(error);
+    store->file = store_open_scratch(error);
     tn_status status = store->file ? file_append(store->file, store->memory, store->length, error) : TN_ERROR_FILE;
     free(store->memory);
     store->memory = NULL;

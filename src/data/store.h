@@ -18,6 +18,8 @@ typedef struct Span {
     int64_t offset;
 } Span;
 
+/* A scratch file where stores have theirs. */
+File *store_open_scratch(Error *error);
 int64_t store_size(const Store *store);
 /* Says that `bytes` more are coming, so that a large store never passes through memory. */
 tn_status store_expect(Store *store, int64_t bytes, Error *error);

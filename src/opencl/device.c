@@ -148,6 +148,7 @@ tn_status ocl_reopen(OclDevice *device, Error *error) {
     if (device->is_callers_queue)
         return error_set(error, TN_ERROR_DEVICE, "the caller's queue can't be replaced");
     drop_pace(device);
+    ocl_end_uploads(device);
     Arena arena = {0};
     Compiled trial = {0};
     Error failure = {0};
@@ -169,6 +170,7 @@ void ocl_close(OclDevice *device) {
         return;
     for (int i = 0; i < MAX_WORKERS; i++)
         worker_stop(&device->workers[i]);
+    ocl_end_uploads(device);
     if (!ocl_is_inherited(device)) {
         drop_pace(device);
         session_close(&device->session);

@@ -23,7 +23,7 @@ typedef struct OclInfo {
     uint64_t identity; /* a hash of device, driver and Tenon version */
 } OclInfo;
 
-typedef struct OclDevice OclDevice; /* a context with one in-order queue */
+typedef struct OclDevice OclDevice; /* a context with one in-order queue for kernels */
 typedef struct OclBuffer OclBuffer;
 typedef struct OclProgram OclProgram;
 typedef struct OclKernel OclKernel;
@@ -53,6 +53,10 @@ void ocl_buffer_release(OclDevice *device, OclBuffer *buffer);
 /* Without `wait`, `data` must last until the next ocl_finish or ocl_read, or the next ocl_pace but one. */
 tn_status ocl_write(OclDevice *device, OclBuffer *buffer, size_t offset, const void *data, size_t bytes, bool wait,
                     Error *error);
+/* Writes the start of a buffer in its turn, but moves the data while earlier work runs. `data` is free on return. */
+tn_status ocl_upload(OclDevice *device, OclBuffer *to, const void *data, size_t bytes, Error *error);
+/* Frees the memory that ocl_upload keeps between calls. */
+void ocl_end_uploads(OclDevice *device);
 tn_status ocl_read(OclDevice *device, OclBuffer *buffer, size_t offset, void *data, size_t bytes, Error *error);
 tn_status ocl_copy(OclDevice *device, OclBuffer *to, size_t to_offset, OclBuffer *from, size_t from_offset,
                    size_t bytes, Error *error);

@@ -98,6 +98,7 @@ typedef struct Entry {
     Storage **storages; /* for a shared one */
     Storage *storage;
     void *data;
+    Refill refill; /* if not NULL, `data` is only its recipe */
 } Entry;
 
 /* All that has happened since the stored arrays were last copied to the host. */
@@ -105,7 +106,8 @@ typedef struct Journal {
     Entry *entries;
     int count, capacity, cursor; /* entries before the cursor are queued on the device */
     int64_t first_number;
-    size_t held_bytes; /* of data and of abandoned arrays */
+    size_t held_bytes;              /* of data and of abandoned arrays */
+    const void *lent, *lent_recipe; /* within storage_stream: the data that this recipe would make */
     int orphans;
     double began, next_pace;
     int stride;   /* after a failure: entries between checkpoints, which doubles; else 0 */

@@ -66,23 +66,37 @@ static tn_status take_checkpoint(void *argument, Error *trouble) {
     return status;
 }
 
+static tn_status apply_write(Runtime *runtime, Entry entry, const void *data, Error *trouble) {
+    Storage *storage = entry.storage;
+    Memory *memory = &storage->memory;
+    if (!runtime->device) {
+        tn_status status = storage_on_host(storage, trouble);
+        if (!status)
+            memcpy(storage->host, data, memory->bytes);
+        return status;
+    }
+    storage_touch(storage);
+    tn_status status = memory_allocate(runtime, memory, trouble);
+    if (status)
+        return status;
+    return entry.refill ? ocl_upload(runtime->device, memory->pieces[0], data, memory->bytes, trouble)
+                        : memory_write(runtime, memory, 0, data, memory->bytes, false, trouble);
+}
+
 static tn_status apply(Runtime *runtime, Entry entry, Error *trouble) {
+    const Journal *journal = &runtime->journal;
     if (entry.storages)
         executable_point_at(entry.executable, entry.storages);
     /* Waiting for each launch shows which one fails. */
     if (entry.executable)
-        return executable_enqueue(entry.executable, runtime->journal.failures > 0, trouble);
-    Storage *storage = entry.storage;
-    if (!runtime->device) {
-        tn_status status = storage_on_host(storage, trouble);
-        if (!status)
-            memcpy(storage->host, entry.data, storage->memory.bytes);
-        return status;
-    }
-    storage_touch(storage);
-    tn_status status = memory_allocate(runtime, &storage->memory, trouble);
-    return status ? status
-                  : memory_write(runtime, &storage->memory, 0, entry.data, storage->memory.bytes, false, trouble);
+        return executable_enqueue(entry.executable, journal->failures > 0, trouble);
+    if (!entry.refill || entry.data == journal->lent_recipe)
+        return apply_write(runtime, entry, entry.refill ? journal->lent : entry.data, trouble);
+    void *data = malloc(entry.storage->memory.bytes);
+    tn_status status = data ? entry.refill(entry.data, data, trouble) : error_out_of_memory(trouble);
+    status = status ? status : apply_write(runtime, entry, data, trouble);
+    free(data);
+    return status;
 }
 
 static tn_status catch_up(Runtime *runtime, Error *trouble) {
@@ -158,6 +172,23 @@ tn_status journal_checkpoint(Runtime *runtime) {
     return with_recovery(runtime, take_checkpoint, runtime);
 }
 
+static tn_status refuse_refill(const void *recipe, void *data, Error *error) {
+    (void)recipe, (void)data;
+    return error_set(error, TN_ERROR_DEVICE, "the device failed during training, and its batches are gone");
+}
+
+void runtime_end_streams(Runtime *runtime) {
+    Journal *journal = &runtime->journal;
+    bool has_recipes = false;
+    for (int i = 0; i < journal->count; i++)
+        has_recipes |= journal->entries[i].refill != NULL;
+    if (has_recipes && journal_checkpoint(runtime))
+        for (int i = 0; i < journal->count; i++)
+            journal->entries[i].refill = journal->entries[i].refill ? refuse_refill : NULL;
+    if (runtime->device)
+        ocl_end_uploads(runtime->device);
+}
+
 static bool checkpoint_is_due(const Runtime *runtime, double now) {
     const Journal *journal = &runtime->journal;
     if (journal->count >= MOST_ENTRIES || journal->orphans >= MOST_ORPHANS)
@@ -189,7 +220,7 @@ static bool append(Journal *journal, Entry entry, double now) {
     if (entry.storage) {
         entry.storage->references++;
         entry.storage->last_use = number;
-        journal->held_bytes += entry.storage->memory.bytes;
+        journal->held_bytes += entry.refill ? 0 : entry.storage->memory.bytes;
         return true;
     }
     entry.executable->references++;

@@ -31,6 +31,10 @@ tn_status runtime_finish(Runtime *runtime);
 tn_status storage_create(Runtime *runtime, size_t bytes, void *buffer, Storage **storage);
 void storage_release(Storage *storage);
 tn_status storage_write(Storage *storage, const void *data);
+/* As context_stream and context_end_streams, in api/context.h. */
+typedef tn_status (*Refill)(const void *recipe, void *data, Error *error);
+tn_status storage_stream(Storage *storage, const void *data, Refill refill, void *recipe);
+void runtime_end_streams(Runtime *runtime);
 tn_status storage_read(Storage *storage, void *data);
 
 /* Computes a node with the host interpreter, whatever the device. */

@@ -127,6 +127,20 @@ tn_status storage_write(Storage *storage, const void *data) {
     return status;
 }
 
+tn_status storage_stream(Storage *storage, const void *data, Refill refill, void *recipe) {
+    Runtime *runtime = storage->runtime;
+    Journal *journal = &runtime->journal;
+    if (!runtime->device || runtime->borrowed_queue || storage->memory.bytes > (size_t)runtime->target.piece_bytes) {
+        free(recipe);
+        return storage_write(storage, data);
+    }
+    journal->lent = data;
+    journal->lent_recipe = recipe;
+    tn_status status = journal_add(runtime, (Entry){.storage = storage, .data = recipe, .refill = refill});
+    journal->lent = journal->lent_recipe = NULL;
+    return status;
+}
+
 typedef struct Reading {
     Storage *storage;
     void *data;

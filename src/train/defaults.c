@@ -107,7 +107,7 @@ static const char *find_fault(const Run *run) {
         return "the number of epochs is at most 1000000, and not negative";
     if (options->batch < 0 || options->shift < 0 || options->patience < 0 || !is_size(options->rate) ||
         !is_size(options->schedule_epochs) || !is_size(options->schedule_factor) ||
-        !is_size(options->checkpoint_seconds))
+        !is_size(options->checkpoint_seconds) || isnan(options->cache) || isnan(options->disk_cache))
         return "a training option is negative or not finite";
     if (options->setting_count < 0 || (options->setting_count && !options->settings))
         return "the optimiser's settings are missing";

@@ -2,9 +2,14 @@
 
 #include "base/hash.h"
 #include "base/integer.h"
+#include "data/set.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+
+/* Smaller batches are copied faster than a second queue is set going. */
+enum { LEAST_STREAMED_BYTES = 1 << 20 };
 
 bool feed_can_be_resident(tn_context *context, const tn_data *data) {
     const OclInfo *device = context_device_info(context);
@@ -49,7 +54,8 @@ tn_status feed_open(Feed *feed, const tn_model *model, const tn_data *data, int6
     if (inputs_open(&feed->inputs, model, data, rows))
         return tn_error(context);
     feed->batch_inputs = calloc((size_t)feed->inputs.count, sizeof(tn_array *));
-    if (!feed->batch_inputs)
+    feed->indices = calloc((size_t)(feed->steps * batch), sizeof *feed->indices);
+    if (!feed->batch_inputs || !feed->indices)
         return error_out_of_memory(context_error(context));
     feed->targets = new_targets(feed, rows);
     feed->cursor = tn_zeros(context, TN_I32, TN_NO_DIMS);
@@ -60,7 +66,9 @@ tn_status feed_open(Feed *feed, const tn_model *model, const tn_data *data, int6
 }
 
 void feed_close(Feed *feed) {
+    context_end_streams(feed->context);
     tn_loader_free(feed->loader);
+    free(feed->indices);
     inputs_close(&feed->inputs);
     free(feed->batch_inputs);
     *feed = (Feed){0};
@@ -130,9 +138,7 @@ static void upload_order(Feed *feed, const int64_t *order) {
 }
 
 tn_status feed_seek(Feed *feed, const uint64_t *key, int64_t step) {
-    int64_t *order = calloc((size_t)(feed->steps * feed->batch), sizeof *order);
-    if (!order)
-        return error_out_of_memory(context_error(feed->context));
+    int64_t *order = feed->indices;
     shuffle(order, feed->count, key);
     keep_own_rows(feed, order);
     tn_loader_free(feed->loader);
@@ -142,16 +148,47 @@ tn_status feed_seek(Feed *feed, const uint64_t *key, int64_t step) {
     else
         feed->loader =
             tn_loader_start(feed->data, order + step * feed->width, (feed->steps - step) * feed->width, feed->width, 0);
-    free(order);
+    feed->step = step;
     tn_write(feed->cursor, &(int32_t){(int32_t)step}, sizeof(int32_t));
     return tn_error(feed->context);
+}
+
+/* What the engine keeps of a batch, to read it again if the device fails. */
+typedef struct Recipe {
+    const tn_data *data;
+    int64_t count, indices[];
+} Recipe;
+
+static tn_status read_again(const void *argument, void *inputs, Error *error) {
+    const Recipe *recipe = argument;
+    size_t bytes = tn_data_input_bytes(recipe->data);
+    for (int64_t i = 0; i < recipe->count; i++)
+        RETURN_IF_FAILED(
+            set_read_example(recipe->data, recipe->indices[i], (char *)inputs + (size_t)i * bytes, NULL, error));
+    return TN_OK;
+}
+
+static tn_status stream_rows(Feed *feed, const int64_t *indices, const void *inputs, const void *targets) {
+    size_t rows = (size_t)feed->width;
+    Recipe *recipe = malloc(sizeof *recipe + rows * sizeof *indices);
+    if (!recipe)
+        return error_out_of_memory(context_error(feed->context));
+    *recipe = (Recipe){feed->data, feed->width};
+    memcpy(recipe->indices, indices, rows * sizeof *indices);
+    RETURN_IF_FAILED(context_stream(feed->inputs.at[0], inputs, read_again, recipe));
+    return tn_write(feed->targets, targets, rows * target_bytes(feed->data));
 }
 
 tn_status feed_next(Feed *feed) {
     const void *inputs, *targets;
     if (feed->resident)
         return TN_OK;
+    double start = os_seconds();
     if (tn_loader_next(feed->loader, &inputs, &targets) != feed->width)
         return error_set(context_error(feed->context), TN_ERROR_FILE, "the training data ended early");
-    return write_rows(feed, inputs, targets);
+    feed->waited += os_seconds() - start;
+    const int64_t *indices = feed->indices + feed->step++ * feed->width;
+    if (has_parts(feed->data) || (size_t)feed->width * tn_data_input_bytes(feed->data) < LEAST_STREAMED_BYTES)
+        return write_rows(feed, inputs, targets);
+    return stream_rows(feed, indices, inputs, targets);
 }

@@ -1,5 +1,5 @@
 /* Brings training batches to a step. A set that lives on the device is gathered there, with no help from the host;
- * any other is read ahead by threads, and written a batch at a time. */
+ * any other is read ahead by threads, and each batch goes to the device while the step before it runs. */
 #ifndef TENON_TRAIN_FEED_H
 #define TENON_TRAIN_FEED_H
 
@@ -19,6 +19,9 @@ typedef struct Feed {
     tn_array *order;         /* [steps, width], if resident */
     tn_array *cursor;        /* the batch that the next run takes */
     tn_loader *loader;
+    int64_t *indices; /* [steps, width]: of this rank's examples, in this epoch's order */
+    int64_t step;     /* the loader's next batch */
+    double waited;    /* seconds in all, for the loader */
 } Feed;
 
 typedef struct Batch {

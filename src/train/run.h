@@ -2,6 +2,7 @@
 #ifndef TENON_TRAIN_RUN_H
 #define TENON_TRAIN_RUN_H
 
+#include "data/cache.h"
 #include "train/exchange.h"
 #include "train/feed.h"
 #include "train/html.h"
@@ -44,6 +45,8 @@ typedef struct Run {
     Arena arena;
     tn_model *model;
     tn_data *train, *validation;
+    tn_data *fed, *scored; /* the run's own views of those two, which keep decoded pictures */
+    CacheBudget budget;
     tn_train_options options; /* with the defaults filled in */
     tn_schedule schedule;
     uint64_t fingerprint; /* of the training data */
@@ -72,12 +75,24 @@ static inline bool run_leads(const Run *run) {
     return tn_group_rank(run->options.group) == 0;
 }
 
+static inline bool run_is_resident(const Run *run) {
+    return !run->options.stream && tn_group_size(run->options.group) == 1 &&
+           feed_can_be_resident(run->context, run->fed);
+}
+
 /* ---- defaults.c ---- */
 
 /* Checks the options, and fills in what they leave open. */
 tn_status run_choose_defaults(Run *run);
 tn_optimizer *run_create_optimizer(const Run *run, int64_t batch);
 int64_t count_trainable(const tn_params *params);
+
+/* ---- caching.c ---- */
+
+/* Sets `fed`. */
+tn_status run_open_fed(Run *run);
+/* Gives the open validator what is left of the budget. */
+tn_status run_cache_validation(Run *run);
 
 /* ---- class_weights.c ---- */
 

@@ -119,7 +119,7 @@ static tn_status build_steps(Run *run, int64_t batch, bool resident) {
     Steps *steps = &run->steps;
     Feed *feed = &steps->feed;
     steps->scope = tn_scope_begin(run->context);
-    if (feed_open(feed, run->model, run->train, batch, run->options.group, resident))
+    if (feed_open(feed, run->model, run->fed, batch, run->options.group, resident))
         return run->error->status;
     steps->optimizer = run_create_optimizer(run, batch);
     steps->loss_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));
@@ -170,8 +170,7 @@ static tn_status advise_batch(Run *run) {
 
 tn_status steps_open(Run *run) {
     const tn_train_options *options = &run->options;
-    bool resident =
-        !options->stream && tn_group_size(options->group) == 1 && feed_can_be_resident(run->context, run->train);
+    bool resident = run_is_resident(run);
     tn_status status = build_steps(run, options->batch, resident);
     if (status == TN_ERROR_MEMORY && resident)
         status = build_again(run, options->batch);

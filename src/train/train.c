@@ -15,7 +15,8 @@ typedef struct Loop {
     float *sums;
     int64_t burst; /* steps between two looks */
     double saved_at, reported_at;
-    double seconds, examples; /* in training steps, but for the first burst, which warms up */
+    double seconds, examples;     /* in training steps, but for the first burst, which warms up */
+    double epoch_seconds, waited; /* likewise in this epoch, and of those for data */
     bool warm, stop;
     double loss_sum, examples_summed; /* in this epoch, at the last look */
     double curve_spacing;             /* in epochs */
@@ -34,6 +35,7 @@ static void tell(Loop *loop, tn_train_event event) {
     progress->kept_epoch = run->best_epoch ? run->best_epoch : run->epoch;
     progress->examples_per_second = loop->examples > 0 ? loop->examples / loop->seconds : NAN;
     progress->seconds_left = left / progress->examples_per_second;
+    progress->data_wait = loop->epoch_seconds > 0 ? loop->waited / loop->epoch_seconds : NAN;
     progress->launches = tn_step_launches(run->steps.whole) + tn_step_launches(run->steps.exchange.apply);
     progress->bytes_per_step = run->steps.exchange.bytes;
     if (run->options.on_progress && !run->options.on_progress(progress, run->options.user))
@@ -142,7 +144,7 @@ static tn_status agree_on_next_move(Loop *loop, double seconds_per_step, bool *s
 static tn_status run_burst(Loop *loop) {
     Run *run = loop->run;
     int64_t count = min64(loop->burst, run->progress.steps - run->step), first = run->step * run->options.batch;
-    double start = os_seconds();
+    double start = os_seconds(), waited = run->steps.feed.waited;
     for (int64_t i = 0; i < count; i++, run->step++)
         if (steps_run(run))
             return run->error->status;
@@ -151,6 +153,8 @@ static tn_status run_burst(Loop *loop) {
     double seconds = os_seconds() - start;
     if (loop->warm) {
         loop->seconds += seconds;
+        loop->epoch_seconds += seconds;
+        loop->waited += run->steps.feed.waited - waited;
         loop->examples += (double)min64(count * run->options.batch, tn_data_count(run->train) - first);
     }
     loop->warm = true;
@@ -212,6 +216,7 @@ static tn_status run_epoch(Loop *loop) {
     uint64_t key = hash_mix(hash_mix(0, run->options.seed), (uint64_t)run->epoch);
     if (feed_seek(&run->steps.feed, run->options.in_order ? NULL : &key, run->step))
         return run->error->status;
+    loop->epoch_seconds = loop->waited = 0;
     do {
         if (run_burst(loop))
             return run->error->status;
@@ -271,11 +276,10 @@ static tn_status prepare(Run *run) {
 static tn_status compile(Loop *loop, const Checkpoint *checkpoint) {
     Run *run = loop->run;
     tell(loop, TN_TRAIN_START);
-    if (steps_open(run) || checkpoint_restore_state(run, checkpoint))
+    if (run_open_fed(run) || steps_open(run) || checkpoint_restore_state(run, checkpoint))
         return run->error->status;
-    if (run->validation && !inference_open(&run->validator, run->model, run->validation, 0, run->options.group, true) &&
-        !run->options.stream)
-        inference_hold_data(&run->validator);
+    if (run->validation && !inference_open(&run->validator, run->model, run->validation, 0, run->options.group, true))
+        run_cache_validation(run);
     run->validator.is_validation = true;
     loop->sums = ARENA_NEW(&run->arena, float, 2 * run->options.batch);
     if (!loop->sums)
@@ -322,6 +326,8 @@ tn_status tn_train(tn_model *model, tn_data *train_data, tn_data *validation, co
     inference_close(&run->validator);
     steps_close(run);
     backup_settle(run);
+    tn_data_free(run->fed);
+    tn_data_free(run->scored);
     if (run->takes_leading)
         set_swap_leading(train_data);
     scores_free(&run->scores);

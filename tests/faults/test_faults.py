@@ -203,6 +203,16 @@ def test_passing_failure(bench, front_end, fault, call):
     assert bench.survive(front_end, fault, FAULT_N=call).weights() == bench.healthy.weights()
 
 
+@pytest.mark.parametrize(("fault", "call"), [("device_lost", 150), ("launches_fail_from", 150), ("write_fails", 40)])
+def test_streamed_batches_are_read_again(bench, fault, call):
+    """No copy is kept of a batch of a megabyte or more."""
+    words = [BUILD / "tenon", "train", "--net", "mp16-10n", "--data", bench.data, "--image-size", 128, "--batch", 64]
+    words += ["--epochs", 2, "--stream", "--cache", 1, "--out", "model.safetensors", "--json"]
+    healthy, run = bench.run(words), bench.run(words, fault, FAULT_N=call)
+    assert (run.status, set(run.faults)) == (0, {fault}), run.messages
+    assert run["train_loss"] == pytest.approx(healthy["train_loss"], rel=1e-5)  # the host sums in another order
+
+
 def test_device_dies(bench, front_end):
     assert "host" in bench.survive(front_end, "launches_fail_from", FAULT_N=500).messages
 

@@ -1,0 +1,47 @@
+/* The views through which a run reads its sets, and the memory and disk that their decoded pictures may take. */
+#include "base/number.h"
+#include "data/set.h"
+#include "train/run.h"
+
+#include <math.h>
+
+#define GIGABYTE 1e9
+#define USUAL_MEMORY_SHARE 0.25
+
+static CacheBudget choose_budget(const tn_train_options *options) {
+    double usual = options->stream ? 0 : USUAL_MEMORY_SHARE * os_memory_bytes() / tn_group_size(options->group);
+    return (CacheBudget){options->cache == 0 ? usual : fmax(options->cache, 0) * GIGABYTE,
+                         fmax(options->disk_cache, 0) * GIGABYTE};
+}
+
+static void tell_of_shortfall(const Run *run) {
+    int64_t count = tn_data_count(run->fed), room = picture_cache_room(run->fed->cache);
+    if (room > 0 && room < count)
+        context_notice(run->context,
+                       "the cache holds %lld of %lld pictures, and the others are decoded in each epoch; all would "
+                       "take %s GB (see --cache and --disk-cache)",
+                       (long long)room, (long long)count,
+                       number_rounded((double)count * (double)shape_values(run->fed->shape) / GIGABYTE, 3).text);
+}
+
+static bool reads_again(const Run *run) {
+    return run->options.epochs - run->epoch > 1;
+}
+
+tn_status run_open_fed(Run *run) {
+    run->budget = choose_budget(&run->options);
+    run->fed = tn_data_subset(run->train, NULL, tn_data_count(run->train));
+    if (run->fed && reads_again(run) && !run_is_resident(run) && !set_add_cache(run->fed, &run->budget))
+        tell_of_shortfall(run);
+    return run->error->status;
+}
+
+tn_status run_cache_validation(Run *run) {
+    if ((!run->options.stream && inference_hold_data(&run->validator)) || run->validator.held_inputs ||
+        !reads_again(run))
+        return run->error->status;
+    run->scored = tn_data_subset(run->validation, NULL, tn_data_count(run->validation));
+    if (run->scored && !set_add_cache(run->scored, &run->budget))
+        run->validator.data = run->scored;
+    return run->error->status;
+}
