@@ -9,8 +9,7 @@ typedef struct RawFlags {
     int64_t seed, members, accumulate, warmup;
     const char *init;
     bool classes;
-    double cache; /* NaN unless given, like the next */
-    double settings[FLAG_SETTINGS];
+    double settings[FLAG_SETTINGS]; /* NaN unless given */
 } RawFlags;
 
 static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
@@ -61,11 +60,21 @@ static bool parse_options(Cli *cli, TrainFlags *flags, RawFlags *raw) {
         {"init", "NAME", "Initial weights: xavier_uniform, kaiming_normal, orthogonal, ...", .text = &raw->init},
         {"ensemble", "N", "Train N copies, and average their predictions", .integer = &raw->members, .low = 1,
          .high = 256},
+        {"augment", "NAME", "none, light or strong (light for --pretrained, else none)", .text = &train->augment},
+        {"crop-area", "X", "Augment: random crops keep at least this share of the area", .real = &train->crop_area,
+         .high = 1},
+        {"rotate", "DEGREES", "Augment: turn images by up to this much either way", .real = &train->rotate,
+         .high = 180},
+        {"color", "X", "Augment: vary brightness, contrast and saturation by this share", .real = &train->color,
+         .high = 1},
+        {"erase", "X", "Augment: erase a rectangle in this share of the images", .real = &train->erase, .high = 1},
+        {"mixup", "ALPHA", "Augment: blend pairs of images and their targets", .real = &train->mixup, .high = 100},
+        {"cutmix", "ALPHA", "Augment: paste in a patch of another image", .real = &train->cutmix, .high = 100},
         {"shift", "N", "Augment: move images by up to N pixels", .integer = &train->shift, .high = 1e6},
         {"flip", NULL, "Augment: mirror half of the images", .flag = &train->flip},
         {"no-shuffle", NULL, "Keep the examples in their order", .flag = &train->in_order},
         {"stream", NULL, "Read batches as needed, even if the set fits on the device", .flag = &train->stream},
-        {"cache", "GB", "Memory for decoded pictures (a quarter of the machine's)", .real = &raw->cache},
+        {"cache", "GB", "Memory for decoded pictures (a quarter of the machine's)", .real = &train->cache},
         {"disk-cache", "GB", "Disk for those that don't fit (0)", .real = &train->disk_cache},
         {"keep-best", NULL, "End with the epoch that validates best", .flag = &train->keep_best},
         {"patience", "N", "Also stop after N epochs without a better one", .integer = &train->patience, .low = 1},
@@ -133,11 +142,17 @@ static double amount(double given) {
 
 bool parse_train_flags(Cli *cli, TrainFlags *flags) {
     *flags = (TrainFlags){.validation_share = 0.1, .train = {.size = sizeof flags->train, .settings = flags->settings}};
-    RawFlags raw = {.cache = NAN};
+    RawFlags raw = {0};
+    tn_train_options *train = &flags->train;
+    double *const amounts[] = {&train->cache, &train->crop_area, &train->rotate, &train->color,
+                               &train->erase, &train->mixup,     &train->cutmix};
+    for (size_t i = 0; i < sizeof amounts / sizeof *amounts; i++)
+        *amounts[i] = NAN;
     for (int i = 0; i < FLAG_SETTINGS; i++)
         raw.settings[i] = NAN;
     if (!parse_options(cli, flags, &raw) || !check_input_flags(cli, &flags->inputs, TN_DATA_TRAIN) ||
         !check_choice(cli, "optimizer", flags->train.optimizer, "adamw adam sgd nesterov adagrad rmsprop adadelta") ||
+        !check_choice(cli, "augment", flags->train.augment, "none light strong") ||
         !check_choice(cli, "schedule", flags->train.schedule, "one-cycle constant step exponential cosine"))
         return false;
     if (find_conflict(flags, &raw))
@@ -152,7 +167,8 @@ bool parse_train_flags(Cli *cli, TrainFlags *flags) {
         return !cli_usage_error(
             cli, "--init is orthogonal, or xavier, kaiming or lecun with _uniform or _normal, not '%s'", raw.init);
     flags->model.seed = flags->train.seed = (uint64_t)raw.seed;
-    flags->train.cache = amount(raw.cache);
+    for (size_t i = 0; i < sizeof amounts / sizeof *amounts; i++)
+        *amounts[i] = amount(*amounts[i]);
     flags->model.members = (int)raw.members;
     flags->inputs.data.target_kind = flags->inputs.regression ? TN_TARGET_VALUES
                                      : raw.classes            ? TN_TARGET_CLASS

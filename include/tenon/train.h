@@ -142,6 +142,16 @@ typedef struct tn_train_options {
     /* Gigabytes of decoded pictures that each rank keeps for later epochs; negative for none. */
     double cache;      /* in memory: a quarter of the machine's, divided among the ranks; with `stream`, none */
     double disk_cache; /* in a scratch file, once that is full: none */
+
+    /* Augmentation of images: "none", "light" (the default for timm models) or "strong". `shift` and `flip` add to it.
+     * The amounts that follow override it, and a negative one turns its part off. */
+    const char *augment;
+    double crop_area; /* the least share of the area that a random resized crop keeps */
+    double rotate;    /* degrees either way, up to 180 */
+    double color;     /* brightness, contrast and saturation change by up to this share */
+    double erase;     /* the share of images in which a rectangle is erased */
+    double mixup;     /* alpha, up to 100, of the beta distribution that images and targets are blended by */
+    double cutmix;    /* likewise, for a patch of another image */
 } tn_train_options;
 
 /* As tn_data_split with the run's seed, but each class gives its share. A run that resumes gets the split that it began

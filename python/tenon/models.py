@@ -47,9 +47,10 @@ _TRAIN_OPTIONS = (
     "report",
     "class_weights",
     "disk_cache",
+    "augment",
 )
 # To the library, 0 is the default of these and a negative number is none.
-_AMOUNTS = ("cache",)
+_AMOUNTS = ("cache", "crop_area", "rotate", "color", "erase", "mixup", "cutmix")
 
 _VALIDATION_SHARE = 0.1
 _MOST_CLASSES = 1 << 20
@@ -322,8 +323,8 @@ class Model(Handle):
         second split, if any, or for the automatic net a tenth. `limit` trains on only that many examples: the first,
         unless they are sorted. `freeze` and `train_only` take patterns, as `params.freeze` does, and last beyond the
         call. `options` are those of `Data`, further fields of tn_train_options, and the optimiser's settings;
-        `class_weights` may also be a dict. Ctrl-C, or an exception in `progress`, stops the run, after a checkpoint if
-        `out` names a file.
+        `class_weights` may also be a dict, and 0 turns `cache` or an amount of augmentation off. Ctrl-C, or an
+        exception in `progress`, stops the run, after a checkpoint if `out` names a file.
         """
         for name, value in (("epochs", epochs), ("batch", batch), ("rate", rate), ("limit", limit)):
             if value is not None and not value > 0:

@@ -4,6 +4,8 @@
 #include "data/set.h"
 #include "data/strings.h"
 
+#include <math.h>
+
 static tn_dims with_lengths_of(tn_dims shape, tn_dims other) {
     for (int axis = 0; axis < shape.count; axis++)
         if (shape.at[axis] == 0)
@@ -103,6 +105,17 @@ tn_status set_fit_inputs(tn_data *data, const tn_data_options *options) {
         return fit_pictures(data, options);
     bool turns = options->channels_last && options->shape.count == 3;
     return tn_data_reshape(data, turns ? planes_last(options->shape) : options->shape);
+}
+
+void set_enlarge_files(tn_data *data, double factor) {
+    const Source *source = data->source;
+    tn_dims from = source->shape;
+    bool turns = data->view.channels_last;
+    if (!source->files || !dims_equal(data->shape, turns ? planes_last(from) : from))
+        return;
+    tn_dims to = TN_DIMS(from.at[0], llround((double)from.at[1] * factor), llround((double)from.at[2] * factor));
+    data->view = (PictureView){from, to, source->options.crop, turns, .bicubic = source->options.bicubic};
+    data->shape = turns ? planes_last(to) : to;
 }
 
 tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count) {

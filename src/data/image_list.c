@@ -17,9 +17,12 @@ static tn_status suggest_skipping(Error *error) {
     return error_set(error, cause.status, "%s; remove it, or pass --skip-corrupt", cause.message);
 }
 
+tn_status image_list_decode(const Source *source, int64_t index, ImageRequest request, void *input, Error *error) {
+    return image_decode_file(source->files[index], request, input, error) == TN_OK ? TN_OK : suggest_skipping(error);
+}
+
 static tn_status read_image_file(const Source *source, int64_t index, void *input, Error *error) {
-    tn_status status = image_decode_file(source->files[index], *(const ImageRequest *)source->state, input, error);
-    return status == TN_OK ? TN_OK : suggest_skipping(error);
+    return image_list_decode(source, index, *(const ImageRequest *)source->state, input, error);
 }
 
 static tn_status try_decoding(const char *path, Error *error) {

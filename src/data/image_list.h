@@ -15,5 +15,7 @@ typedef struct ImageList {
  * taken out of `list`. Lengths that the options don't fix come from `declared`, and where that has 0, from the files.
  */
 tn_status image_list_use(Opening *opening, ImageList *list, ImageSize declared);
+/* Reads one image of a source that was made so, in any size. */
+tn_status image_list_decode(const Source *source, int64_t index, ImageRequest request, void *input, Error *error);
 
 #endif

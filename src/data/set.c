@@ -3,6 +3,7 @@
 
 #include "api/context.h"
 #include "base/os.h"
+#include "data/image_list.h"
 #include "data/parallel.h"
 #include "data/parts.h"
 
@@ -183,13 +184,15 @@ static tn_status read_resized(const tn_data *data, int64_t index, unsigned char 
     const Source *source = data->source;
     if (!view_resizes(&data->view))
         return source->read(source, index, pixels, error);
-    unsigned char *stored = malloc((size_t)shape_values(source->shape));
-    if (!stored)
-        return error_out_of_memory(error);
     ImageRequest request = {.size = size_of(data->view.to),
                             .crop = data->view.crop,
                             .bicubic = data->view.bicubic,
                             .crop_share = data->view.crop_share};
+    if (source->files)
+        return image_list_decode(source, index, request, pixels, error);
+    unsigned char *stored = malloc((size_t)shape_values(source->shape));
+    if (!stored)
+        return error_out_of_memory(error);
     tn_status status = source->read(source, index, stored, error);
     if (status == TN_OK)
         status = image_convert(stored, size_of(data->view.from), request, pixels, error);

@@ -90,6 +90,9 @@ tn_status set_split_by_class(const tn_data *data, double fraction, uint64_t seed
 tn_status set_fit_inputs(tn_data *data, const tn_data_options *options);
 /* Makes blanks read as `fills`, of which there is one, or one for each value. With none, they read as NaN. */
 tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count);
+/* Makes image files be decoded to `factor` times the set's size, without what a crop share cuts off. Any other set
+ * stays as it is. */
+void set_enlarge_files(tn_data *data, double factor);
 /* The options that the user opened the set with. */
 const tn_data_options *set_own_options(const tn_data *data);
 /* Makes the set give its examples as if it had been opened with `options`, which add to its own. If need be, its source

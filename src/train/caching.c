@@ -7,6 +7,8 @@
 
 #define GIGABYTE 1e9
 #define USUAL_MEMORY_SHARE 0.25
+/* Random crops are taken from pictures this much larger, 256 for 224. More would need a filter against aliasing. */
+#define CROP_MARGIN (8.0 / 7)
 
 static CacheBudget choose_budget(const tn_train_options *options) {
     double usual = options->stream ? 0 : USUAL_MEMORY_SHARE * os_memory_bytes() / tn_group_size(options->group);
@@ -31,6 +33,8 @@ static bool reads_again(const Run *run) {
 tn_status run_open_fed(Run *run) {
     run->budget = choose_budget(&run->options);
     run->fed = tn_data_subset(run->train, NULL, tn_data_count(run->train));
+    if (run->fed && run->augmentation.crop_area > 0)
+        set_enlarge_files(run->fed, CROP_MARGIN);
     if (run->fed && reads_again(run) && !run_is_resident(run) && !set_add_cache(run->fed, &run->budget))
         tell_of_shortfall(run);
     return run->error->status;

@@ -115,9 +115,6 @@ static const char *find_fault(const Run *run) {
         return "keeping the best model and stopping early need a validation set";
     if (options->resume && !options->out)
         return "resuming needs the file to resume from";
-    if ((options->shift || options->flip) && tn_data_shape(run->train).count < 2)
-        return has_parts(run->train) ? "shifting and flipping are for images, and the data has named arrays"
-                                     : "shifting and flipping are for images, and the data has rows";
     return NULL;
 }
 
@@ -125,6 +122,8 @@ tn_status run_choose_defaults(Run *run) {
     tn_train_options *options = &run->options;
     if (find_fault(run))
         return error_set(run->error, TN_ERROR_ARGUMENT, "%s", find_fault(run));
+    if (augmentation_choose(&run->augmentation, options, run->model, run->train))
+        return run->error->status;
     options->batch = min64(options->batch ? options->batch : default_batch(run->train), tn_data_count(run->train));
     options->epochs = options->epochs ? options->epochs : default_epochs(run->model, run->train, options->batch);
     /* A cycle gains most at its end, so only a long wait shows that the net is overfitting. */

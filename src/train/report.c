@@ -34,7 +34,8 @@ static const char style[] =
     ".settings span{flex:0 0 110px;color:var(--soft)}"
     ".mistakes{display:grid;grid-template-columns:repeat(auto-fill,minmax(76px,1fr));gap:8px}"
     ".mistakes figure{margin:0;font-size:12px;text-align:center;overflow-wrap:anywhere}"
-    ".mistakes img{display:block;width:100%;aspect-ratio:1;object-fit:contain;image-rendering:pixelated;"
+    ".sheet{display:grid;gap:6px;margin-top:6px}"
+    ".sheet img,.mistakes img{display:block;width:100%;aspect-ratio:1;object-fit:contain;image-rendering:pixelated;"
     "border-radius:4px}.mistakes small{display:block;font-size:inherit;color:var(--soft)}";
 
 static bool is_over(const Run *run) {
@@ -315,6 +316,18 @@ static void add_optimizer_settings(Text *page, const tn_train_options *options) 
             add_setting(page, names[given->setting], number_rounded(given->value, 6).text);
 }
 
+static void add_augmentation(Text *page, const Augmentation *amounts) {
+    const char *const names[] = {"crop area", "rotate", "color", "erase", "mixup", "cutmix"};
+    const double values[] = {amounts->crop_area, amounts->rotate, amounts->color,
+                             amounts->erase,     amounts->mixup,  amounts->cutmix};
+    add_setting(page, "augment", amounts->preset);
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (values[i] > 0)
+            add_setting(page, names[i], number_rounded(values[i], 6).text);
+    add_count(page, "shift", amounts->shift);
+    add_setting(page, "flip", amounts->flip ? "yes" : "no");
+}
+
 static void add_settings(Text *page, const Run *run) {
     static const char *const precisions[] = {"fp32", "tf32", "bf16", "fp16", "fp64"};
     const tn_train_options *options = &run->options;
@@ -327,8 +340,7 @@ static void add_settings(Text *page, const Run *run) {
     add_optimizer_settings(page, options);
     add_setting(page, "smoothing", number_rounded(options->smoothing, 6).text);
     add_setting(page, "class weights", options->class_weights ? options->class_weights : "none");
-    add_count(page, "shift", options->shift);
-    add_setting(page, "flip", options->flip ? "yes" : "no");
+    add_augmentation(page, &run->augmentation);
     add_count(page, "seed", (int64_t)options->seed);
     add_setting(page, "device", tn_device_name(run->context));
     add_setting(page, "precision", precisions[tn_get_precision(run->context)]);
@@ -359,6 +371,7 @@ tn_status report_write(Run *run) {
         text_puts(&page, "</div>\n");
     }
     add_preprocessing(&page, run);
+    text_puts(&page, report_augmented(run));
     add_settings(&page, run);
     text_puts(&page, "</body></html>\n");
     if (page.failed)

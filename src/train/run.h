@@ -3,6 +3,7 @@
 #define TENON_TRAIN_RUN_H
 
 #include "data/cache.h"
+#include "train/augment.h"
 #include "train/exchange.h"
 #include "train/feed.h"
 #include "train/html.h"
@@ -49,6 +50,8 @@ typedef struct Run {
     CacheBudget budget;
     tn_train_options options; /* with the defaults filled in */
     tn_schedule schedule;
+    Augmentation augmentation;
+    const char *sheet;    /* of augmented examples, for the report; NULL until it is made */
     uint64_t fingerprint; /* of the training data */
     bool takes_leading;   /* that data has its indices swapped, for a checkpoint */
 
@@ -147,5 +150,10 @@ tn_status ranks_copy_weights(Run *run);
 #define REPORT_START "<!doctype html>"
 
 tn_status report_write(Run *run);
+
+/* ---- report_augmented.c ---- */
+
+/* That section of the page, or "". The run owns it. */
+const char *report_augmented(Run *run);
 
 #endif

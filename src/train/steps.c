@@ -11,15 +11,6 @@ static bool has_batch_statistics(const tn_params *params) {
     return false;
 }
 
-static tn_array *augment(const Run *run, tn_array *x) {
-    bool turns = model_takes_channels_last(run->model) && (run->options.shift || run->options.flip);
-    x = turns ? tn_permute(x, TN_DIMS(0, 3, 1, 2)) : x;
-    if (run->options.shift)
-        x = tn_random_shift(run->model->params, x, run->options.shift);
-    x = run->options.flip ? tn_random_flip(run->model->params, x, -1) : x;
-    return turns ? tn_permute(x, TN_DIMS(0, 2, 3, 1)) : x;
-}
-
 static tn_array *without_padding(tn_array *terms, const Batch *batch) {
     return batch->mask ? tn_where(batch->mask, terms, tn_scalar_like(terms, 0)) : terms;
 }
@@ -59,22 +50,33 @@ static tn_array *smoothed_one_hot(const Run *run, tn_array *labels, int64_t clas
     return tn_add_scalar(tn_mul_scalar(tn_cast(hits, TN_F32), 1 - smoothing), smoothing / (double)classes);
 }
 
-/* These give each row's loss, and add its metrics to the sums. */
-
-static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batch, Scored scored) {
+static tn_array *losses_for(Run *run, Scored scored, tn_array *labels) {
     tn_loss_options options = {.reduction = TN_REDUCE_NONE, .smoothing = run->options.smoothing};
-    tn_array *logits = scored.scores, *members = scored.members;
-    /* Labels are in range already; the clamp shows that they need no check. */
-    tn_array *labels = tn_clamp(batch->targets, 0, (double)(tn_dim(logits, 1) - 1));
-    tn_array *terms = members ? tn_ensemble_loss(members, labels, &options)
+    tn_array *logits = scored.scores;
+    tn_array *terms = scored.members ? tn_ensemble_loss(scored.members, labels, &options)
                       : scored.ending == ENDING_SIGMOID
                           ? sigmoid_terms(logits, smoothed_one_hot(run, labels, tn_dim(logits, 1)), NULL)
                           : tn_cross_entropy(logits, labels, &options);
-    if (run->class_weights)
-        terms = tn_mul(terms, tn_gather(class_weights(run, tn_type(terms)), labels, 0));
+    return run->class_weights ? tn_mul(terms, tn_gather(class_weights(run, tn_type(terms)), labels, 0)) : terms;
+}
+
+/* These give each row's loss, and add its metrics to the sums. */
+
+/* A mixed example counts for each of its two classes by its share. */
+static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batch, Scored scored, tn_array *own_share) {
+    tn_array *members = scored.members, *guesses = tn_argmax(scored.scores, TN_DIMS(1), false);
+    /* Labels are in range already; the clamp shows that they need no check. */
+    double last = (double)(tn_dim(scored.scores, 1) - 1);
+    tn_array *labels = tn_clamp(batch->targets, 0, last);
+    tn_array *terms = losses_for(run, scored, labels), *right = tn_equal(guesses, labels);
+    if (own_share) {
+        labels = tn_clamp(mixing_partners(batch->targets), 0, last);
+        terms = mix_rows(own_share, terms, losses_for(run, scored, labels));
+        right = mix_rows(own_share, tn_cast(right, TN_F32), tn_cast(tn_equal(guesses, labels), TN_F32));
+    }
     accumulate(step, run->steps.loss_sums, members ? tn_mul_scalar(terms, 1 / (double)tn_dim(members, 2)) : terms,
                batch);
-    accumulate(step, run->steps.right_sums, tn_equal(tn_argmax(logits, TN_DIMS(1), false), labels), batch);
+    accumulate(step, run->steps.right_sums, right, batch);
     return terms;
 }
 
@@ -99,10 +101,14 @@ static tn_step *build_step(Run *run, bool masks_statistics) {
     Batch batch = feed_batch(&run->steps.feed, step);
     tn_params_begin(params, true);
     tn_params_set_examples(params, batch.places, masks_statistics ? batch.mask : NULL);
-    batch.inputs[0] = augment(run, batch.inputs[0]);
+    bool has_classes = run->model->target_kind == TN_TARGET_CLASS;
+    Augmented augmented = augment_batch(&run->augmentation, run->model, params, batch.inputs[0]);
+    batch.inputs[0] = augmented.inputs;
+    if (augmented.own_share && !has_classes)
+        batch.targets = mix_rows(augmented.own_share, batch.targets, mixing_partners(batch.targets));
     Scored scored = model_score(run->model, batch.inputs);
-    tn_array *terms = run->model->target_kind == TN_TARGET_CLASS ? classification_terms(run, step, &batch, scored)
-                                                                 : regression_terms(run, step, &batch, scored);
+    tn_array *terms = has_classes ? classification_terms(run, step, &batch, scored, augmented.own_share)
+                                  : regression_terms(run, step, &batch, scored);
     tn_array *loss = tn_div(tn_sum(without_padding(terms, &batch), TN_NO_DIMS, false), batch.count);
     if (tn_group_size(run->options.group) == 1)
         tn_minimize(run->steps.optimizer, step, loss);

@@ -31,7 +31,9 @@ def uninterrupted(words, tmp_path, device="host"):
     return (tmp_path / "whole.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize(("device", "extra"), [("host", ("--accumulate", 3)), ("host", ("--stream",)), (DEVICE, ())])
+@pytest.mark.parametrize(
+    ("device", "extra"), [("host", ("--accumulate", 3)), ("host", ("--stream", "--augment", "strong")), (DEVICE, ())]
+)
 def test_killed_runs_end_with_the_same_bits(words, out, tmp_path, device, extra):
     expected = uninterrupted((*words, *extra), tmp_path, device)
     positions = []
