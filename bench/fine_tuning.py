@@ -1,7 +1,8 @@
 """Fine-tunes resnet18 on 20 Fashion-MNIST pictures of each class, with tenon's defaults and likewise in PyTorch.
 
-usage: fine_tuning.py TENON FASHION_MNIST_FOLDER [--size N] [--seed N] [--device NAME]
-Both train on all 200 pictures, in the same order, and are scored on the first 1000 of the test set.
+usage: fine_tuning.py TENON FASHION_MNIST_FOLDER [--size N] [--seed N] [--device NAME] [--augment none]
+Both train on all 200 pictures, in the same order but with crops of their own, and are scored on the first 1000 of the
+test set.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from torchvision.transforms import v2
 
 MODEL = "timm/resnet18.a1_in1k"
 EPOCHS, BATCH, RATE, BODY_SHARE, FROZEN_SHARE = 12, 16, 0.005, 0.1, 0.25
@@ -46,10 +48,17 @@ def shuffled(count: int, seed: int, epoch: int) -> list[int]:
     return order
 
 
-def in_pytorch(train: list[Path], test: list[Path], size: int, seed: int) -> float:
+def in_pytorch(train: list[Path], test: list[Path], size: int, seed: int, augments: bool) -> float:
     net = timm.create_model(f"hf-hub:{MODEL}", pretrained=True, num_classes=10)
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(net) | {"input_size": size})
-    x, test_x = (torch.stack([transform(Image.open(p).convert("RGB")) for p in paths]) for paths in (train, test))
+
+    def read(paths: list[Path], **settings: object) -> torch.Tensor:
+        transform = timm.data.create_transform(**timm.data.resolve_model_data_config(net) | settings)
+        return torch.stack([transform(Image.open(p).convert("RGB")) for p in paths])
+
+    x = read(train, input_size=round(size * 8 / 7), crop_pct=1) if augments else read(train, input_size=size)
+    test_x = read(test, input_size=size)
+    light = v2.Compose([v2.RandomResizedCrop(size, (0.6, 1), antialias=False), v2.RandomHorizontalFlip()])
+    torch.manual_seed(seed)
     y, test_y = (torch.tensor([int(p.parent.name) for p in paths]) for paths in (train, test))
     head, body = list(net.fc.parameters()), [p for name, p in net.named_parameters() if not name.startswith("fc.")]
     for value in head:
@@ -63,7 +72,8 @@ def in_pytorch(train: list[Path], test: list[Path], size: int, seed: int) -> flo
         if step < int(FROZEN_SHARE * len(batches)):
             optimizer.param_groups[1]["lr"] = 0
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(net(x[batch]), y[batch]).backward()
+        inputs = torch.stack([light(picture) for picture in x[batch]]) if augments else x[batch]
+        torch.nn.functional.cross_entropy(net(inputs), y[batch]).backward()
         optimizer.step()
         cycle.step()
     with torch.no_grad():
@@ -78,6 +88,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=224)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--augment", choices=("light", "none"), default="light")
     given = parser.parse_args()
 
     def tenon(*words: object) -> dict[str, float]:
@@ -88,10 +99,10 @@ def main() -> None:
         photos, held, out = (Path(name, part) for part in ("photos", "test", "tuned.safetensors"))
         train = write_pictures(given.source, "train", photos, given.seed)
         test = write_pictures(given.source, "t10k", held, given.seed)
-        options = ["--image-size", given.size, "--seed", given.seed, "--val-split", 0]
+        options = ["--image-size", given.size, "--seed", given.seed, "--val-split", 0, "--augment", given.augment]
         tenon("train", "--pretrained", MODEL, "--data", photos, "--out", out, *options)
         print(f"tenon   {tenon('eval', out, '--data', held)['accuracy']:.1%}", flush=True)
-        print(f"PyTorch {in_pytorch(train, test, given.size, given.seed):.1%}")
+        print(f"PyTorch {in_pytorch(train, test, given.size, given.seed, given.augment == 'light'):.1%}")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 #include "train/augment.h"
 
 #include "base/integer.h"
+#include "graph/build.h"
 #include "model/model.h"
 #include "nn/check.h"
 #include "tenon/nn.h"
@@ -69,14 +70,16 @@ static Box draw_box(Draws *draws, double least_area, double most_area, double mo
     return (Box){down, anywhere(draws, tn_exp(tn_mul_scalar(tn_add(log_area, log_aspect), 0.5)))};
 }
 
-/* ---- Cropping and rotation, in one resampling ---- */
-
-static tn_array *places(tn_array *like, int axis, int64_t count) {
-    return nn_align(tn_arange(tn_context_of(like), TN_I32, count), axis, 4);
-}
+/* ---- Cropping, mirroring and rotation, in one resampling ---- */
 
 static tn_array *to_integers(tn_array *x) {
     return tn_cast(tn_round(x), TN_I32);
+}
+
+/* Each plane is a row of pixels, and works out its own positions. Were they shared, they would be stored, which costs
+ * more than the pictures do. */
+static tn_array *for_each_plane(tn_array *number, tn_dims shape) {
+    return tn_reshape(tn_broadcast(to_integers(number), TN_DIMS(shape.at[0], shape.at[PLANES], 1, 1)), TN_DIMS(-1, 1));
 }
 
 /* The two stored pixels between which a position lies on one axis, and the weight of the second. */
@@ -91,16 +94,18 @@ static Neighbours locate(Side side, tn_array *by_row, tn_array *by_column, int a
     tn_array *zoom = tn_mul_scalar(side.length, SUBPIXELS * stored / (double)to.at[axis]);
     by_row = tn_mul(by_row, zoom);
     by_column = tn_mul(by_column, zoom);
-    tn_array *centre =
-        times_plus(tn_add(side.start, tn_mul_scalar(side.length, 0.5)), stored * SUBPIXELS, -0.5 * SUBPIXELS);
-    tn_array *corner = tn_sub(centre, tn_add(tn_mul_scalar(by_row, (double)(to.at[ROWS] - 1) / 2),
-                                             tn_mul_scalar(by_column, (double)(to.at[COLUMNS] - 1) / 2)));
-    tn_array *at = tn_add(tn_add(to_integers(corner), tn_mul(to_integers(by_row), places(corner, ROWS, to.at[ROWS]))),
-                          tn_mul(to_integers(by_column), places(corner, COLUMNS, to.at[COLUMNS])));
-    at = tn_clamp(at, 0, (stored - 1) * SUBPIXELS);
-    tn_array *first = tn_div(at, tn_scalar_like(at, SUBPIXELS)),
-             *fraction = tn_and(at, tn_scalar_like(at, SUBPIXELS - 1));
-    return (Neighbours){{first, tn_clamp(tn_add_scalar(first, 1), 0, stored - 1)},
+    tn_array *centre = tn_add(side.start, tn_mul_scalar(side.length, 0.5));
+    tn_array *corner = tn_sub(times_plus(centre, stored * SUBPIXELS, -0.5 * SUBPIXELS),
+                              tn_add(tn_mul_scalar(by_row, (double)(to.at[ROWS] - 1) / 2),
+                                     tn_mul_scalar(by_column, (double)(to.at[COLUMNS] - 1) / 2)));
+    tn_array *pixel = tn_arange(tn_context_of(corner), TN_I32, to.at[ROWS] * to.at[COLUMNS]);
+    tn_array *width = tn_scalar_like(pixel, (double)to.at[COLUMNS]);
+    tn_array *at = tn_add(tn_mul(tn_div(pixel, width), for_each_plane(by_row, to)),
+                          tn_mul(tn_rem(pixel, width), for_each_plane(by_column, to)));
+    at = tn_clamp(tn_add(at, for_each_plane(corner, to)), 0, (stored - 1) * SUBPIXELS);
+    tn_array *first = tn_div(at, tn_scalar_like(at, SUBPIXELS));
+    tn_array *fraction = tn_and(at, tn_scalar_like(at, SUBPIXELS - 1));
+    return (Neighbours){{first, tn_clamp(tn_add_scalar(first, 1), -INFINITY, stored - 1)},
                         tn_mul_scalar(tn_cast(fraction, TN_F32), 1.0 / SUBPIXELS)};
 }
 
@@ -108,24 +113,22 @@ static tn_array *lerp(tn_array *a, tn_array *b, tn_array *weight) {
     return tn_add(a, tn_mul(weight, tn_sub(b, a)));
 }
 
-/* The clamp changes nothing, and shows that no index needs checking. */
-static tn_array *pixels_at(tn_array *x, tn_array *row, tn_array *column, tn_dims to) {
-    int64_t batch = tn_dim(x, 0), area = tn_dim(x, ROWS) * tn_dim(x, COLUMNS);
+/* The positions are in range, so this gather has no check. */
+static tn_array *pixels_at(tn_array *x, tn_array *row, tn_array *column) {
     tn_array *at = tn_add(tn_mul_scalar(row, (double)tn_dim(x, COLUMNS)), column);
-    at = tn_clamp(tn_reshape(at, TN_DIMS(batch, 1, -1)), 0, (double)(area - 1));
-    return tn_cast(tn_reshape(tn_gather_along(tn_reshape(x, TN_DIMS(batch, -1, area)), at, 2), to), TN_F32);
+    return tn_cast(node_gather(tn_reshape(x, TN_DIMS(-1, tn_dim(x, ROWS) * tn_dim(x, COLUMNS))), at, 1), TN_F32);
 }
 
-static tn_array *crop_and_rotate(const Augmentation *amounts, Draws *draws, tn_array *x, tn_dims to) {
+static tn_array *crop_flip_and_rotate(const Augmentation *amounts, Draws *draws, tn_array *x, tn_dims to) {
     Box box = draw_box(draws, amounts->crop_area > 0 ? amounts->crop_area : 1, 1, CROP_ASPECT);
     tn_array *angle = uniform(draws, -amounts->rotate * PI / 180, amounts->rotate * PI / 180);
+    tn_array *mirror = times_plus(tn_cast(chance(draws, amounts->flip ? 0.5 : 0), TN_F32), -2, 1);
     tn_array *sine = tn_sin(angle), *cosine = tn_cos(angle), *rows[2];
-    Neighbours down = locate(box.down, cosine, sine, ROWS, tn_shape(x), to);
-    Neighbours across = locate(box.across, tn_neg(sine), cosine, COLUMNS, tn_shape(x), to);
+    Neighbours down = locate(box.down, cosine, tn_mul(mirror, sine), ROWS, tn_shape(x), to);
+    Neighbours across = locate(box.across, tn_neg(sine), tn_mul(mirror, cosine), COLUMNS, tn_shape(x), to);
     for (int i = 0; i < 2; i++)
-        rows[i] =
-            lerp(pixels_at(x, down.at[i], across.at[0], to), pixels_at(x, down.at[i], across.at[1], to), across.weight);
-    return lerp(rows[0], rows[1], down.weight);
+        rows[i] = lerp(pixels_at(x, down.at[i], across.at[0]), pixels_at(x, down.at[i], across.at[1]), across.weight);
+    return tn_reshape(lerp(rows[0], rows[1], down.weight), to);
 }
 
 /* ---- Colour ---- */
@@ -164,7 +167,7 @@ static Band band(Side side, tn_array *x, int axis) {
     double count = (double)tn_dim(x, axis);
     tn_array *first = to_integers(tn_mul_scalar(tn_clamp(side.start, 0, 1), count));
     tn_array *end = to_integers(tn_mul_scalar(tn_clamp(tn_add(side.start, side.length), 0, 1), count));
-    tn_array *at = places(first, axis, tn_dim(x, axis));
+    tn_array *at = nn_align(tn_arange(tn_context_of(x), TN_I32, tn_dim(x, axis)), axis, 4);
     return (Band){tn_and(tn_less_equal(first, at), tn_less(at, end)),
                   tn_mul_scalar(tn_cast(tn_sub(end, first), TN_F32), 1 / count)};
 }
@@ -178,7 +181,7 @@ static tn_array *erase(Draws *draws, double probability, tn_array *x) {
 tn_array *mixing_partners(tn_array *rows) {
     double count = (double)tn_dim(rows, 0);
     tn_array *before = tn_add_scalar(tn_arange(tn_context_of(rows), TN_I32, tn_dim(rows, 0)), count - 1);
-    return tn_gather(rows, tn_clamp(tn_rem(before, tn_scalar_like(before, count)), 0, count - 1), 0);
+    return tn_gather(rows, tn_rem(before, tn_scalar_like(before, count)), 0);
 }
 
 tn_array *mix_rows(tn_array *own_share, tn_array *own, tn_array *other) {
@@ -217,13 +220,14 @@ static Draws *new_draws(Draws *draws, tn_params *params, tn_array *x) {
 Augmented augment_batch(const Augmentation *amounts, const tn_model *model, tn_params *params, tn_array *x) {
     bool turns = model_takes_channels_last(model) && augmentation_is_on(amounts), is_bytes = tn_type(x) == TN_U8;
     const int64_t *size = model->shape.at + !turns;
+    bool resamples = amounts->crop_area > 0 || amounts->rotate > 0;
     Draws draws;
     x = turns ? tn_permute(x, TN_DIMS(0, 3, 1, 2)) : x;
-    if (amounts->crop_area > 0 || amounts->rotate > 0)
-        x = crop_and_rotate(amounts, new_draws(&draws, params, x), x,
-                            TN_DIMS(tn_dim(x, 0), tn_dim(x, PLANES), size[0], size[1]));
+    if (resamples)
+        x = crop_flip_and_rotate(amounts, new_draws(&draws, params, x), x,
+                                 TN_DIMS(tn_dim(x, 0), tn_dim(x, PLANES), size[0], size[1]));
     x = amounts->shift ? tn_random_shift(params, x, amounts->shift) : x;
-    x = amounts->flip ? tn_random_flip(params, x, -1) : x;
+    x = amounts->flip && !resamples ? tn_random_flip(params, x, -1) : x;
     if (amounts->color > 0)
         x = jitter_color(new_draws(&draws, params, x), amounts->color, tn_cast(x, TN_F32), is_bytes);
     if (amounts->erase > 0)

@@ -76,7 +76,7 @@ def affine_map(picture, step=1.0):
 @pytest.mark.parametrize("device", ["host", DEVICE])
 def test_crops_and_rotations_are_grid_samples(device):
     x = with_ramps(96)
-    seen, _ = one_step(x, labels(96), device=device, crop_area=0.3, rotate=25)
+    seen, _ = one_step(x, labels(96), device=device, crop_area=0.3, rotate=25, flip=True)
     maps = np.stack([affine_map(picture) for picture in seen])
     places = np.stack([*np.indices((HEIGHT, WIDTH))[::-1], np.ones((HEIGHT, WIDTH))], -1)
     grid = (2 * np.einsum("nij,hwj->nhwi", maps, places) + 1) / (WIDTH, HEIGHT) - 1
@@ -87,8 +87,9 @@ def test_crops_and_rotations_are_grid_samples(device):
 
     sides = np.linalg.norm(maps[:, :, :2], axis=2)
     turns = maps[:, :, :2] / sides[:, :, None]
-    np.testing.assert_allclose(np.linalg.det(turns), 1, atol=1e-4)  # no shear, and no mirror
-    assert_drawn_from(np.degrees(np.arcsin(turns[:, 1, 0])), stats.uniform(-25, 50))
+    np.testing.assert_allclose(abs(np.linalg.det(turns)), 1, atol=1e-4)  # no shear
+    assert stats.binomtest(np.sum(np.linalg.det(turns) < 0), 96).pvalue > 1e-3
+    assert_drawn_from(np.degrees(np.arcsin(turns[:, 0, 1])), stats.uniform(-25, 50))
     assert_drawn_from(sides.prod(1), stats.uniform(0.3, 0.7))
     aspects = np.log(sides[:, 0] / sides[:, 1]) / np.log(4 / 3)
     assert -1.001 < aspects.min() < -0.8 < 0.8 < aspects.max() < 1.001

@@ -151,7 +151,8 @@ def test_the_recipe_is_the_same_as_in_pytorch(tmp_path, out):
         "--schedule",
         "constant",
     ]
-    run("train", "--pretrained", tmp_path / "net", "--data", tmp_path / "data.npz", "--out", out, *options)
+    words = "train", "--pretrained", tmp_path / "net", "--data", tmp_path / "data.npz", *options
+    run(*words, "--augment", "none", "--out", out)
 
     head, body = list(net.fc.parameters()), [p for name, p in net.named_parameters() if not name.startswith("fc.")]
     for value in head:
@@ -179,7 +180,7 @@ def test_a_tuned_model_stands_alone_in_the_command_and_python(small, tmp_path, o
     run("train", "--pretrained", folder, "--data", tmp_path / "photos", "--epochs", 2, "--val-split", 0, "--out", out)
     context = tenon.Context("host")
     model = tenon.load(folder, context=context)
-    model.fit(tmp_path / "photos", epochs=2, progress=False)
+    model.fit(tmp_path / "photos", epochs=2, augment="light", progress=False)  # as the command does unasked
     shutil.rmtree(folder)
 
     assert metadata(out, "format_version") == 2
