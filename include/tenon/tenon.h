@@ -10,6 +10,7 @@
 #include "tenon/devices.h"
 #include "tenon/function.h"
 #include "tenon/group.h"
+#include "tenon/loop.h"
 #include "tenon/loss.h"
 #include "tenon/model.h"
 #include "tenon/net.h"

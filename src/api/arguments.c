@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 Node *refuse(tn_context *context, const char *format, ...) {
     char message[sizeof context->error.message];
@@ -113,4 +114,13 @@ Node *fit_to(const char *name, Node *x, tn_dtype type, tn_dims shape) {
         return refuse(owner(x), "%s: the shape %s does not broadcast to %s", name, dims_text(x->shape).text,
                       dims_text(shape).text);
     return node_broadcast(node_cast(x, type), shape);
+}
+
+tn_status copy_versioned(void *known, size_t size, const void *given, Error *error) {
+    size_t given_size = given ? *(const size_t *)given : 0;
+    if (given && given_size < sizeof(size_t))
+        return error_set(error, TN_ERROR_ARGUMENT, "the `size` field of the options isn't set");
+    if (given)
+        memcpy(known, given, given_size < size ? given_size : size);
+    return TN_OK;
 }

@@ -8,6 +8,8 @@
 
 /* The context's sticky error. `context` is not NULL. */
 Error *context_error(tn_context *context);
+/* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
+tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
 /* NULL on the host. */
 const OclInfo *context_device_info(const tn_context *context);
 /* Hands the user a one-line notice. */

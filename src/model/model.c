@@ -35,15 +35,6 @@ void model_set_state(tn_model *model, void *state) {
     model->state = state;
 }
 
-tn_status copy_versioned(void *known, size_t size, const void *given, Error *error) {
-    size_t given_size = given ? *(const size_t *)given : 0;
-    if (given && given_size < sizeof(size_t))
-        return error_set(error, TN_ERROR_ARGUMENT, "the `size` field of the options isn't set");
-    if (given)
-        memcpy(known, given, given_size < size ? given_size : size);
-    return TN_OK;
-}
-
 const char *model_copy_text(tn_model *model, const char *text) {
     const char *copy = text ? arena_copy(&model->arena, text, strlen(text) + 1) : NULL;
     if (text && !copy)

@@ -121,8 +121,6 @@ void model_forget_formulas(tn_model *model);
 tn_params *model_new_params(const tn_model *model);
 tn_status model_set_scaling(tn_model *model, Scaling *scaling, const double *mean, const double *deviation,
                             int64_t count);
-/* Copies a caller's size-versioned struct over the zeroed `known`. NULL leaves the zeros. */
-tn_status copy_versioned(void *known, size_t size, const void *given, Error *error);
 
 /* Whether the first input is declared as [batch, height, width, planes], as Keras exports it. */
 bool model_takes_channels_last(const tn_model *model);

@@ -27,7 +27,7 @@ static void tell_of_shortfall(const Run *run) {
 }
 
 static bool reads_again(const Run *run) {
-    return run->options.epochs - run->epoch > 1;
+    return run->options.epochs - run->loop.epoch > 1;
 }
 
 tn_status run_open_fed(Run *run) {

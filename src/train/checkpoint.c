@@ -35,19 +35,19 @@ static void write_state(Run *run, const float *sums, TensorWriter *writer) {
     const tn_params *params = run->model->params;
     cJSON *training = describe_identity(run);
     writer->failed |= !json_add(training, "epochs", json_real((double)run->options.epochs)) ||
-                      !json_add(training, "epoch", json_real((double)run->epoch)) ||
-                      !json_add(training, "step", json_real((double)run->step)) ||
-                      !json_add(training, "best_epoch", json_real((double)run->best_epoch));
+                      !json_add(training, "epoch", json_real((double)run->loop.epoch)) ||
+                      !json_add(training, "step", json_real((double)run->loop.step)) ||
+                      !json_add(training, "best_epoch", json_real((double)run->loop.best_epoch));
     writer->failed |= run->train->is_stratified && !json_add(training, "stratified", cJSON_CreateTrue());
     writer->failed |= !json_add_printed(writer->metadata, "training", training);
-    if (run->best_epoch)
+    if (run->loop.best_epoch)
         params_write(params, LATEST, false, writer);
     for (int i = 0; i < tn_params_count(params); i++)
         if (tn_params_role(params, i) == TN_ROLE_STATE)
             tensor_writer_add_array(writer, STATE, tn_params_name(params, i), tn_params_array(params, i));
     params_write(tn_optimizer_state(run->steps.optimizer), OPTIMIZER, true, writer);
     tensor_writer_add_data(writer, SUMS, TN_F32, 2 * run->options.batch, sums);
-    tensor_writer_add_data(writer, HISTORY, TN_F64, RECORD_VALUES * run->epoch, run->history);
+    tensor_writer_add_data(writer, HISTORY, TN_F64, RECORD_VALUES * run->loop.epoch, run->loop.history);
 }
 
 tn_status checkpoint_save(Run *run) {
@@ -58,7 +58,7 @@ tn_status checkpoint_save(Run *run) {
     if (gathered && run_leads(run) && !backup_out(run)) {
         TensorWriter writer;
         tensor_writer_start(&writer);
-        model_write(run->model, run->best_epoch ? run->best : run->model->params, &writer);
+        model_write(run->model, run->loop.best_epoch ? run->best : run->model->params, &writer);
         write_state(run, sums, &writer);
         tensor_writer_save(&writer, run->context, run->options.out);
     }
@@ -181,21 +181,21 @@ static bool read_count(const cJSON *training, const char *key, int64_t *count) {
 static tn_status restore_position(Run *run, const TensorFile *file, const cJSON *training) {
     const Tensor *history = tensor_file_find(file, HISTORY);
     int64_t epochs;
-    if (!read_count(training, "epochs", &epochs) || !read_count(training, "epoch", &run->epoch) ||
-        !read_count(training, "step", &run->step) || !read_count(training, "best_epoch", &run->best_epoch) ||
-        run->step >= run->progress.steps || run->best_epoch > run->epoch ||
-        !has_values(history, TN_F64, RECORD_VALUES * run->epoch) ||
+    if (!read_count(training, "epochs", &epochs) || !read_count(training, "epoch", &run->loop.epoch) ||
+        !read_count(training, "step", &run->loop.step) || !read_count(training, "best_epoch", &run->loop.best_epoch) ||
+        run->loop.step >= run->loop.progress.steps || run->loop.best_epoch > run->loop.epoch ||
+        !has_values(history, TN_F64, RECORD_VALUES * run->loop.epoch) ||
         !has_values(tensor_file_find(file, SUMS), TN_F32, 2 * run->options.batch))
         return error_set(run->error, TN_ERROR_FORMAT, "its training state is damaged");
-    run->history = ARENA_NEW(&run->arena, EpochRecord, run->epoch + run->options.epochs);
-    if (!run->history)
-        return error_out_of_memory(run->error);
-    memcpy(run->history, history->data, history->bytes);
-    if (run->epoch > 0) {
-        run->progress.train_loss = run->history[run->epoch - 1].train_loss;
-        run->progress.train_accuracy = run->history[run->epoch - 1].train_accuracy;
+    for (int64_t i = 0; i < run->loop.epoch; i++) {
+        EpochRecord record;
+        memcpy(&record, (const char *)history->data + (size_t)i * sizeof record, sizeof record);
+        if (loop_record(&run->loop, record))
+            return run->error->status;
+        run->loop.progress.train_loss = record.train_loss;
+        run->loop.progress.train_accuracy = record.train_accuracy;
     }
-    if (epochs != run->options.epochs && run->epoch < run->options.epochs)
+    if (epochs != run->options.epochs && run->loop.epoch < run->options.epochs)
         context_notice(run->context, "the run was planned for %lld epochs; its schedule is now that of %lld",
                        (long long)epochs, (long long)run->options.epochs);
     return TN_OK;
@@ -203,7 +203,7 @@ static tn_status restore_position(Run *run, const TensorFile *file, const cJSON 
 
 static tn_status restore_weights(Run *run, const TensorFile *file) {
     tn_model *model = run->model;
-    bool has_best = run->best_epoch > 0;
+    bool has_best = run->loop.best_epoch > 0;
     if (model_read_description(model, file) ||
         (model->plain_scores && model_fit_head(model, model->classes.count, false)))
         return run->error->status;
@@ -211,7 +211,7 @@ static tn_status restore_weights(Run *run, const TensorFile *file) {
     if (load_entries(run, file, "", params, false) ||
         (has_best && run->options.keep_best && tn_params_copy(run->best, params)))
         return run->error->status;
-    run->best_epoch = run->options.keep_best ? run->best_epoch : 0;
+    run->loop.best_epoch = run->options.keep_best ? run->loop.best_epoch : 0;
     return has_best ? load_entries(run, file, LATEST, params, false) : TN_OK;
 }
 
@@ -254,4 +254,5 @@ tn_status checkpoint_restore_state(Run *run, const Checkpoint *checkpoint) {
 void checkpoint_close(Checkpoint *checkpoint) {
     tensor_file_close(&checkpoint->file);
     free(checkpoint->received);
+    *checkpoint = (Checkpoint){0};
 }

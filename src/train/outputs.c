@@ -64,7 +64,7 @@ tn_status backup_weights(Run *run) {
 tn_status backup_out(Run *run) {
     Backup *backup = &run->backup;
     const char *out = run->options.out;
-    backup->out_is_sound = run->best_epoch || run->progress.train_loss <= backup->first_loss;
+    backup->out_is_sound = run->loop.best_epoch || run->loop.progress.train_loss <= backup->first_loss;
     if (backup->is_settled)
         return TN_OK;
     backup->is_settled = true;
@@ -102,7 +102,7 @@ static bool put_out_back(Run *run) {
 static bool copy_is_spare(Run *run, tn_status status) {
     const Backup *backup = &run->backup;
     if (status == TN_OK)
-        return !(run->progress.train_loss > DIVERGED_RATIO * backup->first_loss);
+        return !(run->loop.progress.train_loss > DIVERGED_RATIO * backup->first_loss);
     if (status == TN_ERROR_NUMERIC)
         return put_out_back(run);
     return (backup->resumed && backup->out_is_sound) || (backup->resumed && status == TN_ERROR_INTERRUPTED) ||

@@ -4,17 +4,9 @@
 
 #include "data/cache.h"
 #include "train/augment.h"
-#include "train/exchange.h"
 #include "train/feed.h"
-#include "train/html.h"
+#include "train/loop.h"
 #include "train/scores.h"
-
-/* Doubles only: a checkpoint holds these as a tensor. */
-typedef struct EpochRecord {
-    double train_loss, train_accuracy, loss, accuracy;
-} EpochRecord;
-
-enum { MAX_CURVE_POINTS = 512 };
 
 /* The compiled steps, and the arrays that only they use. */
 typedef struct Steps {
@@ -22,8 +14,7 @@ typedef struct Steps {
     Feed feed;
     tn_optimizer *optimizer;
     tn_step *whole;
-    tn_step *padded;   /* for a net with batch statistics, which must leave the padding out; else NULL */
-    Exchange exchange; /* with several ranks, the two steps above only compute gradients */
+    tn_step *padded; /* for a net with batch statistics, which must leave the padding out; else NULL */
     tn_array *rate;
     /* This epoch's sums, for each row of the batch: no launch is spent on adding rows up. */
     tn_array *loss_sums, *right_sums;
@@ -39,6 +30,11 @@ typedef struct Backup {
     tn_context *host;   /* holds `weights` */
     tn_params *weights; /* of a trained model, as they were at the start */
 } Backup;
+
+typedef struct Checkpoint {
+    TensorFile file; /* no header if there is nothing to resume */
+    void *received;  /* the bytes, on ranks other than the first */
+} Checkpoint;
 
 typedef struct Run {
     tn_context *context;
@@ -58,20 +54,16 @@ typedef struct Run {
     const double *class_weights; /* or NULL; as in Scores */
     int64_t class_weight_count;
 
+    Checkpoint checkpoint; /* until the steps have their state */
     Backup backup;
 
     Steps steps;
     Inference validator;
     Scores scores; /* of the kept epoch, or of the last */
 
-    int64_t epoch, step;  /* epochs done, and batches done in the next */
-    EpochRecord *history; /* of the epochs done */
-    int64_t best_epoch;   /* counted from 1; 0 if none is kept apart */
-    tn_params *best;
-
-    tn_progress progress;
-    ChartPoint curve[MAX_CURVE_POINTS]; /* the training loss between looks at the device */
-    int curve_points;
+    tn_loop loop;
+    float *sums;     /* room for steps_read_sums */
+    tn_params *best; /* the weights of the loop's best epoch */
 } Run;
 
 static inline bool run_leads(const Run *run) {
@@ -115,11 +107,6 @@ tn_status steps_write_sums(Run *run, const float *sums);
 
 /* ---- checkpoint.c ---- */
 
-typedef struct Checkpoint {
-    TensorFile file; /* no header if there is nothing to resume */
-    void *received;  /* the bytes, on ranks other than the first */
-} Checkpoint;
-
 /* Opens `out` if the run is to resume from it, and restores the model and the position. */
 tn_status checkpoint_open(Run *run, Checkpoint *checkpoint);
 /* Restores the rest, once the steps exist. */
@@ -142,12 +129,8 @@ void backup_settle(Run *run);
 
 /* Fails on all ranks unless they have the same net, data and settings. */
 tn_status ranks_check_alike(Run *run);
-/* Gives all ranks the first one's weights and running statistics. */
-tn_status ranks_copy_weights(Run *run);
 
 /* ---- report.c ---- */
-
-#define REPORT_START "<!doctype html>"
 
 tn_status report_write(Run *run);
 

@@ -110,10 +110,7 @@ static tn_step *build_step(Run *run, bool masks_statistics) {
     tn_array *terms = has_classes ? classification_terms(run, step, &batch, scored, augmented.own_share)
                                   : regression_terms(run, step, &batch, scored);
     tn_array *loss = tn_div(tn_sum(without_padding(terms, &batch), TN_NO_DIMS, false), batch.count);
-    if (tn_group_size(run->options.group) == 1)
-        tn_minimize(run->steps.optimizer, step, loss);
-    else if (!exchange_add_gradients(&run->steps.exchange, step, loss))
-        tn_params_commit(params, step);
+    tn_loop_minimize(&run->loop, run->steps.optimizer, step, loss);
     tn_params_begin(params, false);
     tn_scope_end(run->context, scope);
     if (!tn_error(run->context))
@@ -130,8 +127,7 @@ static tn_status build_steps(Run *run, int64_t batch, bool resident) {
     steps->optimizer = run_create_optimizer(run, batch);
     steps->loss_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));
     steps->right_sums = tn_zeros(run->context, TN_F32, TN_DIMS(feed->width));
-    steps->exchange =
-        (Exchange){run->options.group, run->model->params, steps->optimizer, .as_bf16 = run->options.bf16_gradients};
+    run->loop.exchange.as_bf16 = run->options.bf16_gradients;
     if (!run->error->status)
         steps->whole = build_step(run, false);
     if (!run->error->status && has_batch_statistics(run->model->params) && feed_is_padded(feed, feed->steps - 1))
@@ -145,7 +141,7 @@ void steps_close(Run *run) {
     if (!steps->feed.context)
         return;
     feed_close(&steps->feed);
-    exchange_close(&steps->exchange);
+    exchange_close(&run->loop.exchange);
     tn_step_free(steps->whole);
     tn_step_free(steps->padded);
     tn_optimizer_free(steps->optimizer);
@@ -185,10 +181,10 @@ tn_status steps_open(Run *run) {
 
 tn_status steps_run(Run *run) {
     Steps *steps = &run->steps;
-    tn_step *step = steps->padded && feed_is_padded(&steps->feed, run->step) ? steps->padded : steps->whole;
+    tn_step *step = steps->padded && feed_is_padded(&steps->feed, run->loop.step) ? steps->padded : steps->whole;
     if (feed_next(&steps->feed))
         return run->error->status;
-    return tn_group_size(run->options.group) == 1 ? tn_step_run(step) : exchange_run(&steps->exchange, step);
+    return tn_loop_run_step(&run->loop, step);
 }
 
 tn_status steps_read_sums(Run *run, float *sums) {
