@@ -3,7 +3,7 @@
 #include "base/number.h"
 #include "data/parts.h"
 #include "data/set.h"
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 #include "train/adapt.h"
 #include "train/augment.h"
 

@@ -1,6 +1,6 @@
 /* Settings that train well when the user gives none. */
 #include "base/integer.h"
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 #include "nn/optimizer.h"
 #include "train/run.h"
 

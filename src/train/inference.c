@@ -1,8 +1,8 @@
 #include "train/inference.h"
 
 #include "base/integer.h"
-#include "formats/timm/timm.h"
 #include "graph/bounds.h"
+#include "model/timm/timm.h"
 
 #include <math.h>
 

@@ -32,7 +32,7 @@ QUICK = [
     "convnext_atto",
     "vit_tiny_patch16_224",
 ]
-TABLE = (Path(__file__).parents[2] / "src/formats/timm/nets.c").read_text()
+TABLE = (Path(__file__).parents[2] / "src/model/timm/nets.c").read_text()
 NETS = re.findall(r'\{"(\w+)"', TABLE) if os.environ.get("TENON_TEST_ALL_NETS") else QUICK
 SMALL = "mobilenetv3_small_100"
 NAME = "timm/small.test"

@@ -3,7 +3,6 @@
 
 #include "api/context.h"
 #include "base/os.h"
-#include "model/model.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -192,7 +191,7 @@ static void write_floats(AtomicFile *file, tn_array *param) {
     tn_scope_end(tn_context_of(param), scope);
 }
 
-tn_status tn_deepcl_save(const tn_params *params, const char *netdef, const tn_deepcl_state *state, const char *path) {
+tn_status deepcl_write(const tn_params *params, const char *netdef, const tn_deepcl_state *state, const char *path) {
     tn_deepcl_state known = {0};
     tn_status status = check_call(params, netdef && path, state, &known);
     if (status)
@@ -201,7 +200,7 @@ tn_status tn_deepcl_save(const tn_params *params, const char *netdef, const tn_d
     if (strlen(NETDEF_KEY) + strlen(netdef) > MAX_TEXT)
         return error_set(error, TN_ERROR_ARGUMENT, "%s: the file has room for a netdef of %d characters", path,
                          MAX_TEXT - (int)strlen(NETDEF_KEY));
-    AtomicFile *file = check_format_is_kept(path, "deepcl", error) ? NULL : atomic_file_open(path, error);
+    AtomicFile *file = atomic_file_open(path, error);
     if (!file)
         return error->status;
     Header header = header_for(netdef, &known);

@@ -1,4 +1,4 @@
-/* Reads weights.dat. Messages don't name the file. */
+/* Reads and writes weights.dat. Messages don't name the file. */
 #ifndef TENON_FORMATS_DEEPCL_FILE_H
 #define TENON_FORMATS_DEEPCL_FILE_H
 
@@ -19,5 +19,7 @@ bool deepcl_recognize(const unsigned char *data, size_t size);
 tn_status deepcl_parse(const unsigned char *data, size_t size, DeepclFile *file, Error *error);
 /* Copies the weights into a set that has exactly as many. */
 tn_status deepcl_fill(const DeepclFile *file, tn_params *params);
+/* tn_deepcl_save, over whatever is at `path`. Its messages do name the file. */
+tn_status deepcl_write(const tn_params *params, const char *netdef, const tn_deepcl_state *state, const char *path);
 
 #endif

@@ -178,3 +178,7 @@ void onnx_free(OnnxNet *net) {
     external_files_close(&net->external);
     arena_free(&net->arena);
 }
+
+bool onnx_is_own_metadata(PbMessage entry) {
+    return strncmp(pb_string(entry, "key"), ONNX_OWN_PREFIX, strlen(ONNX_OWN_PREFIX)) == 0;
+}

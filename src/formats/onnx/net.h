@@ -4,7 +4,8 @@
 
 #include "formats/onnx/name_map.h"
 #include "formats/onnx/tensor.h"
-#include "tenon/model.h"
+#include "tenon/net.h"
+#include "tenon/params.h"
 
 typedef struct Port {
     const char *name;
@@ -94,14 +95,8 @@ void onnx_put_tensor(Job job, PbWriter *writer, const OnnxTensor *tensor, tn_arr
 /* Writes an "input" or "output" of the current graph. */
 void onnx_put_port(PbWriter *writer, const char *side, const Port *port);
 
-/* Whether an entry of a model's metadata is one of Tenon's. */
+/* Tenon's keys in a model's metadata start with this. */
+#define ONNX_OWN_PREFIX "tenon."
 bool onnx_is_own_metadata(PbMessage entry);
-/* Adds those entries to the current model. */
-void onnx_put_metadata(PbWriter *writer, const tn_model *model);
-/* Gives a model what those of its file say, if it has any. */
-tn_status onnx_read_metadata(tn_model *model);
-
-/* The net of a model whose format is "onnx". */
-OnnxNet *onnx_net_of(const tn_model *model);
 
 #endif

@@ -1,7 +1,7 @@
 /* The architectures that are covered. In timm, a name alone decides a net's structure. */
 #include "base/integer.h"
 #include "base/text.h"
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 
 #include <string.h>
 

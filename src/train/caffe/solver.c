@@ -1,5 +1,5 @@
 /* The train command. */
-#include "formats/caffe/solver.h"
+#include "train/caffe/solver.h"
 
 #include "base/integer.h"
 #include "nn/params.h"

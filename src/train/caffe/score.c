@@ -1,5 +1,5 @@
 /* The test and time commands. */
-#include "formats/caffe/runner.h"
+#include "train/caffe/runner.h"
 
 enum { USUAL_ITERATIONS = 50 };
 

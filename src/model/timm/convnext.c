@@ -1,5 +1,5 @@
 /* timm's ConvNeXt. */
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 #include "nn/builder.h"
 #include "tenon/nn.h"
 

@@ -1,16 +1,10 @@
 /* What Tenon keeps in a file's metadata: class names, and how data is to be read. See docs/onnx.md. */
-#include "formats/onnx/net.h"
+#include "model/onnx/onnx.h"
 
 #include "model/model.h"
 
 #include <stdio.h>
 #include <string.h>
-
-#define PREFIX "tenon."
-
-bool onnx_is_own_metadata(PbMessage entry) {
-    return strncmp(pb_string(entry, "key"), PREFIX, strlen(PREFIX)) == 0;
-}
 
 static bool has_description(const tn_model *model) {
     return model->crop || model->resize || model->classes.count || model->target_kind == TN_TARGET_VALUES;
@@ -33,7 +27,7 @@ void onnx_put_metadata(PbWriter *writer, const tn_model *model) {
         error_out_of_memory(&writer->error);
     for (const cJSON *item = metadata ? metadata->child : NULL; item; item = item->next) {
         char key[32];
-        snprintf(key, sizeof key, PREFIX "%s", item->string);
+        snprintf(key, sizeof key, ONNX_OWN_PREFIX "%s", item->string);
         pb_begin(writer, "metadata_props");
         pb_put_string(writer, "key", key);
         pb_put_string(writer, "value", item->valuestring);
@@ -70,9 +64,10 @@ static void take_description(tn_model *model, const char *preprocessing, const c
 
 tn_status onnx_read_metadata(tn_model *model) {
     PbMessage file = onnx_net_of(model)->model;
-    const char *preprocessing = find_value(file, PREFIX "preprocessing"), *classes = find_value(file, PREFIX "classes");
+    const char *preprocessing = find_value(file, ONNX_OWN_PREFIX "preprocessing"),
+               *classes = find_value(file, ONNX_OWN_PREFIX "classes");
     if (preprocessing)
-        take_description(model, preprocessing, find_value(file, PREFIX "outputs"));
+        take_description(model, preprocessing, find_value(file, ONNX_OWN_PREFIX "outputs"));
     cJSON *list = classes ? cJSON_Parse(classes) : NULL;
     take_names(model, list);
     cJSON_Delete(list);

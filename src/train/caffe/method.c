@@ -1,5 +1,5 @@
 /* A solver's update rule and rate policy. */
-#include "formats/caffe/solver.h"
+#include "train/caffe/solver.h"
 
 #include "base/integer.h"
 

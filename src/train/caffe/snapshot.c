@@ -1,5 +1,5 @@
 /* Writes and reads .caffemodel and .solverstate files. */
-#include "formats/caffe/solver.h"
+#include "train/caffe/solver.h"
 
 #include "base/integer.h"
 

@@ -1,6 +1,6 @@
 /* timm's nets as models. */
-#include "formats/timm/timm.h"
 #include "model/model.h"
+#include "model/timm/timm.h"
 #include "nn/builder.h"
 #include "nn/check.h"
 

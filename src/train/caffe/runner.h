@@ -1,6 +1,6 @@
 /* A net that reads its own data, as a step; and what the train, test and time commands share. */
-#ifndef TENON_FORMATS_CAFFE_RUNNER_H
-#define TENON_FORMATS_CAFFE_RUNNER_H
+#ifndef TENON_TRAIN_CAFFE_RUNNER_H
+#define TENON_TRAIN_CAFFE_RUNNER_H
 
 #include "formats/caffe/feed.h"
 #include "formats/caffe/layer.h"

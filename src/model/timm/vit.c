@@ -1,5 +1,5 @@
 /* timm's vision transformer. */
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 #include "nn/builder.h"
 #include "nn/check.h"
 #include "tenon/nn.h"

@@ -1,8 +1,8 @@
 /* Reads the config.json that timm saves. Whatever would make timm build another net is refused. */
 #include "base/integer.h"
 #include "data/source.h"
-#include "formats/timm/timm.h"
 #include "model/model.h"
+#include "model/timm/timm.h"
 
 #include <string.h>
 

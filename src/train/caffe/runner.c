@@ -1,9 +1,9 @@
-#include "formats/caffe/runner.h"
+#include "train/caffe/runner.h"
 
 #include "base/hash.h"
-#include "model/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* ---- Sessions ---- */
 

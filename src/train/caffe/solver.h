@@ -1,8 +1,8 @@
 /* A solver at work. */
-#ifndef TENON_FORMATS_CAFFE_SOLVER_H
-#define TENON_FORMATS_CAFFE_SOLVER_H
+#ifndef TENON_TRAIN_CAFFE_SOLVER_H
+#define TENON_TRAIN_CAFFE_SOLVER_H
 
-#include "formats/caffe/runner.h"
+#include "train/caffe/runner.h"
 
 /* One of Caffe's six solvers, as one of Tenon's optimisers. */
 typedef struct Method {

@@ -1,6 +1,6 @@
 /* Pretrained models of timm: its nets, with its parameter names, and their configuration. */
-#ifndef TENON_TIMM_H
-#define TENON_TIMM_H
+#ifndef TENON_MODEL_TIMM_TIMM_H
+#define TENON_MODEL_TIMM_TIMM_H
 
 #include "base/error.h"
 #include "tenon/model.h"

@@ -5,6 +5,7 @@
 #include "formats/onnx/export/trace.h"
 #include "graph/build.h"
 #include "model/model.h"
+#include "model/onnx/onnx.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* ONNX files as models. */
 #include "model/architecture.h"
 
-#include "formats/onnx/net.h"
+#include "model/onnx/onnx.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* timm's nets of inverted residual blocks: MobileNet V2 and V3, and EfficientNet. */
 #include "base/integer.h"
-#include "formats/timm/timm.h"
+#include "model/timm/timm.h"
 #include "nn/builder.h"
 #include "tenon/nn.h"
 

@@ -1,7 +1,7 @@
 /* A weights.dat as a model: its netdef, after its normalisation and before a softmax. */
-#include "model/model.h"
 #include "api/context.h"
 #include "formats/deepcl/file.h"
+#include "model/model.h"
 #include "nn/params.h"
 #include "tenon/nn.h"
 
@@ -76,3 +76,9 @@ const Architecture deepcl_architecture = {.name = "deepcl",
                                           .restore = restore,
                                           .forward = forward,
                                           .replace_head = replace_head};
+
+tn_status tn_deepcl_save(const tn_params *params, const char *netdef, const tn_deepcl_state *state, const char *path) {
+    if (params && path)
+        check_format_is_kept(path, deepcl_architecture.name, context_error(tn_params_context(params)));
+    return deepcl_write(params, netdef, state, path);
+}

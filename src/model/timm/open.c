@@ -1,8 +1,8 @@
 /* Opens a timm model from a folder, or from the Hugging Face hub. */
 #include "api/context.h"
 #include "data/hub.h"
-#include "formats/timm/timm.h"
 #include "model/model.h"
+#include "model/timm/timm.h"
 
 #include <string.h>
 
