@@ -1,5 +1,6 @@
 /* tenon caffe: Caffe's train, test and time, with its flags, and a log that its tools can parse. */
 #include "gpu.h"
+#include "progress_bar.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -9,8 +10,9 @@
 #include <time.h>
 
 typedef struct Flags {
-    const char *solver, *model, *weights, *snapshot, *gpu, *phase, *stage, *sigint_effect, *sighup_effect;
+    const char *solver, *model, *weights, *snapshot, *gpu, *phase, *stage, *sigint_effect, *sighup_effect, *report;
     int64_t iterations, level;
+    bool ranks;
 } Flags;
 
 typedef struct Log {
@@ -197,6 +199,12 @@ static tn_caffe_action on_report(const tn_caffe_report *report, void *user) {
     return wanted_action(user);
 }
 
+static bool on_progress(const tn_progress *progress, void *user) {
+    if (progress->event == TN_TRAIN_PROGRESS)
+        cli_progress(((Log *)user)->cli, "%s", progress_bar(progress, "round").text);
+    return true;
+}
+
 /* ---- Flags ---- */
 
 static bool parse_effect(Cli *cli, const char *flag, const char *name, tn_caffe_action *action) {
@@ -224,6 +232,8 @@ static bool check_flags(Cli *cli, const char *action, const Flags *flags) {
         cli_usage_error(cli, "the action is train, test or time, not '%s'", action);
     else if (!given(trains ? flags->solver : flags->model))
         cli_usage_error(cli, "%s needs %s FILE", action, trains ? "--solver" : "--model");
+    else if (!trains && (flags->ranks || given(flags->report)))
+        cli_usage_error(cli, "--ranks and --report are for train");
     else if (tests && !given(flags->weights))
         cli_usage_error(cli, "test needs --weights FILE");
     else if (given(flags->snapshot) && given(flags->weights))
@@ -241,7 +251,7 @@ static bool open_device(Cli *cli, const char *gpu) {
         cli_note(cli, "--gpu all: a solver runs on one GPU, with the batch size of the net");
         cli->device = cli->device ? cli->device : "gpu";
     } else if (gpu && (!parse_integer(gpu, &index) || index < 0)) {
-        cli_usage_error(cli, "--gpu takes the number of one GPU, not '%s'; several are not supported", gpu);
+        cli_usage_error(cli, "--gpu takes the number of one GPU, not '%s'; for several, see --ranks", gpu);
         return false;
     }
     return cli_open_gpu(cli, index) != NULL;
@@ -268,7 +278,7 @@ static int run_action(Cli *cli, const char *action, const Flags *flags) {
     if (!check_flags(cli, action, flags) ||
         !parse_effect(cli, "sigint_effect", flags->sigint_effect, &log.on_interrupt) ||
         !parse_effect(cli, "sighup_effect", flags->sighup_effect, &log.on_hangup) ||
-        !open_device(cli, given(flags->gpu)))
+        (flags->ranks && !cli_join_ranks(cli)) || !open_device(cli, given(flags->gpu)))
         return cli->status;
     tn_caffe_options options = {.size = sizeof options,
                                 .weights = given(flags->weights),
@@ -278,7 +288,10 @@ static int run_action(Cli *cli, const char *action, const Flags *flags) {
                                 .test_phase = flags->phase && strcmp(flags->phase, "TEST") == 0,
                                 .iterations = flags->iterations,
                                 .handler = on_report,
-                                .user = &log};
+                                .user = &log,
+                                .on_progress = on_progress,
+                                .report = given(flags->report),
+                                .group = cli->group};
     double start = cli_seconds();
     log.summary = cJSON_CreateObject();
     cli_note(cli, "%s %s %s on %s", stamp().text, log.is_training ? "Solving" : "Running",
@@ -298,6 +311,8 @@ static int parse_and_run(Cli *cli) {
     const Option options[] = {
         {"solver", "FILE", "train: the solver", .text = &flags.solver},
         {"snapshot", "FILE", "train: the .solverstate to resume from", .text = &flags.snapshot},
+        {"report", "FILE.html", "train: a page with curves, updated as it goes", .text = &flags.report},
+        {"ranks", NULL, "train: share the work with an MPI launcher's other ranks", .flag = &flags.ranks},
         {"model", "FILE", "test and time: the net", .text = &flags.model},
         {"weights", "FILE,...", "The .caffemodel files to start from", .text = &flags.weights},
         {"iterations", "N", "test and time: batches to run (50)", .integer = &flags.iterations, .low = 1},

@@ -84,6 +84,8 @@ bool parse_shape(const char *text, tn_dims *shape);
 
 /* ---- The device ---- */
 
+/* Sets `group` to the launcher's ranks, and silences all but the first. False after a failure. */
+bool cli_join_ranks(Cli *cli);
 /* Opens --device at --precision (fp32 unless given), with notices going to standard error. NULL after a failure. */
 tn_context *cli_open(Cli *cli);
 bool parse_precision(const char *name, tn_precision *precision);

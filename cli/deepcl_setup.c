@@ -54,6 +54,7 @@ static const Settings defaults = {.datadir = "",
                                   .normalization = "stddev",
                                   .weightsinitializer = "original",
                                   .trainer = "sgd",
+                                  .report = "",
                                   .gpuindex = -1,
                                   .numtrain = -1,
                                   .numtest = -1,
@@ -101,6 +102,8 @@ static bool parse_settings(Cli *cli, Settings *s) {
         {"multinet", .help = "Nets to train and average (1)", .integer = &s->multinet, .low = 1, .high = 256},
         {"dumptimings", .help = "1: show each kernel's time after each epoch (0)", .integer = &s->dumptimings},
         {"seed", .help = "For the first weights and random layers (0)", .integer = &s->seed},
+        {"report", .help = "An HTML page with curves, updated while training", .text = &s->report},
+        {"ranks", .help = "1: share each batch with an MPI launcher's other ranks (0)", .integer = &s->ranks},
         {0}};
     return deepcl_parse_keys(cli, keys, "deepcl_train datadir=data/mnist dataset=mnist numepochs=20");
 }
@@ -262,7 +265,7 @@ static void try_saving(const Training *training) {
     const Settings *settings = &training->settings;
     Path trial;
     (void)snprintf(trial.text, sizeof trial.text, "%s.trial", settings->weightsfile);
-    if (*settings->weightsfile && !path_exists(trial.text) &&
+    if (*settings->weightsfile && tn_group_rank(training->cli->group) == 0 && !path_exists(trial.text) &&
         !tn_deepcl_save(training->params, settings->netdef, &training->state, trial.text))
         (void)remove(trial.text);
 }
@@ -276,6 +279,9 @@ bool deepcl_set_up(Training *training) {
     if (*settings->weightsfile && (same_file(settings->weightsfile, data_path(settings, settings->trainfile).text) ||
                                    same_file(settings->weightsfile, data_path(settings, settings->validatefile).text)))
         return !cli_fail(cli, "weightsfile would overwrite the data");
+    if (*settings->report &&
+        (strcmp(settings->report, settings->weightsfile) == 0 || same_file(settings->report, settings->weightsfile)))
+        return !cli_fail(cli, "the report would overwrite weightsfile");
     training->train = tn_data_open(cli->context, data_path(settings, settings->trainfile).text, &options);
     if (!training->train)
         return false;

@@ -9,9 +9,9 @@ typedef enum Trainer { SGD, ANNEAL, NESTEROV, ADAGRAD, RMSPROP, ADADELTA } Train
 /* Named as their keys. */
 typedef struct Settings {
     const char *datadir, *trainfile, *validatefile, *dataset, *netdef, *weightsfile;
-    const char *normalization, *weightsinitializer, *trainer;
+    const char *normalization, *weightsinitializer, *trainer, *report;
     int64_t gpuindex, numtrain, numtest, batchsize, numepochs, loadweights, normalizationexamples, loadondemand;
-    int64_t filereadbatches, multinet, dumptimings, seed;
+    int64_t filereadbatches, multinet, dumptimings, seed, ranks;
     double writeweightsinterval, normalizationnumstds, initialweights, learningrate, momentum, weightdecay, rho, anneal;
 } Settings;
 
@@ -26,7 +26,7 @@ typedef struct Training {
     tn_optimizer *optimizer;
     tn_array *rate; /* stored */
     tn_deepcl_state state;
-    bool has_saved;
+    bool has_saved, has_diverged;
 } Training;
 
 /* ---- In deepcl_setup.c. False after an error, which has been printed unless it is the context's ---- */

@@ -26,6 +26,14 @@ static void print_notice(const char *message, void *cli) {
     cli_note(cli, "%s", message);
 }
 
+bool cli_join_ranks(Cli *cli) {
+    cli->group = tn_group_join();
+    if (tn_group_failure(cli->group))
+        return !cli_fail(cli, "%s", tn_group_failure(cli->group));
+    cli->silent = tn_group_rank(cli->group) > 0;
+    return true;
+}
+
 tn_context *cli_open(Cli *cli) {
     tn_precision precision = TN_PRECISION_FP32;
     if (cli->precision && !parse_precision(cli->precision, &precision)) {

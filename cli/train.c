@@ -78,11 +78,7 @@ static int train_model(TrainDisplay *display, const Sets *sets) {
 }
 
 static bool open_device(Cli *cli, bool independent) {
-    cli->group = independent ? NULL : tn_group_join();
-    if (!independent && tn_group_failure(cli->group))
-        return !cli_fail(cli, "%s", tn_group_failure(cli->group));
-    cli->silent = tn_group_rank(cli->group) > 0;
-    if (!cli_open(cli))
+    if ((!independent && !cli_join_ranks(cli)) || !cli_open(cli))
         return false;
     static const tn_precision by_accuracy[] = {TN_PRECISION_TF32, TN_PRECISION_BF16, TN_PRECISION_FP16};
     for (size_t i = 0; i < sizeof by_accuracy / sizeof *by_accuracy && !cli->precision; i++)

@@ -1,24 +1,11 @@
 /* What tenon train shows: a progress bar, a line for each epoch, and the summary. */
 #include "train.h"
 
+#include "progress_bar.h"
+
 #include <math.h>
-#include <string.h>
 
-enum { BAR_WIDTH = 12, LOG_SECONDS = 30 };
-
-typedef struct Phrase {
-    char text[112];
-} Phrase;
-
-static Phrase duration(double seconds) {
-    Phrase phrase = {"--:--"};
-    long long whole = seconds >= 0 && seconds < 1e9 ? llround(seconds) : -1;
-    if (whole >= 3600)
-        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
-    else if (whole >= 0)
-        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld", whole / 60, whole % 60);
-    return phrase;
-}
+enum { LOG_SECONDS = 30 };
 
 static Phrase scores(const char *set, double loss, double accuracy, double absolute_error) {
     Phrase phrase = {""};
@@ -28,13 +15,6 @@ static Phrase scores(const char *set, double loss, double accuracy, double absol
         snprintf(phrase.text, sizeof phrase.text, "%sloss %.5g, mean absolute error %.5g", set, loss, absolute_error);
     else if (isfinite(loss))
         snprintf(phrase.text, sizeof phrase.text, "%sloss %.5g", set, loss);
-    return phrase;
-}
-
-static Phrase data_limit(const tn_progress *now) {
-    Phrase phrase = {""};
-    if (now->data_wait > 0.1)
-        snprintf(phrase.text, sizeof phrase.text, " (%.0f%% waiting for data)", 100 * now->data_wait);
     return phrase;
 }
 
@@ -55,16 +35,10 @@ static void show_start(const TrainDisplay *display, const tn_progress *now) {
 
 /* A log file gets a line now and then, in place of the bar. */
 static void show_progress(TrainDisplay *display, const tn_progress *now) {
-    char bar[BAR_WIDTH + 1] = {0}, line[320];
-    memset(bar, '.', BAR_WIDTH);
-    memset(bar, '#', (size_t)(BAR_WIDTH * now->step / now->steps));
-    snprintf(line, sizeof line, "epoch %lld/%lld [%s] %3lld%%  loss %.4g  %.0f/s%s  %s left", (long long)now->epoch,
-             (long long)now->epochs, bar, (long long)(100 * now->step / now->steps), now->train_loss,
-             isfinite(now->examples_per_second) ? now->examples_per_second : 0, data_limit(now).text,
-             duration(now->seconds_left).text);
-    cli_progress(display->cli, "%s", line);
+    Phrase line = progress_bar(now, "epoch");
+    cli_progress(display->cli, "%s", line.text);
     if (!stderr_is_terminal() && cli_seconds() - display->logged_at >= LOG_SECONDS) {
-        cli_note(display->cli, "%s", line);
+        cli_note(display->cli, "%s", line.text);
         display->logged_at = cli_seconds();
     }
 }

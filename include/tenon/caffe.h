@@ -4,7 +4,7 @@
 #ifndef TENON_CAFFE_H
 #define TENON_CAFFE_H
 
-#include "tenon/context.h"
+#include "tenon/train.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,6 +53,10 @@ typedef struct tn_caffe_options {
     int64_t iterations; /* test and time: the number of batches (50) */
     tn_caffe_handler handler;
     void *user;
+    /* These are for train, and as in tn_train_options. An epoch is the iterations between two tests. */
+    tn_progress_handler on_progress; /* it gets `user` too, and false is TN_CAFFE_STOP */
+    const char *report;
+    tn_group *group; /* each rank takes batches of the net's own size in turn, and their gradients are averaged */
 } tn_caffe_options;
 
 /* Runs a solver file, and writes its snapshots. `options` may be NULL. */

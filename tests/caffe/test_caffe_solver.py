@@ -65,6 +65,32 @@ def test_resuming_gives_the_same_bits(tmp_path, name):
         assert (tmp_path / each).read_bytes() == (tmp_path / "moved" / each).read_bytes()
 
 
+def test_three_ranks_match_caffes_three_batches_in_turn(tmp_path, mpirun):
+    cases.write_solver_files(tmp_path, "sgd_clipped")
+    solver = tmp_path / "solver.prototxt"
+    # Caffe clips the sum over iter_size, and ranks their mean.
+    solver.write_text(solver.read_text().replace("iter_size: 3 clip_gradients: 2", f"clip_gradients: {2 / 3}"))
+    tenon(tmp_path, *TRAIN)  # skips if LMDBs can't be read
+    for start in ("-weights", "start.caffemodel"), ("-snapshot", "s_iter_3.solverstate"):
+        (tmp_path / "s_iter_6.caffemodel").unlink()
+        command = [*mpirun, "3", BUILD / "tenon", *TRAIN, *start, "-ranks", "--device", "host"]
+        log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=True).stderr
+        assert log.count("Optimization Done") == 1
+        weights = read_caffemodel(tmp_path / "s_iter_6.caffemodel")
+        for name in "conv", "scores":  # running statistics are each rank's own
+            for array, expected in zip(weights[name], RECORDED["sgd_clipped"]["weights"][name], strict=True):
+                cases.assert_matches(array, expected, name)
+
+
+def test_the_report_has_the_last_test(tmp_path):
+    cases.write_solver_files(tmp_path, "sgd_inv")
+    tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel", "-report", "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert f"<b>{RECORDED['sgd_inv']['log'][-2]:.2%}</b>validation accuracy" in page
+    assert "Finished 2 of 2 epochs" in page
+    assert "would overwrite net.prototxt" in refusal(tmp_path, *TRAIN, "-report", "net.prototxt")
+
+
 def test_a_solver_that_asks_for_hdf5_trains_and_resumes(tmp_path):
     cases.write_solver_files(tmp_path, "sgd_inv")
     tenon(tmp_path, *TRAIN, "-weights", "start.caffemodel")

@@ -49,8 +49,8 @@ def stored(folder):
     return np.frombuffer((folder / "weights.dat").read_bytes(), np.float32, offset=1024)
 
 
-def launch(folder, program, *arguments, device="host", stdin=b""):
-    command = [BUILD / program, *arguments, *(["--device", device] if device else [])]
+def launch(folder, program, *arguments, device="host", stdin=b"", launcher=()):
+    command = [*launcher, BUILD / program, *arguments, *(["--device", device] if device else [])]
     return subprocess.run(command, cwd=folder, input=stdin, capture_output=True, check=False)
 
 
@@ -119,6 +119,18 @@ def test_trainers_follow_their_formulas_on_summed_gradients(folder, trainer, dev
     np.testing.assert_allclose(stored(folder)[2:], weights, atol=1e-3 * np.abs(weights - START).max())
     assert summary["loss"] == pytest.approx(loss, rel=1e-4)
     assert summary["accuracy"] == (layers(weights, IMAGES)[-1].argmax(1) == LABELS).mean()
+
+
+def test_ranks_take_the_same_steps_and_one_reports(folder, mpirun):
+    """The last batch has three examples, and so leaves a rank without one."""
+    keys = "loadweights=1 numepochs=2 learningrate=0.05 momentum=0.5 weightdecay=0.01 ranks=1 report=page.html --json"
+    *epochs, summary = map(json.loads, train(folder, keys, launcher=[*mpirun, "4"]).splitlines())
+    weights, loss = trained("sgd")
+    np.testing.assert_allclose(stored(folder)[2:], weights, atol=1e-3 * np.abs(weights - START).max())
+    assert [epoch["epoch"] for epoch in epochs] == [1, 2]
+    assert summary["loss"] == pytest.approx(loss, rel=1e-4)
+    assert summary["accuracy"] == (layers(weights, IMAGES)[-1].argmax(1) == LABELS).mean()
+    assert f"<b>{summary['accuracy']:.2%}</b>validation accuracy" in (folder / "page.html").read_text()
 
 
 def test_the_header_and_the_log(folder):

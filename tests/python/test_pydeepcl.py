@@ -56,6 +56,28 @@ def test_net_learner_learns_mnist(script, shared, device):
     assert float(printed.split()[-1].rstrip("%")) > 90
 
 
+def test_net_learner_takes_the_steps_of_a_hand_written_loop(tmp_path, monkeypatch):
+    def start():
+        PyDeepCL.RandomSingleton.seed(1)
+        cl = PyDeepCL.DeepCL()
+        return PyDeepCL.Annealer(cl, 0.1, 0.5), net_of(cl, dense(2), PyDeepCL.SoftMaxMaker())
+
+    trainer, expected = start()
+    for epoch in range(2):
+        for batch in slice(0, 3), slice(3, 4):
+            expected.setBatchSize(len(LABELS[batch]))
+            trainer.trainFromLabels(expected, PyDeepCL.TrainingContext(epoch, 0), IMAGES[batch], LABELS[batch])
+    trainer, net = start()
+    learner = PyDeepCL.NetLearner(trainer, net, 4, IMAGES, LABELS, 4, IMAGES, LABELS, 3)
+    learner.setSchedule(2)
+    learner.run(report=tmp_path / "report.html")
+    assert_array_equal(net.getLayer(1).getWeights(), expected.getLayer(1).getWeights())
+    assert f"<b>{learner.accuracy:.2%}</b>validation accuracy" in (tmp_path / "report.html").read_text()
+    monkeypatch.setattr(net, "forward", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        learner.run()
+
+
 def test_forward_and_backward_match_numpy(cl):
     net = net_of(cl, PyDeepCL.NormalizationLayerMaker().translate(1).scale(0.5), dense(2), PyDeepCL.SoftMaxMaker())
     layer, weights = net.getLayer(2), np.linspace(-1, 1, 20) ** 3

@@ -1,15 +1,17 @@
-"""DeepCL's training loops."""
+"""DeepCL's learners, on the library's training loop and its Q-learner."""
 
 from __future__ import annotations
 
 import itertools
+import math
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy.typing as npt
 
 from .. import qlearning
+from .._library import PathLike
+from .._loop import run_loop
 from ._net import NeuralNet
 from ._support import leading
 from ._trainers import Trainer
@@ -52,12 +54,21 @@ class NetLearner:
             for count, images, labels, name in self._given
         ]
 
-    def _batches(self, examples: _Examples, training: bool) -> Iterator[_Examples]:
+    def _batch_of(self, examples: _Examples, index: int, training: bool) -> _Examples:
+        images, labels = (part[index * self._batch : (index + 1) * self._batch] for part in examples)
         self._net.setTraining(training)
-        for start in range(0, len(examples[1]), self._batch):
-            images, labels = (part[start : start + self._batch] for part in examples)
-            self._net.setBatchSize(len(labels))
-            yield images, labels
+        self._net.setBatchSize(len(labels))
+        return images, labels
+
+    def _test(self, examples: _Examples) -> int:
+        """Counts the right answers."""
+        right = 0
+        self._net.setTraining(False)
+        for index in range(math.ceil(len(examples[1]) / self._batch)):
+            images, labels = self._batch_of(examples, index, training=False)
+            self._net.forward(images)
+            right += self._net.calcNumRight(labels)
+        return right
 
     def setSchedule(self, numEpochs: int) -> None:
         self._epochs = numEpochs
@@ -66,24 +77,44 @@ class NetLearner:
         self._timed = dumpTimings
         self._net._cl.setProfiling(dumpTimings)
 
-    def run(self) -> None:
+    def run(self, report: PathLike | None = None) -> None:
+        """`report` names an HTML page of curves, which is updated as training goes."""
         train, test = self._sets()
-        for epoch in range(self._epochs):
+        count, start, loss, right = len(train[1]), 0.0, 0.0, 0
+
+        def start_epoch(_: Any) -> None:
+            nonlocal start, loss, right
             start, loss, right = time.perf_counter(), 0.0, 0
-            for images, labels in self._batches(train, training=True):
-                loss += self._trainer._train(self._net, epoch, images, labels, from_labels=True)
-                right += self._net.calcNumRight(labels)
-            print(f"after epoch {epoch + 1} {1e3 * (time.perf_counter() - start):.0f} ms")
+
+        def run_step(now: Any) -> None:
+            nonlocal loss, right
+            images, labels = self._batch_of(train, now.step, training=True)
+            loss += self._trainer._train(self._net, now.epoch - 1, images, labels, from_labels=True)
+            right += self._net.calcNumRight(labels)
+            seen = now.step * self._batch + len(labels)
+            now.train_loss, now.train_accuracy = loss / seen, right / seen
+
+        def end_epoch(now: Any) -> None:
+            print(f"after epoch {now.epoch} {1e3 * (time.perf_counter() - start):.0f} ms")
             print(f" training loss: {loss:g}")
-            print(f" train accuracy: {right}/{len(train[1])} {100 * right / len(train[1]):g}%")
-            right = 0
-            for images, labels in self._batches(test, training=False):
-                self._net.forward(images)
-                right += self._net.calcNumRight(labels)
-            self.accuracy = right / max(len(test[1]), 1)
-            print(f"test accuracy: {right}/{len(test[1])} {100 * self.accuracy:g}%", flush=True)
+            print(f" train accuracy: {right}/{count} {100 * right / count:g}%")
+            passed = self._test(test)
+            self.accuracy = passed / max(len(test[1]), 1)
+            now.accuracy = self.accuracy if len(test[1]) else math.nan
+            print(f"test accuracy: {passed}/{len(test[1])} {100 * self.accuracy:g}%", flush=True)
             if self._timed:
                 self._net._cl.dumpProfiling()
+
+        run_loop(
+            self._net._params,
+            {"start_epoch": start_epoch, "run_step": run_step, "end_epoch": end_epoch},
+            epochs=max(self._epochs, 0),
+            steps=math.ceil(count / self._batch),
+            batch=self._batch,
+            examples=count,
+            report=report,
+            title=self._net.getNetdef(),
+        )
 
 
 class Scenario:

@@ -196,7 +196,9 @@ static void write_batch(Caffe *caffe, CaffeFeed *feed, int64_t ready) {
     caffe_check(caffe);
 }
 
-void caffe_feed_next(Caffe *caffe, CaffeFeed *feed) {
+void caffe_feed_next(Caffe *caffe, CaffeFeed *feed, int64_t skipped) {
+    for (int64_t i = 0; i < skipped * feed->batch; i++)
+        next_record(caffe, feed);
     write_batch(caffe, feed, 0);
 }
 

@@ -12,7 +12,7 @@ typedef struct CaffeFeed CaffeFeed;
 /* Sets `tops` to stored arrays in the current scope, which hold the batch numbered `batch`. */
 CaffeFeed *caffe_feed_open(Caffe *caffe, const CaffeLayer *layer, bool training, uint64_t seed, int64_t batch,
                            tn_array **tops);
-/* Writes the next batch to them. */
-void caffe_feed_next(Caffe *caffe, CaffeFeed *feed);
+/* Passes over `skipped` batches, and writes the next to them. */
+void caffe_feed_next(Caffe *caffe, CaffeFeed *feed, int64_t skipped);
 
 #endif

@@ -7,7 +7,7 @@ enum { SNIFFED_BYTES = 4096 };
 tn_status caffe_guard(Caffe *caffe, void (*work)(void *argument), void *argument) {
     if (tn_error(caffe->context))
         return tn_error(caffe->context);
-    jmp_buf escape;
+    jmp_buf escape, *outer = caffe->arena.escape;
     caffe->arena.escape = caffe->scratch.escape = &escape;
     caffe->path = caffe->place = NULL;
     if (setjmp(escape) == 0) {
@@ -20,7 +20,8 @@ tn_status caffe_guard(Caffe *caffe, void (*work)(void *argument), void *argument
         if (caffe->path)
             error_prefix(error, "%s", caffe->path);
     }
-    caffe->arena.escape = caffe->scratch.escape = NULL;
+    caffe->arena.escape = caffe->scratch.escape = outer;
+    caffe->path = caffe->place = NULL;
     return tn_error(caffe->context);
 }
 

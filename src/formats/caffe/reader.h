@@ -24,7 +24,7 @@ typedef struct Caffe {
     LIST(const char *) read_paths; /* the real paths of the files that were mapped */
 } Caffe;
 
-/* Runs `work`, and returns the context's error with the path and place before it. */
+/* Runs `work`, and returns the context's error with the path and place before it. Guards may nest. */
 tn_status caffe_guard(Caffe *caffe, void (*work)(void *argument), void *argument);
 /* Zeroed memory to keep resources in. caffe_free hands it to `release`, the latest first. */
 void *caffe_holder(Caffe *caffe, size_t size, void (*release)(void *holder));

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,6 +17,7 @@ tn_status session_call(tn_context *context, const char *path, const tn_caffe_opt
     copy_versioned(&session.options, sizeof session.options, options, context_error(context));
     size_t scope = tn_scope_begin(context);
     tn_status status = caffe_guard(&session.caffe, work, &session);
+    loop_close(&session.loop);
     tn_optimizer_free(session.optimizer);
     tn_params_free(session.params);
     caffe_free(&session.caffe);
@@ -24,7 +26,8 @@ tn_status session_call(tn_context *context, const char *path, const tn_caffe_opt
 }
 
 void session_start(Session *session, uint64_t seed, const char *weights) {
-    session->params = tn_params_create(session->caffe.context, seed);
+    /* Each rank has its own dropout. */
+    session->params = tn_params_create(session->caffe.context, seed + (uint64_t)tn_group_rank(session->options.group));
     caffe_check(&session->caffe);
     session->weights.seed = seed;
     caffe_weights_start(&session->caffe, &session->weights);
@@ -147,6 +150,7 @@ void runner_build(Runner *runner, Goal goal) {
     tn_step_free(runner->step);
     runner->step = tn_step_create(caffe->context);
     runner->goal = goal;
+    int ranks = tn_group_size(session->options.group);
     tn_params_begin(session->params, runner->training);
     CaffePass pass = {caffe,           &runner->net,        &session->weights,
                       session->params, .keeps_state = true, .may_read_inputs = true};
@@ -158,7 +162,8 @@ void runner_build(Runner *runner, Goal goal) {
     if (goal == GOAL_GRADIENTS)
         output_gradients(runner, loss);
     if (goal == GOAL_LEARN)
-        tn_minimize(session->optimizer, runner->step, loss);
+        tn_loop_minimize(&session->loop, session->optimizer, runner->step,
+                         ranks > 1 ? tn_mul_scalar(loss, 1.0 / ranks) : loss);
     else
         tn_params_commit(session->params, runner->step);
     tn_scope_end(caffe->context, scope);
@@ -171,17 +176,21 @@ void runner_build(Runner *runner, Goal goal) {
 
 void runner_run(Runner *runner) {
     Caffe *caffe = &runner->session->caffe;
+    bool learns = runner->goal == GOAL_LEARN;
     caffe->path = runner->net.file.path;
     for (int i = 0; !runner->is_fed && i < runner->net.layers.count; i++) {
         caffe->place = runner->net.layers.at[i].place;
         if (runner->feeds[i])
-            caffe_feed_next(caffe, runner->feeds[i]);
+            caffe_feed_next(caffe, runner->feeds[i], learns ? tn_group_size(runner->session->options.group) - 1 : 0);
     }
     caffe->path = caffe->place = NULL;
     if (runner->is_for_batch && !runner->is_fed)
         runner_build(runner, runner->goal);
     runner->is_fed = false;
-    tn_step_run(runner->step);
+    if (learns)
+        tn_loop_run_step(&runner->session->loop, runner->step);
+    else
+        tn_step_run(runner->step);
     caffe_check(caffe);
 }
 
@@ -244,6 +253,16 @@ static void report_numbers(Runner *runner, const double *numbers, tn_caffe_repor
     }
 }
 
+double runner_accuracy(const Runner *runner) {
+    const CaffeNet *net = &runner->net;
+    for (int64_t i = 0, index = 0; i < net->outputs.count; index += tn_size(runner->outputs[i++])) {
+        int producer = net->values.at[net->outputs.at[i]].producer;
+        if (producer >= 0 && index < runner->mean_count && strcmp(net->layers.at[producer].kind->type, "Accuracy") == 0)
+            return runner->means[index];
+    }
+    return NAN;
+}
+
 void runner_report_outputs(Runner *runner, tn_caffe_report report) {
     report_numbers(runner, read_outputs(runner).at, report);
 }
@@ -274,6 +293,7 @@ void runner_test(Runner *runner, int net, int64_t batches, bool each_batch) {
     }
     for (int64_t i = 0; i < runner->mean_count; i++)
         runner->means[i] /= (double)batches;
-    session_report(session, (tn_caffe_report){TN_CAFFE_TEST_LOSS, .net = net, .value = loss / (double)batches});
+    runner->mean_loss = loss / (double)batches;
+    session_report(session, (tn_caffe_report){TN_CAFFE_TEST_LOSS, .net = net, .value = runner->mean_loss});
     report_numbers(runner, runner->means, (tn_caffe_report){TN_CAFFE_TEST_OUTPUT, .net = net});
 }

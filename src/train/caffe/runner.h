@@ -5,7 +5,7 @@
 #include "formats/caffe/feed.h"
 #include "formats/caffe/layer.h"
 #include "tenon/caffe.h"
-#include "tenon/optimizer.h"
+#include "train/loop.h"
 
 /* One call of tn_caffe_train, tn_caffe_test or tn_caffe_time. */
 typedef struct Session {
@@ -15,6 +15,7 @@ typedef struct Session {
     CaffeWeights weights;
     tn_params *params;
     tn_optimizer *optimizer;
+    tn_loop loop; /* of tn_caffe_train */
     int64_t iteration;
     bool wants_stop, wants_snapshot; /* as the handler asked */
 } Session;
@@ -43,6 +44,7 @@ typedef struct Runner {
     tn_array *loss, **outputs; /* stored; the outputs are in the order of their names, as in Caffe */
     double *means;             /* of their numbers, in the last test */
     int64_t mean_count;
+    double mean_loss;
 } Runner;
 
 /* Reads the net and its batch numbered `batch`. */
@@ -52,6 +54,8 @@ void runner_build(Runner *runner, Goal goal);
 /* Queues the step on the next batch. */
 void runner_run(Runner *runner);
 double runner_loss(Runner *runner);
+/* The mean of the first Accuracy layer in the last test; NaN if there is none. */
+double runner_accuracy(const Runner *runner);
 /* Reports each number of the last run's outputs. */
 void runner_report_outputs(Runner *runner, tn_caffe_report report);
 /* Runs some batches, and reports the means of the outputs, and if `each_batch` the outputs too. */

@@ -32,7 +32,8 @@ void snapshot_prepare(Solver *solver) {
     else if (os_path_kind(solver->prefix) == PATH_FOLDER)
         solver->prefix = arena_printf(&caffe->arena, "%s/%.*s", solver->prefix, stem, name);
     solver->writer = caffe_holder(caffe, sizeof(PbWriter), free_writer);
-    if (pb_int(options, "snapshot") <= 0 && !pb_bool(options, "snapshot_after_train"))
+    if ((pb_int(options, "snapshot") <= 0 && !pb_bool(options, "snapshot_after_train")) ||
+        tn_group_rank(solver->session->options.group) > 0)
         return;
     if (pb_int(options, "snapshot_format") == FORMAT_HDF5)
         context_notice(caffe->context,

@@ -22,6 +22,8 @@ typedef struct Solver {
     PbWriter *writer;   /* for them */
     double *losses;     /* of the last iterations, as a ring */
     int64_t loss_count, first_iteration;
+    bool is_saved;          /* as it is now */
+    int64_t measured_steps; /* of this epoch, at the loop's last look */
 } Solver;
 
 /* ---- In method.c ---- */
