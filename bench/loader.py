@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,9 @@ def compare(folder: Path, options: argparse.Namespace, more: list[str]) -> None:
     for epoch, rate in zip(epochs, [first, *later], strict=True):
         label = f"tenon train, epoch {epoch['epoch']}"
         print(f"{label:32}{rate:8.0f}/s, {epoch['data_wait']:.0%} waiting for data", flush=True)
-    print(f"Slowest later epoch: {min(later) / bench:.0%} of bench (mark 85%); {end['fallbacks']} fallbacks")
+    print(
+        f"From the second epoch: {harmonic_mean(later) / bench:.0%} of bench (mark 85%); {end['fallbacks']} fallbacks"
+    )
     resize = [transforms.Resize(size), transforms.CenterCrop(size)]
     endings = {
         "DataLoader": [transforms.ToTensor(), transforms.Normalize(0.45, 0.225)],

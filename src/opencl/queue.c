@@ -1,4 +1,4 @@
-/* Buffers, kernels and the queue. No command has a wait list, and the only events here are ocl_pace's. */
+/* Buffers, kernels and the queue. No command here has a wait list, and the only events are ocl_pace's. */
 #include "opencl/device.h"
 
 /* Makes the driver call unless the device is unusable, and gives a status. */
