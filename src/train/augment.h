@@ -24,7 +24,7 @@ tn_status augmentation_choose(Augmentation *chosen, const tn_train_options *opti
                               const tn_data *data);
 bool augmentation_is_on(const Augmentation *augmentation);
 /* `x` is laid out as the model takes it. With a crop, its pictures may be larger than the model's. */
-Augmented augment_batch(const Augmentation *augmentation, const tn_model *model, tn_params *params, tn_array *x);
+Augmented augment_batch(const Augmentation *amounts, const tn_model *model, tn_params *params, tn_array *x);
 /* For each row of a batch, the one that it is mixed with. */
 tn_array *mixing_partners(tn_array *rows);
 /* own_share * own + (1 - own_share) * other, with the shares along the first axis. */
