@@ -1,24 +1,11 @@
 /* What tenon train shows: a progress bar, a line for each epoch, and the summary. */
 #include "train.h"
 
+#include "progress_bar.h"
+
 #include <math.h>
-#include <string.h>
 
-enum { BAR_WIDTH = 12, LOG_SECONDS = 30 };
-
-typedef struct Phrase {
-    char text[112];
-} Phrase;
-
-static Phrase duration(double seconds) {
-    Phrase phrase = {"--:--"};
-    long long whole = seconds >= 0 && seconds < 1e9 ? llround(seconds) : -1;
-    if (whole >= 3600)
-        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
-    else if (whole >= 0)
-        snprintf(phrase.text, sizeof phrase.text, "%lld:%02lld", whole / 60, whole % 60);
-    return phrase;
-}
+enum { LOG_SECONDS = 30 };
 
 static Phrase scores(const char *set, double loss, double accuracy, double absolute_error) {
     Phrase phrase = {""};
@@ -48,15 +35,10 @@ static void show_start(const TrainDisplay *display, const tn_progress *now) {
 
 /* A log file gets a line now and then, in place of the bar. */
 static void show_progress(TrainDisplay *display, const tn_progress *now) {
-    char bar[BAR_WIDTH + 1] = {0}, line[160];
-    memset(bar, '.', BAR_WIDTH);
-    memset(bar, '#', (size_t)(BAR_WIDTH * now->step / now->steps));
-    snprintf(line, sizeof line, "epoch %lld/%lld [%s] %3lld%%  loss %.4g  %.0f/s  %s left", (long long)now->epoch,
-             (long long)now->epochs, bar, (long long)(100 * now->step / now->steps), now->train_loss,
-             isfinite(now->examples_per_second) ? now->examples_per_second : 0, duration(now->seconds_left).text);
-    cli_progress(display->cli, "%s", line);
+    Phrase line = progress_bar(now, "epoch");
+    cli_progress(display->cli, "%s", line.text);
     if (!stderr_is_terminal() && cli_seconds() - display->logged_at >= LOG_SECONDS) {
-        cli_note(display->cli, "%s", line);
+        cli_note(display->cli, "%s", line.text);
         display->logged_at = cli_seconds();
     }
 }
@@ -75,15 +57,16 @@ static cJSON *describe(const TrainDisplay *display, const tn_progress *now) {
     cJSON_AddNumberToObject(line, "train_loss", now->train_loss);
     cJSON_AddNumberToObject(line, "lr", now->rate);
     cJSON_AddNumberToObject(line, "examples_per_second", round(10 * now->examples_per_second) / 10);
+    cJSON_AddNumberToObject(line, "data_wait", round(1e3 * now->data_wait) / 1e3);
     cJSON_AddNumberToObject(line, "seconds", round(1e3 * (cli_seconds() - display->start)) / 1e3);
     return line;
 }
 
 static void show_epoch(TrainDisplay *display, const tn_progress *now) {
-    cli_note(display->cli, "epoch %lld/%lld: %s%s; %s", (long long)now->epoch, (long long)now->epochs,
+    cli_note(display->cli, "epoch %lld/%lld: %s%s; %s%s", (long long)now->epoch, (long long)now->epochs,
              scores("", now->train_loss, now->train_accuracy, NAN).text,
              scores("; validation ", now->loss, now->accuracy, now->absolute_error).text,
-             duration(cli_seconds() - display->start).text);
+             duration(cli_seconds() - display->start).text, data_limit(now).text);
     cli_emit(display->cli, describe(display, now));
     display->logged_at = cli_seconds();
 }

@@ -2,6 +2,7 @@
 #ifndef TENON_DATA_SET_H
 #define TENON_DATA_SET_H
 
+#include "data/cache.h"
 #include "data/image.h"
 #include "data/source.h"
 
@@ -43,6 +44,7 @@ struct tn_data {
     bool is_stratified; /* it comes of such a split */
     Source *original;   /* NULL, or the source as the user opened it, before a model had it opened again */
     Arena name_arena;
+    PictureCache *cache; /* NULL, or by the source's indices; shared with subsets */
 };
 
 static inline int64_t set_source_index(const tn_data *data, int64_t index) {
@@ -65,6 +67,9 @@ tn_data *set_create(tn_context *context, Source *source);
 size_t set_target_bytes(const tn_data *data);
 /* Reads one example, from any thread. Either buffer may be NULL. */
 tn_status set_read_example(const tn_data *data, int64_t index, void *input, void *target, Error *error);
+/* Makes a costly set, and its later subsets, keep what they decode. It must not be fitted to another shape afterwards.
+ */
+tn_status set_add_cache(tn_data *data, CacheBudget *budget);
 void classes_release(Classes *classes);
 /* Whether the file is one that the set reads, or lies in its folder. */
 bool set_holds_file(const tn_data *data, const char *path);
@@ -85,6 +90,9 @@ tn_status set_split_by_class(const tn_data *data, double fraction, uint64_t seed
 tn_status set_fit_inputs(tn_data *data, const tn_data_options *options);
 /* Makes blanks read as `fills`, of which there is one, or one for each value. With none, they read as NaN. */
 tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count);
+/* Makes image files be decoded to `factor` times the set's size, without what a crop share cuts off. Any other set
+ * stays as it is. */
+void set_enlarge_files(tn_data *data, double factor);
 /* The options that the user opened the set with. */
 const tn_data_options *set_own_options(const tn_data *data);
 /* Makes the set give its examples as if it had been opened with `options`, which add to its own. If need be, its source

@@ -1,8 +1,8 @@
 /* A solver at work. */
-#ifndef TENON_FORMATS_CAFFE_SOLVER_H
-#define TENON_FORMATS_CAFFE_SOLVER_H
+#ifndef TENON_TRAIN_CAFFE_SOLVER_H
+#define TENON_TRAIN_CAFFE_SOLVER_H
 
-#include "formats/caffe/runner.h"
+#include "train/caffe/runner.h"
 
 /* One of Caffe's six solvers, as one of Tenon's optimisers. */
 typedef struct Method {
@@ -22,6 +22,8 @@ typedef struct Solver {
     PbWriter *writer;   /* for them */
     double *losses;     /* of the last iterations, as a ring */
     int64_t loss_count, first_iteration;
+    bool is_saved;          /* as it is now */
+    int64_t measured_steps; /* of this epoch, at the loop's last look */
 } Solver;
 
 /* ---- In method.c ---- */
