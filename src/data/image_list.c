@@ -2,7 +2,7 @@
 
 #include "api/context.h"
 #include "base/integer.h"
-#include "data/parallel.h"
+#include "base/parallel.h"
 
 #include <math.h>
 #include <stdlib.h>

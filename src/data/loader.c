@@ -2,7 +2,7 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "base/os.h"
-#include "data/parallel.h"
+#include "base/parallel.h"
 #include "data/set.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ struct tn_loader {
     tn_data *data;
     int64_t batch;
     size_t input_bytes, target_bytes;
-    Thread *threads[DATA_MAX_THREADS];
+    Thread *threads[MOST_THREADS];
     int thread_count;
     Monitor *monitor; /* guards what follows */
     Slot slots[SLOT_COUNT];
@@ -102,7 +102,7 @@ static bool start(tn_loader *loader, int threads) {
         if (!loader->slots[i].inputs || !loader->slots[i].targets)
             return false;
     }
-    int64_t useful = set_is_costly(loader->data) ? DATA_MAX_THREADS : SLOT_COUNT - 1;
+    int64_t useful = set_is_costly(loader->data) ? MOST_THREADS : SLOT_COUNT - 1;
     for (int64_t left = min64(threads ? threads : os_core_count(), useful); left > 0; left--)
         if ((loader->threads[loader->thread_count] = thread_start(work, loader)))
             loader->thread_count++;

@@ -3,8 +3,8 @@
 
 #include "api/context.h"
 #include "base/os.h"
+#include "base/parallel.h"
 #include "data/image_list.h"
-#include "data/parallel.h"
 #include "data/parts.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 /* Writes that cross the bus while earlier kernels run. The data goes through pinned memory to a staging buffer on a
  * second queue, and the main queue only copies it within the device. */
+#include "base/parallel.h"
 #include "opencl/device.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* One is being filled, one crosses the bus, and one waits for its turn on the main queue. */
 enum { STAGE_COUNT = 3 };
@@ -70,7 +70,7 @@ static bool send(const Session *session, Uploader *uploader, OclBuffer *to, cons
     if (stage->emptied)
         cl->ReleaseEvent(stage->emptied);
     stage->emptied = NULL;
-    memcpy(stage->pinned.data, data, bytes);
+    parallel_copy(stage->pinned.data, data, bytes);
     ClEvent *arrived = NULL, *emptied = NULL;
     if (cl->EnqueueWriteBuffer(uploader->queue, stage->buffer, false, 0, bytes, stage->pinned.data, 0, NULL, &arrived))
         return false;

@@ -9,11 +9,10 @@ import sys
 from typing import Any
 
 import torch
-from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from . import ocl
 from ._compile import backend
-from ._tape import DEVICE, tape
+from ._tape import DEVICE
 from ._transfers import bytes_of, is_on_device, upload_into, upload_storage
 
 
@@ -105,18 +104,6 @@ def _adapt_data_parallel() -> None:
     module._get_available_device_type = lambda: None if found() == "ocl" else found()
 
 
-def _adapt_optimizers() -> None:
-    def before(*_: Any) -> None:
-        tape.in_optimizer = True
-
-    def after(*_: Any) -> None:
-        tape.in_optimizer = False
-        tape.flush()
-
-    register_optimizer_step_pre_hook(torch.compiler.disable(before))
-    register_optimizer_step_post_hook(torch.compiler.disable(after))
-
-
 def _adapt_trainer(module: Any) -> None:
     """Accelerate finds the device, but the Trainer has a list of its own, and would leave the batches on the CPU."""
     listed = module.TrainingArguments.device.fget
@@ -152,7 +139,6 @@ def register(aten: torch.library.Library) -> None:
     torch.Generator = Generator
     _adapt_compiler()
     _adapt_data_parallel()
-    _adapt_optimizers()
     if _TrainerFinder.NAME in sys.modules:
         _adapt_trainer(sys.modules[_TrainerFinder.NAME])
     sys.meta_path.insert(0, _TrainerFinder())
@@ -174,5 +160,7 @@ def register(aten: torch.library.Library) -> None:
     )
     # Nothing is gained by pinning, but a DataLoader may ask for it.
     aten.impl("_pin_memory", lambda tensor, _device=None: tensor.clone(), "CPU")
+    # A backward pass only records, and does so a third sooner on the thread that did the forward one.
+    torch.autograd.set_multithreading_enabled(False)
     # Its kernels are CUDA's and the CPU's only.
     torch.backends.mha.set_fastpath_enabled(False)

@@ -1,7 +1,7 @@
 #include "formats/caffe/feed.h"
 
 #include "base/hash.h"
-#include "data/parallel.h"
+#include "base/parallel.h"
 #include "formats/caffe/database.h"
 #include "formats/caffe/example.h"
 #include "formats/caffe/layer.h"
