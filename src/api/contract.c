@@ -120,7 +120,7 @@ static Node *convolve(const Convolution *c, Role role, tn_dims result) {
                         result);
 }
 
-/* How far a filter reaches beyond its first tap, less the padding. */
+/* How far a filter reaches beyond its first weight, less the padding. */
 static int64_t overhang(const Convolution *c, int axis) {
     return (c->weight->shape.at[axis + 2] - 1) * c->geometry.dilation[axis] - c->geometry.padding[axis] -
            c->padding_after[axis];

@@ -95,7 +95,7 @@ tn_array *tn_step_output(tn_step *step, tn_array *value) {
 }
 
 /* What a check contributes to the context's flag. */
-static Node *complaint(Node *check) {
+static Node *range_failure(Node *check) {
     /* Mesa 22.3 gets a widened integer's comparison with a constant wrong, so indices stay narrow where they can. */
     bool is_wide = check->type == TN_I64 || check->attr.length > INT32_MAX;
     Node *indices = tn_cast(check->inputs[0], is_wide ? TN_I64 : TN_I32);
@@ -113,7 +113,7 @@ static tn_status add_index_checks(Arena *arena, void *argument) {
     NodeList order = graph_order(arena, values, step->count, NULL, NULL);
     for (int i = 0; i < order.count; i++)
         if (order.at[i]->op == OP_CHECK_INDEX) {
-            flag = tn_maximum(flag ? flag : index_flag(step->context), complaint(order.at[i]));
+            flag = tn_maximum(flag ? flag : index_flag(step->context), range_failure(order.at[i]));
             if (!flag)
                 return TN_ERROR_MEMORY;
         }

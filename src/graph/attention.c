@@ -1,6 +1,6 @@
 #include "graph/attention.h"
 
-static Node *turned(Node *x) {
+static Node *transposed(Node *x) {
     return node_move_axis(x, 2, 3);
 }
 
@@ -37,13 +37,14 @@ static Node *score_gradient(Node *output, Node *slope) {
 static Node *plain_gradient(Node *output, Node *slope, int input) {
     Node *const *in = output->inputs;
     if (input == COMPOSITE_VALUE)
-        return product(turned(node_cast(after_dropout(output, in[COMPOSITE_SHARES]), output->type)), turned(slope));
+        return product(transposed(node_cast(after_dropout(output, in[COMPOSITE_SHARES]), output->type)),
+                       transposed(slope));
     Node *scores = score_gradient(output, slope);
     if (!node_is_const(in[COMPOSITE_GATE], 1))
         scores = node_where(in[COMPOSITE_GATE], scores, node_like(scores, 0));
     scores = node_cast(node_mul(scores, node_like(scores, output->attr.value.real)), output->type);
-    return input == COMPOSITE_KEY ? product(turned(scores), turned(in[COMPOSITE_QUERY]))
-                                  : product(scores, turned(in[COMPOSITE_KEY]));
+    return input == COMPOSITE_KEY ? product(transposed(scores), transposed(in[COMPOSITE_QUERY]))
+                                  : product(scores, transposed(in[COMPOSITE_KEY]));
 }
 
 /* What lies between its two products was made between them. Its constants have become attributes. */

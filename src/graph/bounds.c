@@ -152,7 +152,7 @@ static bool wastes_little(const Bounds *bounds, NodeList nodes) {
     return largest < LARGEST_PADDED && padded <= MOST_WASTE * exact + FREE_ELEMENTS;
 }
 
-/* Zero taps would still carry a NaN to outputs that never read it. */
+/* Zero weights would still carry a NaN to outputs that never read it. */
 static bool can_be_padded(const Bounds *bounds, const Node *node) {
     if (node->op == OP_UNPACK)
         return !extent_varies(axis_extent(bounds, node, 0)) && !extent_varies(axis_extent(bounds, node->inputs[0], 0));

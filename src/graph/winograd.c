@@ -36,11 +36,11 @@ static Matrix interpolation(int points) {
 }
 
 static Matrix transposed(Matrix m) {
-    Matrix turned = {.rows = m.columns, .columns = m.rows};
+    Matrix transposed = {.rows = m.columns, .columns = m.rows};
     for (int i = 0; i < m.rows; i++)
         for (int j = 0; j < m.columns; j++)
-            turned.at[j][i] = m.at[i][j];
-    return turned;
+            transposed.at[j][i] = m.at[i][j];
+    return transposed;
 }
 
 Matrix transform_matrix(const Node *node) {

@@ -54,7 +54,7 @@ typedef struct Instruction {
     const char *spelling;   /* a statement on a and b, which are vectors of uint, and on d, a vector of float */
     const char *options;    /* for the compiler, or NULL */
     int registers;          /* that those options give a work-item, or 0 */
-    bool only_along_k;      /* it can't turn an operand whose neighbours in memory differ in M or N */
+    bool only_along_k;      /* it can't transpose an operand whose neighbours in memory differ in M or N */
     bool result_is_operand; /* the elements of neighbouring D fragments, in order, make up an A fragment */
     bool widens_halves;     /* a 16-bit element that is loaded alone takes a whole register */
     bool sums_in_f16;       /* within one step of the main loop */

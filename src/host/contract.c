@@ -41,21 +41,21 @@ static void add_scaled(Scalar *restrict sum, double factor, const Scalar *restri
 typedef struct Contraction {
     Role role;
     Scalar *x, *w, *y;
-    int64_t groups, in_planes, out_planes, in_area, out_area, taps;
-    int64_t *sources; /* for each output position and tap, the position in an input plane, or -1 */
+    int64_t groups, in_planes, out_planes, in_area, out_area, window_size;
+    int64_t *sources; /* for each output position and cell of its window, the position in an input plane, or -1 */
 } Contraction;
 
-static int64_t tap_source(const Node *const *by_role, const Geometry *geometry, int64_t position, int64_t tap) {
+static int64_t input_position(const Node *const *by_role, const Geometry *geometry, int64_t position, int64_t cell) {
     int64_t source = 0;
     for (int axis = by_role[ROLE_X]->shape.count - 1; axis >= 3; axis--) {
         int64_t outputs = by_role[ROLE_Y]->shape.at[axis], size = by_role[ROLE_W]->shape.at[axis];
-        int64_t at = position % outputs * geometry->stride[axis - 3] + tap % size * geometry->dilation[axis - 3] -
+        int64_t at = position % outputs * geometry->stride[axis - 3] + cell % size * geometry->dilation[axis - 3] -
                      geometry->padding[axis - 3];
         if (at < 0 || at >= by_role[ROLE_X]->shape.at[axis])
             return -1;
         source += at * dims_stride(&by_role[ROLE_X]->shape, axis);
         position /= outputs;
-        tap /= size;
+        cell /= size;
     }
     return source;
 }
@@ -63,18 +63,18 @@ static int64_t tap_source(const Node *const *by_role, const Geometry *geometry, 
 /* Copies the window under one output position to `patch`, or for the input's gradient adds the patch back. */
 static void exchange_patch(const Contraction *c, int64_t group, int64_t row, Scalar *patch) {
     Scalar *plane = c->x + (row / c->out_area * c->groups + group) * c->in_planes * c->in_area;
-    const int64_t *sources = c->sources + row % c->out_area * c->taps;
-    for (int64_t i = 0; i < c->in_planes; i++, plane += c->in_area, patch += c->taps)
-        for (int64_t tap = 0; tap < c->taps; tap++) {
+    const int64_t *sources = c->sources + row % c->out_area * c->window_size;
+    for (int64_t i = 0; i < c->in_planes; i++, plane += c->in_area, patch += c->window_size)
+        for (int64_t cell = 0; cell < c->window_size; cell++) {
             if (c->role != ROLE_X)
-                patch[tap].real = sources[tap] < 0 ? 0 : plane[sources[tap]].real;
-            else if (sources[tap] >= 0)
-                plane[sources[tap]].real += patch[tap].real;
+                patch[cell].real = sources[cell] < 0 ? 0 : plane[sources[cell]].real;
+            else if (sources[cell] >= 0)
+                plane[sources[cell]].real += patch[cell].real;
         }
 }
 
 static void contract_rows(const Contraction *c, int64_t group, int64_t first, int64_t count, Scalar *patches) {
-    int64_t depth = c->in_planes * c->taps;
+    int64_t depth = c->in_planes * c->window_size;
     Scalar *outputs[BLOCK_ROWS];
     if (c->role == ROLE_X)
         memset(patches, 0, (size_t)(count * depth) * sizeof *patches);
@@ -118,13 +118,13 @@ void host_contract(Arena *scratch, const Node *node, const void *const *inputs, 
                      .in_planes = filters->at[2],
                      .in_area = dims_stride(&by_role[ROLE_X]->shape, 2),
                      .out_area = dims_stride(&by_role[ROLE_Y]->shape, 2),
-                     .taps = dims_stride(filters, 2)};
-    c.sources = ARENA_NEW(scratch, int64_t, c.out_area * c.taps);
-    for (int64_t i = 0; i < c.out_area * c.taps; i++)
-        c.sources[i] = tap_source(by_role, &node->attr.geometry, i / c.taps, i % c.taps);
+                     .window_size = dims_stride(filters, 2)};
+    c.sources = ARENA_NEW(scratch, int64_t, c.out_area * c.window_size);
+    for (int64_t i = 0; i < c.out_area * c.window_size; i++)
+        c.sources[i] = input_position(by_role, &node->attr.geometry, i / c.window_size, i % c.window_size);
     int64_t rows = by_role[ROLE_X]->shape.at[0] * c.out_area;
-    int64_t block = clamp64(32768 / (c.in_planes * c.taps), 1, BLOCK_ROWS);
-    Scalar *patches = ARENA_NEW(scratch, Scalar, block * c.in_planes * c.taps);
+    int64_t block = clamp64(32768 / (c.in_planes * c.window_size), 1, BLOCK_ROWS);
+    Scalar *patches = ARENA_NEW(scratch, Scalar, block * c.in_planes * c.window_size);
     for (int64_t group = 0; group < c.groups; group++)
         for (int64_t first = 0; first < rows; first += block)
             contract_rows(&c, group, first, min64(block, rows - first), patches);

@@ -1,6 +1,12 @@
-/* Fused attention. There is a skeleton for each scope of instruction. Each serves the output and both
- * gradients; this file tells it which inputs it owns and which it streams, and where results go.
- * tiles/attention_rows.cl lists the functions. */
+/* Fused attention, which never holds its scores, and so needs memory in step with the length. A work-group owns some
+ * rows and streams the others past them in tiles. It emits the sizes, functions for the bias, the dropout and the rows'
+ * addresses (tiles/attention_rows.cl lists them), and a skeleton for the instruction's scope, which does
+ *
+ *     for each streamed tile
+ *         scores = own * streamed^T + bias;
+ *         sums = rescaled(sums) + softmax_so_far(scores) * values;
+ *
+ * Each skeleton serves both gradients too: this file tells it which inputs it owns, and where results go. */
 #include "plan/attention.h"
 #include "base/integer.h"
 #include "kernels/skeletons.h"

@@ -1,6 +1,12 @@
-/* Depthwise filters of stride 1. A work-item owns a strip of neighbouring outputs for a vector of channels, and goes
- * through the filter a piece of a row at a time, so that each element that it loads meets several others in its
- * registers. */
+/* Depthwise filters of stride 1. As a reduction, they would load each input once for every weight. Here a work-item
+ * owns a strip of neighbouring outputs for a vector of channels, so each input that it loads meets several weights. It
+ * emits
+ *
+ *     for each piece of a row of the filter
+ *         weights[j] = b(j);                          into registers
+ *         for each input i that the strip meets
+ *             sums[i - j] += a(i) * weights[j];       unrolled over j
+ *     out[strip] = epilogue(sums); */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 
@@ -27,9 +33,9 @@ static void add_piece(Emitter *e, Around place, Index channel, const Operand *su
     Index row = index_variable(algebra, "row", filter->shape.at[1], 0);
     Index first = index_combine(algebra, index_variable(algebra, "piece", filter->shape.at[2] / piece, 0), piece,
                                 index_constant(0));
-    Operand taps[WIDEST_PIECE];
+    Operand weights[WIDEST_PIECE];
     for (int j = 0; j < piece; j++)
-        taps[j] = emit_value(
+        weights[j] = emit_value(
             e, filter,
             cell_of(e, filter, place.outer, row, index_combine(algebra, first, 1, index_constant(j)), channel), NULL);
     for (int i = 0; i < strip + piece - 1; i++) {
@@ -40,7 +46,7 @@ static void add_piece(Emitter *e, Around place, Index channel, const Operand *su
             emit_value(e, x, cell_of(e, x, place.outer, index_combine(algebra, place.at, 1, row), column, channel),
                        source.condition);
         for (int j = (int)max64(i - strip + 1, 0); j <= i && j < piece; j++)
-            emit_line(e, "%s += %s * %s;", sums[i - j].text, value.text, taps[j].text);
+            emit_line(e, "%s += %s * %s;", sums[i - j].text, value.text, weights[j].text);
     }
 }
 

@@ -1,3 +1,5 @@
+/* Lines of OpenCL C, in blocks. Every value becomes `const type name = expression;`, and an equal expression in an open
+ * block gives the same name again, so a formula that many others use is written once. */
 #include "kernels/emitter.h"
 
 #include "base/hash.h"

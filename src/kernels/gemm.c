@@ -1,5 +1,12 @@
-/* The matrix product. Its kernel is put together from the pieces in tiles/: one that stages tiles, one that multiplies
- * them and one that stores the result, each picked by the instruction's row. This file gives them their sizes. */
+/* The matrix product, and with it every convolution. A tile of the result stays in registers while tiles of both
+ * operands pass through local memory, so each element is fetched once for a whole row or column of the tile. It emits
+ *
+ *     #define TILE_M ...              the sizes, and the instruction's layouts
+ *     locate_a, locate_b              where an operand's element lies (gemm_operands.c)
+ *     finish, store_sums              what becomes of a result (gemm_epilogue.c)
+ *     stage, multiply, store          pieces from tiles/, picked by the instruction's row
+ *     run                             for each step of K: stage the next tiles, multiply the present ones; then store
+ */
 #include "kernels/gemm.h"
 
 #include "base/integer.h"
@@ -49,7 +56,7 @@ static void write_sizes(const Product *product) {
         {"ITEMS", schedule_tile_items(s)},
         {"STAGING_ITEMS", s->producers ? s->producers * s->instruction->lanes : program->group_size},
         {"HAS_SPARE_ROWS", product->task->anchor->input_count > 2},
-        {"CREWS", schedule_crews(s)},
+        {"ACTIVE_TILES", schedule_active_tiles(s)},
         {"VECTOR_LANES", register_lanes(product)},
         {"ELEMENT_BYTES", (int64_t)tn_dtype_size((tn_dtype)p->type)},
         {"IS_BF16", p->type == TN_BF16},
@@ -92,22 +99,23 @@ static Slabs slabs_within(const Product *product, int out_lanes, int64_t room) {
     }
 }
 
-/* The slabs take the stages' place once those are done with. A producer's stages never are, so there each crew's slabs
- * follow them, at the price of a stage if need be. */
+/* The slabs take the stages' place once those are done with. A producer's stages never are, so there each active tile's
+ * slabs follow them, at the price of a stage if need be. */
 static void write_local_memory(const Product *product, int out_lanes) {
     const GemmSchedule *s = &product->schedule;
     const Instruction *instruction = s->instruction;
     const Target *target = &product->program->plan->target;
-    int64_t stage = schedule_stage_bytes(product->problem, s), stages = s->stages, crews = schedule_crews(s);
+    int64_t stage = schedule_stage_bytes(product->problem, s), stages = s->stages,
+            active_tiles = schedule_active_tiles(s);
     int64_t room = max64(stages * stage, min64(target->local_bytes, (int64_t)target->card->unit_local_kib << 9));
-    if (crews) {
+    if (active_tiles) {
         room = target->local_bytes - GATE_BYTES * stages;
-        stages = clamp64((room - crews * slabs_within(product, out_lanes, 0).all_bytes) / stage, 2, stages);
-        room = (room - stages * stage) / crews;
+        stages = clamp64((room - active_tiles * slabs_within(product, out_lanes, 0).all_bytes) / stage, 2, stages);
+        room = (room - stages * stage) / active_tiles;
     }
     Slabs slabs = slabs_within(product, out_lanes, room);
-    int64_t used =
-        crews ? stages * stage + crews * slabs.all_bytes : round_up(max64(stages * stage, slabs.all_bytes), 16);
+    int64_t used = active_tiles ? stages * stage + active_tiles * slabs.all_bytes
+                                : round_up(max64(stages * stage, slabs.all_bytes), 16);
     /* An emulated sub-group lays out its fragments' cells. */
     int64_t cells =
         instruction->scope == SCOPE_SUB_GROUP && target->emulates
@@ -119,9 +127,9 @@ static void write_local_memory(const Product *product, int out_lanes) {
                                  {"SLAB_PITCH", slabs.columns + SLAB_GAP},
                                  {"SLAB_BYTES", slabs.bytes},
                                  {"TOTALS_OFFSET", slabs.totals_offset},
-                                 {"CREW_BYTES", slabs.all_bytes},
-                                 {crews ? "GATES_OFFSET" : "EMULATION_OFFSET", used},
-                                 {"LOCAL_BYTES", used + (crews ? GATE_BYTES * stages : 4 * cells)}};
+                                 {"EPILOGUE_BYTES", slabs.all_bytes},
+                                 {active_tiles ? "GATES_OFFSET" : "EMULATION_OFFSET", used},
+                                 {"LOCAL_BYTES", used + (active_tiles ? GATE_BYTES * stages : 4 * cells)}};
     write_definitions(product->source, layout, COUNT_OF(layout));
 }
 

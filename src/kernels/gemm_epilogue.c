@@ -1,5 +1,9 @@
-/* Writes the functions that a product's results pass through before they leave the work-group: whatever the planner
- * fused behind the product, and the column sums of that. */
+/* What a product's results pass through before they leave the work-group, which saves a pass over memory for each node
+ * that the planner fused behind it. It emits
+ *
+ *     begin_sums(m, n, product, sums)             starts a tile's column sums, such as batch norm's
+ *     finish(matrix, m, n, product, sums)         computes and stores the members for one vector of results
+ *     store_sums(tile, n, sums) */
 #include "base/integer.h"
 #include "kernels/gemm.h"
 

@@ -1,5 +1,10 @@
-/* Writes the functions that find a product's operands: each follows an operand's views down to memory, for the longest
- * run of elements that turn out to be neighbours there. Padding becomes a flag, so a convolution needs no copy. */
+/* Finds a product's operands. It emits
+ *
+ *     locate_a(g, row, k, &inside)    the address of a run of elements, and whether it is padding
+ *     load_b(g, n, k)                 on a CPU instead of locate_b: the values of any formula
+ *
+ * Each follows an operand's views down to memory, for the longest run of elements that are neighbours there. Padding
+ * becomes a flag, so a convolution needs no copy of its windows. */
 #include "base/integer.h"
 #include "kernels/gemm.h"
 

@@ -1,3 +1,5 @@
+/* The algebra of positions. It emits nothing, but decides what is: a quotient and a remainder that cancel here cost no
+ * division in the kernel, and lanes that prove to be neighbours are loaded as one vector. */
 #include "kernels/index.h"
 
 #include "base/hash.h"

@@ -1,4 +1,10 @@
-/* Puts a program together: parameters, helper functions, and a branch for each task. */
+/* Puts a program together. Small tasks share a launch, as that costs more than their work. It emits
+ *
+ *     kernel void run(each buffer once) {
+ *         if (group < first task's groups) { its body } else if ... { the next one's }
+ *     }
+ *
+ * A kind of task that writes a whole program, such as a product, gets only the parameters from here. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 

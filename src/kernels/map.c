@@ -1,4 +1,10 @@
-/* Maps: each element has one owner, and work-items share nothing. The plain rung treats every task so. */
+/* Maps: each element has one owner, and work-items share nothing, so memory sets the speed. It emits
+ *
+ *     i = group * GROUP_SIZE + item;          on a CPU, a loop over a span of i
+ *     if (i < vectors)
+ *         out[i] = formula(i);                for each written member, all loads before any store
+ *
+ * The plain rung treats every task so, one element at a time, as that asks the least of a compiler. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 

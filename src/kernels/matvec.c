@@ -1,6 +1,12 @@
-/* A product with a few rows, which is bound by reading B once. Nothing is staged: a team of work-items shares out the
- * depth of a few columns, and each meets every row in its registers. The team's sums then meet in local memory, and
- * pass through the epilogue one by one. Vectors run the way that B lies. */
+/* A product with a few rows, which is bound by reading B once, so nothing is staged. Some work-items share the depth of
+ * a block of columns, and each meets every row in its registers. It emits
+ *
+ *     for (k = rank; k < depth; k += block_items)
+ *         sums[row][column] += a(row, k) * b(column, k);      b may unpack small weights
+ *     shares[row][column][item] = sums[row][column];          in local memory; then a barrier
+ *     out[row][column] = epilogue(sum of the block's shares);
+ *
+ * Vectors run the way that B lies. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 
@@ -12,8 +18,8 @@ typedef struct Matvec {
     Emitter *e;
     const GemmProblem *p;
     int depth_lanes, column_lanes;
-    int own;         /* vectors of columns that a team has: its block */
-    int team, teams; /* work-items in a team, and teams in a work-group */
+    int own;                       /* vectors of columns in a block */
+    int block_items, group_blocks; /* work-items that share a block, and blocks in a work-group */
     int64_t blocks;
 } Matvec;
 
@@ -40,14 +46,15 @@ static bool share_out(Matvec *m) {
         m->own--;
     m->blocks = p->groups * p->columns / m->column_lanes / m->own;
     /* Neighbours read neighbouring memory: at least a sub-group along the depth, or 32 bytes across it. */
-    m->team = (int)min64(p->b_along_k ? min64(power_of_two_above(p->depth / m->depth_lanes), 32) : 8, group_size);
-    /* With more rows, a team's sums take longer to meet. */
+    m->block_items =
+        (int)min64(p->b_along_k ? min64(power_of_two_above(p->depth / m->depth_lanes), 32) : 8, group_size);
+    /* With more rows, a block's sums take longer to meet. */
     int64_t wanted_groups = (p->rows > 2 ? 1 : 3) * (int64_t)target->compute_units;
-    while (2 * m->team <= (p->b_along_k ? group_size : group_size / 2) &&
-           4 * (int64_t)m->team <= p->depth / m->depth_lanes &&
-           ceil_div(m->blocks * m->team, group_size) < wanted_groups)
-        m->team *= 2;
-    m->teams = group_size / m->team;
+    while (2 * m->block_items <= (p->b_along_k ? group_size : group_size / 2) &&
+           4 * (int64_t)m->block_items <= p->depth / m->depth_lanes &&
+           ceil_div(m->blocks * m->block_items, group_size) < wanted_groups)
+        m->block_items *= 2;
+    m->group_blocks = group_size / m->block_items;
     return true;
 }
 
@@ -80,8 +87,8 @@ static void write_sums(const Matvec *m, Index block, Operand *sums) {
     }
     if (e->program->rung == RUNG_TUNED)
         emit_line(e, "#pragma unroll %d", e->program->plan->target.is_cpu ? 1 : 8 / m->own);
-    emit_open(e, "for (%s k = turn; k < %" PRId64 "; k += %d)", counter_type(p->depth + m->team),
-              p->depth / m->depth_lanes, m->team);
+    emit_open(e, "for (%s k = rank; k < %" PRId64 "; k += %d)", counter_type(p->depth + m->block_items),
+              p->depth / m->depth_lanes, m->block_items);
     Index k = index_variable(&e->algebra, "k", p->depth / m->depth_lanes, 0);
     k = m->depth_lanes > 1 ? lanes_of(e, k) : k;
     Index group = index_quotient(&e->algebra, block, m->blocks / p->groups);
@@ -105,7 +112,7 @@ static void write_sums(const Matvec *m, Index block, Operand *sums) {
 static void write_shares(const Matvec *m, const Operand *sums, int pitch) {
     Emitter *e = m->e;
     tn_dtype type = e->task->anchor->type;
-    if (m->team * m->teams > 1) {
+    if (m->block_items * m->group_blocks > 1) {
         int64_t bytes = (int64_t)sum_count(m) * pitch * (int64_t)tn_dtype_size(type);
         e->program->scratch_bytes = round_up(bytes, 64);
         emit_line(e, "local %s *shares = (local %s *)scratch;", memory_type(type), memory_type(type));
@@ -114,10 +121,10 @@ static void write_shares(const Matvec *m, const Operand *sums, int pitch) {
     }
     for (int i = 0; i < sum_count(m); i++) {
         Operand sum = m->depth_lanes > 1 ? across_lanes(e, sums[i], type) : sums[i / m->column_lanes];
-        emit_line(e, "shares[%d + turn * %d + team] = %s;", i * pitch, m->teams,
+        emit_line(e, "shares[%d + rank * %d + local_block] = %s;", i * pitch, m->group_blocks,
                   component(e, sum.text, sum.lanes, i % m->column_lanes));
     }
-    if (m->team * m->teams > 1)
+    if (m->block_items * m->group_blocks > 1)
         emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
 }
 
@@ -126,14 +133,15 @@ static void write_results(const Matvec *m, int pitch) {
     const GemmProblem *p = m->p;
     const Node *node = e->task->anchor;
     int width = m->own * m->column_lanes;
-    emit_open(e, "for (int result = item; result < %d; result += %d)", sum_count(m) * m->teams, m->team * m->teams);
-    emit_line(e, "int row = result / %d, within = result %% %d, which = result / %d %% %d;", width * m->teams, width,
-              width, m->teams);
-    emit_line(e, "%s own = (%s)group * %d + which;", counter_type(m->blocks + m->teams),
-              counter_type(m->blocks + m->teams), m->teams);
+    emit_open(e, "for (int result = item; result < %d; result += %d)", sum_count(m) * m->group_blocks,
+              m->block_items * m->group_blocks);
+    emit_line(e, "int row = result / %d, within = result %% %d, which = result / %d %% %d;", width * m->group_blocks,
+              width, width, m->group_blocks);
+    emit_line(e, "%s own = (%s)group * %d + which;", counter_type(m->blocks + m->group_blocks),
+              counter_type(m->blocks + m->group_blocks), m->group_blocks);
     emit_line(e, "%s total = 0;", memory_type(node->type));
-    emit_line(e, "for (int part = 0; part < %d; part++)", m->team);
-    emit_line(e, "    total += shares[(row * %d + within) * %d + part * %d + which];", width, pitch, m->teams);
+    emit_line(e, "for (int part = 0; part < %d; part++)", m->block_items);
+    emit_line(e, "    total += shares[(row * %d + within) * %d + part * %d + which];", width, pitch, m->group_blocks);
     emit_open(e, "if (own < %" PRId64 ")", m->blocks);
     Index column = index_combine(&e->algebra, index_variable(&e->algebra, "own", m->blocks, 0), width,
                                  index_variable(&e->algebra, "within", width, 0));
@@ -150,18 +158,18 @@ static int64_t write_matvec(Emitter *e) {
     Matvec m = {.e = e, .p = &gemm_of(e->program->plan, e->task->anchor)->problem};
     if (!share_out(&m))
         return 0;
-    int items = m.team * m.teams, pitch = items + (items > 1);
-    const char *type = counter_type(m.blocks + m.teams);
+    int items = m.block_items * m.group_blocks, pitch = items + (items > 1);
+    const char *type = counter_type(m.blocks + m.group_blocks);
     bool along_k = m.p->b_along_k;
-    emit_line(e, "int turn = item %c %d, team = item %c %d;", along_k ? '%' : '/', along_k ? m.team : m.teams,
-              along_k ? '/' : '%', along_k ? m.team : m.teams);
-    emit_line(e, "%s block = (%s)group * %d + team;", type, type, m.teams);
+    emit_line(e, "int rank = item %c %d, local_block = item %c %d;", along_k ? '%' : '/',
+              along_k ? m.block_items : m.group_blocks, along_k ? '/' : '%', along_k ? m.block_items : m.group_blocks);
+    emit_line(e, "%s block = (%s)group * %d + local_block;", type, type, m.group_blocks);
     emit_line(e, "block = block < %" PRId64 " ? block : 0;", m.blocks);
     Operand sums[MOST_SUMS];
     write_sums(&m, index_variable(&e->algebra, "block", m.blocks, 0), sums);
     write_shares(&m, sums, pitch);
     write_results(&m, pitch);
-    return ceil_div(m.blocks, m.teams);
+    return ceil_div(m.blocks, m.group_blocks);
 }
 
 static bool is_matvec(const Node *node) {

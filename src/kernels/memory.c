@@ -1,4 +1,5 @@
-/* Loads and stores. */
+/* Loads and stores, as the widest that alignment allows. Values are f32 or wider in registers, so this is also where
+ * 16-bit numbers are converted, small weights unpacked, and a buffer's piece chosen. */
 #include "base/integer.h"
 #include "kernels/emitter.h"
 

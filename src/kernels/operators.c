@@ -1,4 +1,5 @@
-/* Elementwise operations in OpenCL C, as graph/scalar.c defines them. */
+/* Elementwise operations, each as one OpenCL C expression that gives what graph/scalar.c defines, also for NaN,
+ * overflow and division by zero, where OpenCL's own functions differ from driver to driver. */
 #include "base/integer.h"
 #include "kernels/emitter.h"
 

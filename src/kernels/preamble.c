@@ -1,5 +1,5 @@
-/* The first lines of a program: its options, and the helper functions and vendor's spellings that it turned out to
- * use. A kernel that needs none is plain OpenCL C from its first line. */
+/* The first lines of a program: its options, and the helper functions and vendor's spellings that it
+ * uses. A kernel that needs none is plain OpenCL C from its first line. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 #include "opencl/opencl.h"

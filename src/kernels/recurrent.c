@@ -1,5 +1,10 @@
-/* A recurrent layer, or its gradient, as one kernel that loops over time. This file gives tiles/recurrent.cl its sizes,
- * a function for each input's elements, and its results' addresses. */
+/* A recurrent layer, or its gradient, as one kernel that loops over time, since a step is shorter than a launch. It
+ * emits the sizes, a function for each input's elements and each result's address, and tiles/recurrent.cl, which does
+ *
+ *     load this work-group's weights into registers
+ *     for each step
+ *         wait for the other work-groups' hidden state
+ *         hidden[step] = cell(inputs[step] + hidden[step - 1] * weights); */
 #include "plan/recurrent.h"
 #include "base/integer.h"
 #include "kernels/skeletons.h"

@@ -1,9 +1,14 @@
-/* Reductions of [outer, length, inner]. A column is one vector of the result; a team of work-items takes turns at its
- * rows, and then adds up through local memory and, within a sub-group, by shuffles. Vectors run along `inner`, or if
- * that is 1, along the rows.
+/* Reductions of [outer, length, inner]. A column is one vector of the result, and several work-items share it, so that
+ * neighbours read neighbouring memory and few columns still fill the device. It emits
  *
- * Softmax, the norms and their gradients need a row's reductions for each of its elements. They are further phases of
- * the same task: the team passes over its row again, which by then is in the cache. */
+ *     for (row = start + rank; row < stop; row += column_items)
+ *         total += formula(row);              wide members are stored on the way
+ *     total = across(column_items, total);    through local memory, then by shuffles within a sub-group
+ *     if (rank == 0)
+ *         out[column] = formula(total);
+ *
+ * Vectors run along `inner`, or if that is 1, along the rows. Softmax, the norms and their gradients need a row's
+ * reductions for each of its elements. They repeat the first two steps as further phases, with the row in the cache. */
 #include "base/integer.h"
 #include "graph/scalar.h"
 #include "kernels/skeletons.h"
@@ -15,29 +20,29 @@ enum { LONG_SHARE = 8 };
 typedef struct Reduction {
     Emitter *e;
     int64_t length, inner, run, runs, columns;
-    int row_lanes, column_lanes, team, teams;
+    int row_lanes, column_lanes, column_items, group_columns;
     TotalList totals;
 } Reduction;
 
-static int choose_team(const Reduction *r) {
+static int choose_column_items(const Reduction *r) {
     int group_size = r->e->program->group_size;
     int64_t rows = min64(r->run, r->length) / r->row_lanes;
     int64_t wanted = 2 * (int64_t)r->e->program->plan->target.compute_units;
     /* Neighbouring work-items read neighbouring memory: a row's vectors, or for one column, its rows. */
-    int64_t team = r->inner == 1 ? 32 : group_size / min64(power_of_two_above(r->inner / r->column_lanes), 32);
-    while (team && ceil_div(r->columns * team, group_size) < wanted && 4 * team <= rows)
-        team *= 2;
+    int64_t column_items = r->inner == 1 ? 32 : group_size / min64(power_of_two_above(r->inner / r->column_lanes), 32);
+    while (column_items && ceil_div(r->columns * column_items, group_size) < wanted && 4 * column_items <= rows)
+        column_items *= 2;
     /* Fewer long rows are in flight at once, so that they stay in the cache between phases. */
-    while (task_phases(r->e->task) > 1 && team && LONG_SHARE * team < rows)
-        team *= 2;
+    while (task_phases(r->e->task) > 1 && column_items && LONG_SHARE * column_items < rows)
+        column_items *= 2;
     if (r->e->program->rung == RUNG_PLAIN)
         return 1;
-    while (team > 1 && 2 * team > rows)
-        team /= 2;
-    return (int)clamp64(team, 1, group_size);
+    while (column_items > 1 && 2 * column_items > rows)
+        column_items /= 2;
+    return (int)clamp64(column_items, 1, group_size);
 }
 
-/* Every work-item of a team computes the run's first element for itself, which is cheaper than sharing it. */
+/* Every work-item of a column computes the run's first element for itself, which is cheaper than sharing it. */
 static void find_pivots(Reduction *r, Around column) {
     Emitter *e = r->e;
     column.at = index_combine(&e->algebra, column.at, r->run, index_constant(0));
@@ -50,14 +55,14 @@ static void find_pivots(Reduction *r, Around column) {
 static void write_rows(Reduction *r, Around column) {
     Emitter *e = r->e;
     int64_t rows = r->length / r->row_lanes, run = min64(r->run, r->length) / r->row_lanes;
-    const char *type = counter_type(rows + run + r->team);
+    const char *type = counter_type(rows + run + r->column_items);
     emit_line(e,
               "%s start = (%s)(%s) * %" PRId64 ", stop = start + %" PRId64 " < %" PRId64 " ? start + %" PRId64
               " : %" PRId64 ";",
               type, type, index_text(e, column.at), run, run, rows, run, rows);
     if (e->program->rung == RUNG_TUNED)
         emit_line(e, "#pragma unroll %d", r->totals.count > 4 || e->program->group_size == 1 ? 1 : 4);
-    emit_open(e, "for (%s row = start + turn; row < stop; row += %d)", type, r->team);
+    emit_open(e, "for (%s row = start + rank; row < stop; row += %d)", type, r->column_items);
     column.at = index_variable(&e->algebra, "row", rows, 0);
     column.at = r->row_lanes > 1 ? lanes_of(e, column.at) : column.at;
     Index position = join_around(e, column, r->length, r->inner);
@@ -78,12 +83,13 @@ static void across_lanes(Emitter *e, Total *total) {
     emit_line(e, "%s %s = %s;", value_type(e, total->node->type, 1), total->value.text, sum.text);
 }
 
-/* The distance in work-items between a team's neighbours. */
-static int member_step(const Reduction *r) {
-    return r->inner == 1 ? 1 : r->teams;
+/* The distance in work-items between those that share a column. */
+static int rank_stride(const Reduction *r) {
+    return r->inner == 1 ? 1 : r->group_columns;
 }
 
-/* Halves the team until `left` remain. All the totals go through each round together, to share its barrier. */
+/* Halves a column's work-items until `left` remain. All the totals go through each round together, to share its
+ * barrier. */
 static void through_local_memory(Reduction *r, const Total *totals, int count, int left) {
     Emitter *e = r->e;
     const char **shared = ARENA_NEW(e->arena, const char *, count);
@@ -97,12 +103,12 @@ static void through_local_memory(Reduction *r, const Total *totals, int count, i
             round_up((int64_t)e->program->group_size * r->column_lanes * max64((int64_t)tn_dtype_size(type), 4), 64);
     }
     e->program->scratch_bytes = max64(e->program->scratch_bytes, bytes);
-    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", r->team / 2, left);
+    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", r->column_items / 2, left);
     emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
-    emit_open(e, "if (turn < distance)");
+    emit_open(e, "if (rank < distance)");
     for (int i = 0; i < count; i++) {
         const char *type = value_type(e, totals[i].node->type, r->column_lanes);
-        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], member_step(r))),
+        Operand other = {bind(e, type, FORMAT(e, "%s[item + distance * %d]", shared[i], rank_stride(r))),
                          r->column_lanes};
         emit_line(e, "%s[item] = %s = %s;", shared[i], totals[i].value.text,
                   total_combine(e, &totals[i], totals[i].value, other).text);
@@ -111,12 +117,12 @@ static void through_local_memory(Reduction *r, const Total *totals, int count, i
     emit_close(e);
 }
 
-/* The same rounds for the members that share a sub-group, with no barrier. */
+/* The same rounds for the work-items that share a sub-group, with no barrier. */
 static void by_shuffles(Reduction *r, int members) {
     Emitter *e = r->e;
     e->program->shuffles = e->program->uses_dialect = true;
-    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", members / 2 * member_step(r),
-              member_step(r));
+    emit_open(e, "for (int distance = %d; distance >= %d; distance /= 2)", members / 2 * rank_stride(r),
+              rank_stride(r));
     for (const Total *total = r->totals.at; total < r->totals.at + r->totals.count; total++) {
         const char *type = value_type(e, total->node->type, r->column_lanes);
         Text words = {.arena = e->arena};
@@ -129,24 +135,25 @@ static void by_shuffles(Reduction *r, int members) {
     emit_close(e);
 }
 
-/* Hands the first member's totals to the whole team. */
-static void tell_team(Reduction *r) {
+/* Hands the first work-item's totals to all of its column's. */
+static void broadcast_totals(Reduction *r) {
     Emitter *e = r->e;
-    e->program->scratch_bytes = max64(e->program->scratch_bytes, round_up(8 * (int64_t)r->teams * r->totals.count, 64));
+    e->program->scratch_bytes =
+        max64(e->program->scratch_bytes, round_up(8 * (int64_t)r->group_columns * r->totals.count, 64));
     for (int pass = 0; pass < 2; pass++) {
         emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
         for (int i = 0; i < r->totals.count; i++) {
             const Total *total = &r->totals.at[i];
             const char *shared = FORMAT(e, "*(local %s *)((local long *)scratch + %d + item / %d)",
-                                        value_type(e, total->node->type, 1), i * r->teams, r->team);
-            emit_line(e, "%s%s = %s;", pass ? "" : "if (turn == 0) ", pass ? total->value.text : shared,
+                                        value_type(e, total->node->type, 1), i * r->group_columns, r->column_items);
+            emit_line(e, "%s%s = %s;", pass ? "" : "if (rank == 0) ", pass ? total->value.text : shared,
                       pass ? shared : total->value.text);
         }
     }
     emit_line(e, "barrier(CLK_LOCAL_MEM_FENCE);");
 }
 
-/* Afterwards the team's first member has the totals; or with `for_all`, each has. */
+/* Afterwards a column's first work-item has the totals; or with `for_all`, each has. */
 static void gather_totals(Reduction *r, bool for_all) {
     const Program *program = r->e->program;
     const Target *target = &program->plan->target;
@@ -157,16 +164,16 @@ static void gather_totals(Reduction *r, bool for_all) {
             across_lanes(r->e, &r->totals.at[i]);
     }
     int together = (int)max64(8 / r->column_lanes, 1);
-    int left = shuffles ? (int)clamp64(target->card->lanes / member_step(r), 1, r->team) : 1;
-    for (int first = 0; first < r->totals.count && r->team > left; first += together) {
+    int left = shuffles ? (int)clamp64(target->card->lanes / rank_stride(r), 1, r->column_items) : 1;
+    for (int first = 0; first < r->totals.count && r->column_items > left; first += together) {
         if (first)
             emit_line(r->e, "barrier(CLK_LOCAL_MEM_FENCE);");
         through_local_memory(r, r->totals.at + first, (int)min64(together, r->totals.count - first), left);
     }
     if (left > 1 && r->totals.count)
         by_shuffles(r, left);
-    if (for_all && r->team > left && r->totals.count)
-        tell_team(r);
+    if (for_all && r->column_items > left && r->totals.count)
+        broadcast_totals(r);
 }
 
 static void declare_totals(Reduction *r) {
@@ -205,12 +212,12 @@ static int64_t write_reduce(Emitter *e) {
     if (r.inner % r.column_lanes || r.length % r.row_lanes || r.run % r.row_lanes)
         return 0;
     r.columns = anchor->size / r.column_lanes;
-    r.team = choose_team(&r);
-    r.teams = e->program->group_size / r.team;
-    const char *type = counter_type(r.columns + r.teams);
-    emit_line(e, "int turn = item %c %d;", r.inner == 1 ? '%' : '/', r.inner == 1 ? r.team : r.teams);
-    emit_line(e, "%s column = (%s)group * %d + item %c %d;", type, type, r.teams, r.inner == 1 ? '/' : '%',
-              r.inner == 1 ? r.team : r.teams);
+    r.column_items = choose_column_items(&r);
+    r.group_columns = e->program->group_size / r.column_items;
+    const char *type = counter_type(r.columns + r.group_columns);
+    emit_line(e, "int rank = item %c %d;", r.inner == 1 ? '%' : '/', r.inner == 1 ? r.column_items : r.group_columns);
+    emit_line(e, "%s column = (%s)group * %d + item %c %d;", type, type, r.group_columns, r.inner == 1 ? '/' : '%',
+              r.inner == 1 ? r.column_items : r.group_columns);
     Index result = index_variable(&e->algebra, "column", r.columns, 0);
     result = r.column_lanes > 1 ? lanes_of(e, result) : result;
     Around column = split_around(e, result, r.runs, r.inner);
@@ -223,10 +230,10 @@ static int64_t write_reduce(Emitter *e) {
         gather_totals(&r, e->phase + 1 < phases);
         provide_totals(e, r.totals, result, column.at);
     }
-    emit_open(e, "if (column < %" PRId64 " && turn == 0)", r.columns);
+    emit_open(e, "if (column < %" PRId64 " && rank == 0)", r.columns);
     emit_members(e, false, result);
     emit_close(e);
-    return ceil_div(r.columns, r.teams);
+    return ceil_div(r.columns, r.group_columns);
 }
 
 static bool is_long_reduction(const Node *node) {

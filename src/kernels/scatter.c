@@ -1,4 +1,12 @@
-/* Scatter-add without atomics, so that results repeat. */
+/* Scatter-add without atomics, so that results repeat. Each target has one owner, which looks through all the indices.
+ * It emits
+ *
+ *     out[low..high] = 0;
+ *     for (j = 0; j < count; j++)
+ *         if (low <= index(j) < high)
+ *             out[index(j)] += value(j);
+ *
+ * For whole rows on a GPU, a work-group owns the range and shares the search. */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 

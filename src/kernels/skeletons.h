@@ -25,7 +25,7 @@ void write_instruction(Program *program, const Instruction *instruction, Text *s
 typedef struct WarpGroupCall {
     const char *name;
     int width;
-    bool a_in_registers, turns_a, turns_b;
+    bool a_in_registers, transposes_a, transposes_b;
 } WarpGroupCall;
 void write_warp_group_call(Text *source, const Instruction *instruction, WarpGroupCall call);
 

@@ -1,5 +1,9 @@
-/* Winograd's transforms. A work-item owns one tile of a vector of channels: it multiplies the columns as it reads them,
- * then the rows as it stores them, with the matrix written out as constants and its zeros left out. */
+/* Winograd's transforms. A work-item owns one tile of a vector of channels, and so needs no local memory. It emits
+ *
+ *     half = M * tile;        each column as it is read
+ *     out = half * M^T;       each row as it is stored
+ *
+ * with M written out as constants, and its zeros left out. */
 #include "kernels/transform.h"
 #include "base/integer.h"
 #include "kernels/skeletons.h"

@@ -1,4 +1,5 @@
-/* A node's value at a position, from the task's inputs. */
+/* A node's value at a position, as statements. It walks down the formula: operations emit themselves, views change the
+ * position, and the task's inputs end the walk with a load. So nothing between inputs and members touches memory. */
 #include "base/hash.h"
 #include "base/integer.h"
 #include "graph/scalar.h"

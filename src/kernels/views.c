@@ -1,4 +1,5 @@
-/* Where a view's element comes from. */
+/* Where a view's element comes from: a position in its input, and for padding the condition under which it is there.
+ * Only that condition is emitted here; the position stays algebra until a load needs it. */
 #include "kernels/emitter.h"
 
 #include <inttypes.h>

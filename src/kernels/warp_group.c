@@ -1,4 +1,5 @@
-/* A warp group's instruction names every accumulator, so its text depends on its width. */
+/* Emits a macro with the PTX of one `wgmma`. The instruction names every accumulator, so its text depends on its width.
+ */
 #include "kernels/skeletons.h"
 
 #include <string.h>
@@ -16,9 +17,9 @@ void write_warp_group_call(Text *source, const Instruction *instruction, WarpGro
         text_printf(source, ", %%%d", count + i);
     text_printf(source, "%s, %%%d, \" #adds \", 1, 1", call.a_in_registers ? "}" : "", count + words);
     if (!instruction->only_along_k && !call.a_in_registers)
-        text_printf(source, ", %d", call.turns_a);
+        text_printf(source, ", %d", call.transposes_a);
     if (!instruction->only_along_k)
-        text_printf(source, ", %d", call.turns_b);
+        text_printf(source, ", %d", call.transposes_b);
     text_puts(source, ";\" :");
     for (int i = 0; i < count; i++)
         text_printf(source, "%s \"+f\"((d)[%d][%d])", i ? "," : "", i / each, i % each);

@@ -1,5 +1,7 @@
-/* A whole convolution by Winograd's algorithm, on a CPU. Its anchor is the output's transform, or for a weight gradient
- * the product; the product and the activations' transforms beneath are inlined. See tiles/winograd_on_cores.cl. */
+/* A whole convolution by Winograd's algorithm, on a CPU, so that the transformed tiles never leave the cache. It emits
+ * the sizes, the two transforms as functions, and tiles/winograd_on_cores.cl, which for a block of tiles transforms the
+ * inputs, multiplies, and transforms back. Its anchor is the output's transform, or for a weight gradient the product.
+ */
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 #include "kernels/transform.h"

@@ -186,7 +186,7 @@ tn_status model_set_input_shapes(tn_model *model, tn_dims *shapes);
 tn_status model_fit_head(tn_model *model, int64_t count, bool two_classes);
 /* tn_model_set_classes, or the same for values to predict. */
 tn_status model_set_outputs(tn_model *model, tn_target_kind kind, const char *const *names, int64_t count);
-/* The batch size that the model insists on, or 0. */
+/* The batch size that the model is fixed to, or 0. */
 int64_t model_fixed_batch(const tn_model *model);
 /* x / the deviation of the targets. */
 tn_array *model_in_target_deviations(tn_model *model, tn_array *x);

@@ -41,7 +41,8 @@ static bool fits(const Target *target, const AttentionSchedule *s, const Node *n
     int states = (part == ATTENTION_OUTPUT ? 5 : 2) * blocks * instruction->d.elements / instruction->d.run;
     bool has_formulas = is_biased(attention_inputs(node)) || !node_is_const(attention_inputs(node)[INPUT_FACTOR], 1);
     int spare = SPARE_REGISTERS + has_formulas * scores;
-    /* Only in the usual kernel, and with wide registers, do the halves of a chunk's turned operand find room unasked.
+    /* Only in the usual kernel, and with wide registers, do the halves of a chunk's transposed operand find room
+     * unasked.
      */
     bool is_usual = head == USUAL_HEAD_SIZE && s->span == head && !has_formulas && lanes >= 16;
     if (instruction->widens_halves && !is_usual)

@@ -19,28 +19,29 @@ typedef struct Contraction {
     bool unpacks;                   /* its product computes the weights from small ones */
     bool in_columns;                /* or reads them from a pack with a stream for each vector */
     int spatial;
-    int64_t batch, groups, in_planes, out_planes, taps;
+    int64_t batch, groups, in_planes, out_planes, window_size;
     int64_t in_lengths[MAX_SPATIAL];
     Sweep forward[MAX_SPATIAL];
 } Contraction;
 
 /* The input's gradient is a correlation too, of stride 1. Its inputs fall into phases by their position within a
- * stride, and `count` neighbouring phases that meet the same outputs make one sweep. Phase r's last tap is `first_tap`
- * + r, and each one before it lies `tap_step` further on. */
+ * stride, and `count` neighbouring phases that meet the same outputs make one sweep. Phase r's last weight is
+ * `first_weights`
+ * + r, and each one before it lies `weight_steps` further on. */
 typedef struct Phases {
     Sweep sweeps[MAX_SPATIAL];
-    int64_t counts[MAX_SPATIAL], first_taps[MAX_SPATIAL], tap_steps[MAX_SPATIAL];
+    int64_t counts[MAX_SPATIAL], first_weights[MAX_SPATIAL], weight_steps[MAX_SPATIAL];
 } Phases;
 
 /* The orders [batch, S..., G, C] of activations and [G, Co, K..., Ci] of weights. */
 tn_dims channels_last(int spatial);
-tn_dims taps_then_planes(int spatial);
+tn_dims window_then_planes(int spatial);
 
 /* Pads [batch, S..., G, C] to what the sweeps read. */
 Node *pad_for_sweeps(Node *x, const Sweep *sweeps, int spatial);
-/* Those windows, as [G, batch * O..., K..., C] with the middle axes merged: [G, rows, taps, C]. */
+/* Those windows, as [G, batch * O..., K..., C] with the middle axes merged: [G, rows, window_size, C]. */
 Node *windows_of(Node *padded, const Sweep *sweeps, int spatial);
-/* Weights [G, Co, K..., Ci] for some phases' sweeps: [G, phases, Ci, taps, Co]. */
+/* Weights [G, Co, K..., Ci] for some phases' sweeps: [G, phases, Ci, window_size, Co]. */
 Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights);
 /* The input's gradient as [batch, S..., G, C], from that of each group of phases as [G, batch * O..., phases, C]. */
 Placed lower_by_phases(const Contraction *c, Node *(*gradient)(const Contraction *c, const Phases *phases));

@@ -28,7 +28,7 @@ static double element_bytes(const GemmProblem *p) {
 static int64_t residents(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
     int64_t items = schedule_group_size(s);
     /* A compiler that has registers to spare takes them; Intel's gives each thread all that it may have. */
-    int64_t held = ((int64_t)s->tile_m * s->tile_n + (int64_t)s->tile_k * schedule_turned_rows(p, s)) / items;
+    int64_t held = ((int64_t)s->tile_m * s->tile_n + (int64_t)s->tile_k * schedule_transposed_rows(p, s)) / items;
     int64_t registers = s->instruction->registers ? s->instruction->registers
                                                   : min64(held + ADDRESS_REGISTERS, target->card->registers);
     int64_t local =
@@ -42,7 +42,7 @@ static Cycles item_cycles(const Coefficients *c, double rate, const GemmProblem 
            own = area / schedule_group_size(s);
     double busy =
         s->tile_k * (area / rate * (c->item_arithmetic + c->item_reads * (1.0 / s->part_m + 1.0 / s->part_n)) +
-                     edges * (c->item_copy + (p->taps > 1) * c->item_window_copy));
+                     edges * (c->item_copy + (p->window_size > 1) * c->item_window_copy));
     double alone = c->item_unhidden * busy + c->item_step_wait + c->item_serial * s->tile_k * own;
     return (Cycles){steps * busy + c->item_store * area, steps * alone + c->item_store_wait * own + c->item_start};
 }
@@ -51,12 +51,12 @@ static Cycles unit_cycles(const Coefficients *c, double rate, const GemmProblem 
                           double steps) {
     const Instruction *instruction = s->instruction;
     double area = (double)s->tile_m * s->tile_n, edges = (double)s->tile_m + s->tile_n, items = schedule_group_size(s);
-    double lines = s->tile_k * element_bytes(p) / LINE_BYTES, windows = p->taps > 1 ? s->tile_m : 0;
+    double lines = s->tile_k * element_bytes(p) / LINE_BYTES, windows = p->window_size > 1 ? s->tile_m : 0;
     bool through_registers = instruction->staging == STAGING_REGISTERS;
     double arithmetic = area * s->tile_k / rate *
                         (instruction->scope == SCOPE_WARP_GROUP ? c->warp_group_arithmetic : c->sub_group_arithmetic);
     double copies = lines * (c->line_copy * edges + c->line_window_copy * windows +
-                             c->line_through_registers * (through_registers ? edges : schedule_turned_rows(p, s)));
+                             c->line_through_registers * (through_registers ? edges : schedule_transposed_rows(p, s)));
     double reads = (instruction->scope == SCOPE_SUB_GROUP) * c->fragment_read * lines * items / instruction->k *
                    ((double)s->part_m / instruction->m * instruction->a.elements +
                     (double)s->part_n / instruction->n * instruction->b.elements);
@@ -67,7 +67,7 @@ static Cycles unit_cycles(const Coefficients *c, double rate, const GemmProblem 
                     steps * alone + c->unit_store_wait * area / items + c->unit_start};
 }
 
-/* One work-group takes a compute unit's tiles in turn. Two crews hide each other's stores. */
+/* One work-group takes a compute unit's tiles in turn. Two consumers with a tile each hide each other's stores. */
 static double pipeline_cycles(const Coefficients *c, const Target *target, const GemmProblem *p,
                               const GemmSchedule *s) {
     int64_t chunk = schedule_chunk(p, s), splits = ceil_div(p->depth, chunk);
@@ -76,7 +76,7 @@ static double pipeline_cycles(const Coefficients *c, const Target *target, const
     double arithmetic = c->pipeline_arithmetic * area * s->tile_k / card_rate(target->card, s->instruction);
     double reads = area / s->part_n + area / s->instruction->m;
     /* A weight gradient's windows change with every line, and the others' only with every step. */
-    double windows = p->taps == 1        ? 0
+    double windows = p->window_size == 1 ? 0
                      : p->role == ROLE_W ? c->producer_window_line * s->tile_k
                                          : c->producer_window_row * s->tile_m;
     double issue = (c->producer_line * edges + windows) / s->producers;
@@ -84,7 +84,7 @@ static double pipeline_cycles(const Coefficients *c, const Target *target, const
                       hypot(hypot(arithmetic, c->pipeline_copy * edges + c->pipeline_read * reads), issue);
     double store =
         area / schedule_tile_items(s) * (p->role == ROLE_W && splits == 1 ? c->consumer_update : c->consumer_store);
-    double rest = schedule_crews(s) > 1 ? fmax(products, (products + store) / 2) : products + store;
+    double rest = schedule_active_tiles(s) > 1 ? fmax(products, (products + store) / 2) : products + store;
     return c->pipeline_start + products + store + (tiles - 1) * rest;
 }
 
@@ -113,7 +113,7 @@ static double memory_cycles(const Coefficients *c, const Target *target, double 
 
 double kernel_cycles(const Coefficients *c, const Target *target, const GemmProblem *p, const GemmSchedule *s) {
     double a = (double)p->rows * (double)p->depth, b = (double)p->columns * (double)p->depth;
-    *(p->role == ROLE_W && p->rows <= p->columns ? &b : &a) /= p->taps;
+    *(p->role == ROLE_W && p->rows <= p->columns ? &b : &a) /= p->window_size;
     double memory =
         memory_cycles(c, target, (double)p->groups * (a + b + (double)p->rows * (double)p->columns) * element_bytes(p));
     double work = (s->instruction->scope == SCOPE_CORE ? core_cycles

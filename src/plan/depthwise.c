@@ -1,26 +1,26 @@
 /* Convolutions with one plane in each group. As products and short sums, with vectors across the groups, they fuse with
- * their neighbours. But that loads each element once for each tap, so filters of stride 1 get a kernel of their own: on
- * a GPU from 3x3 up, and on a CPU if they are large. */
+ * their neighbours. But that loads each element once for each weight, so filters of stride 1 get a kernel of their own:
+ * on a GPU from 3x3 up, and on a CPU if they are large. */
 #include "base/integer.h"
 #include "plan/contraction.h"
 
-enum { FEW_TAPS = 8, MOST_SEPARATE_TAPS = 25, LEAST_BAND = 96, BAND_ITEMS = 4096 };
+enum { SMALL_WINDOW = 8, MOST_SEPARATE_SUMS = 25, LEAST_BAND = 96, BAND_ITEMS = 4096 };
 
-/* [rows, taps, G] */
+/* [rows, window_size, G] */
 static Node *depthwise_windows(const Contraction *c, Role role, const Sweep *sweeps) {
     Node *x = placed_in_order(c->by_role[role], channels_last(c->spatial));
     x = node_move_axis(windows_of(pad_for_sweeps(x, sweeps, c->spatial), sweeps, c->spatial), 0, 3);
     return node_reshape(x, dims_remove(x->shape, 2));
 }
 
-/* Sums windows [rows, taps, G] times filters [G, phases, taps], as [rows, phases, G]. */
+/* Sums windows [rows, window_size, G] times filters [G, phases, window_size], as [rows, phases, G]. */
 static Node *weighted_sum(const Contraction *c, Node *windows, Node *filters) {
-    int64_t rows = windows->shape.at[0], phases = filters->shape.at[1], taps = filters->shape.at[2];
-    tn_dims shape = TN_DIMS(rows, phases, taps, c->groups);
-    Node *x = node_broadcast(node_reshape(windows, TN_DIMS(rows, 1, taps, c->groups)), shape);
+    int64_t rows = windows->shape.at[0], phases = filters->shape.at[1], window_size = filters->shape.at[2];
+    tn_dims shape = TN_DIMS(rows, phases, window_size, c->groups);
+    Node *x = node_broadcast(node_reshape(windows, TN_DIMS(rows, 1, window_size, c->groups)), shape);
     Node *w = node_broadcast(in_memory(node_move_axis(filters, 0, 2)), shape);
     note_pack(c, w);
-    Node *terms = node_reshape(node_mul(widened(x), widened(w)), TN_DIMS(rows * phases, taps, c->groups));
+    Node *terms = node_reshape(node_mul(widened(x), widened(w)), TN_DIMS(rows * phases, window_size, c->groups));
     Node *sum = lower_rows(c->plan, OP_SUM, terms, terms->type, NULL);
     return node_reshape(node_cast(sum, c->type), TN_DIMS(rows, phases, c->groups));
 }
@@ -31,16 +31,16 @@ static Node *sum_over_rows(const Contraction *c, Node *x, Node *y) {
     return node_cast(lower_rows(c->plan, OP_SUM, terms, terms->type, NULL), c->type);
 }
 
-/* A sum for each tap: they fuse into one pass, which reads the output's gradient once. */
+/* A sum for each weight: they fuse into one pass, which reads the output's gradient once. */
 static Placed weight_gradient(const Contraction *c) {
     Node *x = depthwise_windows(c, ROLE_X, c->forward), *w;
     Node *y = node_reshape(placed_in_order(c->by_role[ROLE_Y], channels_last(c->spatial)),
                            TN_DIMS(x->shape.at[0], 1, c->groups));
-    if (c->taps <= MOST_SEPARATE_TAPS) {
-        Node *sums[MOST_SEPARATE_TAPS];
-        for (int tap = 0; tap < c->taps; tap++)
-            sums[tap] = sum_over_rows(c, node_slice(x, 1, tap, 1, 1), y);
-        w = node_concat(sums, (int)c->taps, 1);
+    if (c->window_size <= MOST_SEPARATE_SUMS) {
+        Node *sums[MOST_SEPARATE_SUMS];
+        for (int cell = 0; cell < c->window_size; cell++)
+            sums[cell] = sum_over_rows(c, node_slice(x, 1, cell, 1, 1), y);
+        w = node_concat(sums, (int)c->window_size, 1);
     } else {
         w = sum_over_rows(c, x, node_broadcast(y, x->shape));
     }
@@ -53,7 +53,7 @@ static Placed weight_gradient(const Contraction *c) {
 }
 
 static Node *input_gradient(const Contraction *c, const Phases *phases) {
-    Node *w = backward_weights(c, phases, placed_in_order(c->by_role[ROLE_W], taps_then_planes(c->spatial)));
+    Node *w = backward_weights(c, phases, placed_in_order(c->by_role[ROLE_W], window_then_planes(c->spatial)));
     w = node_reshape(w, TN_DIMS(c->groups, w->shape.at[1], w->shape.at[3]));
     return node_move_axis(weighted_sum(c, depthwise_windows(c, ROLE_Y, phases->sweeps), w), 2, 0);
 }
@@ -89,16 +89,16 @@ static Node *correlate_in_bands(const Contraction *c, Node *x, Node *y) {
 
 /* Every pass is a correlation of planes. For the weights, each example's output gradient is its filter. */
 static Placed lower_large(const Contraction *c) {
-    tn_dims taps = TN_DIMS(c->forward[0].size, c->forward[1].size, c->groups);
+    tn_dims filter = TN_DIMS(c->forward[0].size, c->forward[1].size, c->groups);
     if (c->role == ROLE_W) {
         Node *parts = correlate_in_bands(c, planes_in_memory(c, ROLE_X, c->forward), planes_in_memory(c, ROLE_Y, NULL));
         Node *sum = lower_rows(c->plan, OP_SUM,
                                node_reshape(parts, TN_DIMS(1, parts->shape.at[0], dims_stride(&parts->shape, 0))),
                                parts->type, NULL);
-        return (Placed){.node = node_reshape(node_cast(sum, c->type), dims_insert(dims_insert(taps, 0, 1), 0, 1)),
+        return (Placed){.node = node_reshape(node_cast(sum, c->type), dims_insert(dims_insert(filter, 0, 1), 0, 1)),
                         .order = TN_DIMS(1, 2, 3, 4, 0)};
     }
-    Node *w = in_memory(node_reshape(placed_in_order(c->by_role[ROLE_W], TN_DIMS(1, 2, 3, 4, 0)), taps));
+    Node *w = in_memory(node_reshape(placed_in_order(c->by_role[ROLE_W], TN_DIMS(1, 2, 3, 4, 0)), filter));
     note_pack(c, w);
     Sweep sweeps[2] = {c->forward[0], c->forward[1]};
     for (int axis = 0; axis < 2 && c->role == ROLE_X; axis++) {
@@ -107,12 +107,12 @@ static Placed lower_large(const Contraction *c) {
         sweeps[axis].outputs = c->in_lengths[axis];
     }
     Node *x = planes_in_memory(c, c->role == ROLE_X ? ROLE_Y : ROLE_X, sweeps);
-    Node *y = node_cast(correlate(c, x, node_broadcast(w, dims_insert(taps, 0, c->batch))), c->type);
+    Node *y = node_cast(correlate(c, x, node_broadcast(w, dims_insert(filter, 0, c->batch))), c->type);
     return (Placed){.node = node_reshape(y, dims_insert(y->shape, 4, 1)), .order = channels_last(2)};
 }
 
 Placed lower_depthwise(const Contraction *c) {
-    bool is_large = c->spatial == 2 && c->taps > (c->plan->target.is_cpu ? SHORT_REDUCTION : FEW_TAPS);
+    bool is_large = c->spatial == 2 && c->window_size > (c->plan->target.is_cpu ? SHORT_REDUCTION : SMALL_WINDOW);
     for (int axis = 0; axis < c->spatial; axis++)
         is_large &= c->forward[axis].stride == 1 && c->forward[axis].dilation == 1;
     if (is_large)
@@ -120,11 +120,11 @@ Placed lower_depthwise(const Contraction *c) {
     if (c->role != ROLE_Y)
         return c->role == ROLE_W ? weight_gradient(c) : lower_by_phases(c, input_gradient);
     Placed result = {.order = channels_last(c->spatial)};
-    Node *w = placed_in_order(c->by_role[ROLE_W], taps_then_planes(c->spatial));
+    Node *w = placed_in_order(c->by_role[ROLE_W], window_then_planes(c->spatial));
     tn_dims shape = TN_DIMS(c->batch, c->groups, 1);
     for (int axis = 0; axis < c->spatial; axis++)
         shape = dims_insert(shape, 1 + axis, c->forward[axis].outputs);
-    w = node_reshape(w, TN_DIMS(c->groups, 1, c->taps));
+    w = node_reshape(w, TN_DIMS(c->groups, 1, c->window_size));
     result.node = node_reshape(weighted_sum(c, depthwise_windows(c, ROLE_X, c->forward), w), shape);
     return result;
 }

@@ -129,7 +129,7 @@ static const Member *member_of(const Task *task, const Node *node) {
     return &task->members.at[i];
 }
 
-/* Whether each of a task's reductions is of one whole row, which its team can pass over again. */
+/* Whether each of a task's reductions is of one whole row, which its work-items can pass over again. */
 static bool reduces_rows(const Task *task) {
     const Node *anchor = task->anchor;
     return task->kind == &task_reduce && !op_finds_position(anchor->op) && !anchor->attr.chunk &&

@@ -46,7 +46,7 @@ GemmProblem problem_of(const Contraction *c, tn_dims a, bool a_along_k, int64_t 
                          .operands = c->instruction->operands,
                          .a_along_k = a_along_k,
                          .b_along_k = b_along_k,
-                         .taps = (int32_t)min64(c->taps, INT32_MAX),
+                         .window_size = (int32_t)min64(c->window_size, INT32_MAX),
                          .role = c->role};
 }
 
@@ -89,8 +89,8 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
     return multiply_as(c, a, b, (Gemm){problem, schedule_of(c->plan, &problem), FUSED_NOT});
 }
 
-/* Some instructions take operands at full speed only along K, and vectors turn B only in whole squares. Is a copy worth
- * it? */
+/* Some instructions take operands at full speed only along K, and vectors transpose B only in whole squares. Is a copy
+ * worth it? */
 static bool wants_relayout(const Contraction *c, const Node *b, bool along_k, int64_t rows) {
     if (c->plan->target.is_cpu)
         return along_k && rows >= 512 && b->shape.at[2] % 4 && !c->unpacks;
@@ -263,7 +263,7 @@ static bool adds_zeros(const Node *padded, const Node *x) {
     return padded != x;
 }
 
-/* An activation's windows, as [G, rows, taps * planes]. */
+/* An activation's windows, as [G, rows, window_size * planes]. */
 static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps) {
     const Placed *placed = c->by_role[role];
     Node *x = placed_in_order(placed, channels_last(c->spatial));
@@ -281,7 +281,7 @@ static Node *window_operand(const Contraction *c, Role role, const Sweep *sweeps
 /* [G, Co, K..., Ci], which serves both the forward and the backward pass. */
 static Node *packed_weights(const Contraction *c) {
     const Placed *placed = c->by_role[ROLE_W];
-    Node *w = pad_last_axis(placed_in_order(placed, taps_then_planes(c->spatial)), padded_planes(c, c->in_planes));
+    Node *w = pad_last_axis(placed_in_order(placed, window_then_planes(c->spatial)), padded_planes(c, c->in_planes));
     w = node_pad(w, c->spatial + 1, 0, 1, round_up(w->shape.at[c->spatial + 1], pixels_in_copy(c)), 0);
     return as_operand(c, w, placed->width);
 }
@@ -290,7 +290,7 @@ static Placed lower_forward(const Contraction *c) {
     Sweep sweeps[MAX_SPATIAL];
     widen_sweeps(c, sweeps);
     Node *w = packed_weights(c), *a = window_operand(c, ROLE_X, sweeps);
-    /* The extra taps must be zeros in both operands, or a NaN would reach a window that doesn't hold it. */
+    /* The extra cells must be zeros in both operands, or a NaN would reach a window that doesn't hold it. */
     int64_t width = sweeps[c->spatial - 1].size, planes = w->shape.at[c->spatial + 2];
     Node *lines = node_reshape(a, TN_DIMS(a->size / width / planes, width, planes));
     lines = node_pad(node_slice(lines, 1, 0, 1, c->forward[c->spatial - 1].size), 1, 0, 1, width, 0);
@@ -309,7 +309,7 @@ static Node *input_gradient(const Contraction *whole, const Phases *phases) {
     Node *w = pad_last_axis(backward_weights(&c, phases, packed_weights(&c)), padded_planes(&c, c.out_planes));
     Node *a = window_operand(&c, ROLE_Y, phases->sweeps);
     int64_t count = w->shape.at[1], planes = w->shape.at[2];
-    c.taps = w->shape.at[3];
+    c.window_size = w->shape.at[3];
     Node *x = multiply_weights(&c, a, true, node_reshape(w, TN_DIMS(c.groups, count * planes, a->shape.at[2])), false);
     return pad_last_axis(node_reshape(x, TN_DIMS(c.groups, a->shape.at[1], count, planes)), c.in_planes);
 }
@@ -317,7 +317,7 @@ static Node *input_gradient(const Contraction *whole, const Phases *phases) {
 static Placed lower_weight_gradient(const Contraction *c) {
     Sweep whole[MAX_SPATIAL], sweeps[MAX_SPATIAL];
     widen_sweeps(c, sweeps);
-    tn_dims shape = TN_DIMS(c->groups), order = taps_then_planes(c->spatial);
+    tn_dims shape = TN_DIMS(c->groups), order = window_then_planes(c->spatial);
     for (int axis = 0; axis < c->spatial; axis++) {
         whole[axis] = (Sweep){.size = 1, .stride = 1, .dilation = 1, .outputs = c->forward[axis].outputs};
         dims_append(&shape, sweeps[axis].size);
@@ -326,7 +326,7 @@ static Placed lower_weight_gradient(const Contraction *c) {
     Node *x = node_move_axis(window_operand(c, ROLE_X, sweeps), 1, 2);
     Node *y = node_move_axis(window_operand(c, ROLE_Y, whole), 1, 2);
     /* The weights' own order is cheaper to apply, but a tile needs enough rows, and a CPU needs plain columns. */
-    bool planes_first = c->plan->target.is_cpu ? c->taps == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
+    bool planes_first = c->plan->target.is_cpu ? c->window_size == 1 || (c->out_planes >= 128 && c->in_planes % 16 == 0)
                                                : c->out_planes >= 128 || y->shape.at[1] >= x->shape.at[1];
     int out_axis = planes_first ? 1 : shape.count;
     Node *w = planes_first ? multiply(c, y, false, x, false) : multiply(c, x, false, y, false);
@@ -359,7 +359,7 @@ static Placed lower_by_kind(Contraction *c) {
 }
 
 Placed lower_contraction(Plan *plan, const Node *node, Placed *placed) {
-    Contraction c = {.plan = plan, .role = (Role)node->attr.role, .type = node->type, .taps = 1};
+    Contraction c = {.plan = plan, .role = (Role)node->attr.role, .type = node->type, .window_size = 1};
     const tn_dims *shapes[3];
     for (int role = 0; role < 3; role++) {
         int input = role - (role > node->attr.role);
@@ -377,7 +377,7 @@ Placed lower_contraction(Plan *plan, const Node *node, Placed *placed) {
         c.in_lengths[axis] = shapes[ROLE_X]->at[3 + axis];
         c.forward[axis] = (Sweep){shapes[ROLE_W]->at[3 + axis], g->stride[axis], g->dilation[axis], g->padding[axis],
                                   shapes[ROLE_Y]->at[3 + axis]};
-        c.taps *= c.forward[axis].size;
+        c.window_size *= c.forward[axis].size;
     }
     choose_arithmetic(&c);
     Placed result = lower_by_kind(&c);

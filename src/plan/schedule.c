@@ -76,7 +76,7 @@ int schedule_tile_items(const GemmSchedule *s) {
     return s->instruction->scope == SCOPE_CORE ? 1 : parts * s->instruction->lanes;
 }
 
-int schedule_crews(const GemmSchedule *s) {
+int schedule_active_tiles(const GemmSchedule *s) {
     return s->producers ? CONSUMERS * s->instruction->lanes / schedule_tile_items(s) : 0;
 }
 
@@ -104,7 +104,7 @@ int64_t schedule_stage_bytes(const GemmProblem *p, const GemmSchedule *s) {
     return s->instruction->staging == STAGING_NONE ? 0 : rows * s->tile_k * element_bytes(p);
 }
 
-int schedule_turned_rows(const GemmProblem *p, const GemmSchedule *s) {
+int schedule_transposed_rows(const GemmProblem *p, const GemmSchedule *s) {
     return s->instruction->only_along_k ? !p->a_along_k * s->tile_m + !p->b_along_k * s->tile_n : 0;
 }
 
@@ -113,7 +113,7 @@ int schedule_turned_rows(const GemmProblem *p, const GemmSchedule *s) {
 static int staging_registers(const Card *card, const GemmProblem *p, const GemmSchedule *s, bool is_b) {
     bool units = uses_matrix_units(s->instruction);
     int64_t line = (is_b ? p->b_along_k : p->a_along_k) ? p->depth : is_b ? p->columns : p->rows;
-    line /= line % p->taps ? 1 : p->taps;
+    line /= line % p->window_size ? 1 : p->window_size;
     int longest = (int)min64(units ? 8 : 4, 16 / element_bytes(p));
     int run = card->is_timed ? longest : (int)min64(line & -line, longest);
     int held = (int)ceil_div((int64_t)run * element_bytes(p), 4) + 1 + units;
@@ -134,7 +134,7 @@ int schedule_registers(const Target *target, const GemmProblem *p, const GemmSch
                         : 0;
     int waiting = instruction->scope != SCOPE_WARP_GROUP
                       ? staging_registers(target->card, p, s, false) + staging_registers(target->card, p, s, true)
-                      : schedule_turned_rows(p, s) * s->tile_k * bytes / 4;
+                      : schedule_transposed_rows(p, s) * s->tile_k * bytes / 4;
     return sums + fragments + (int)ceil_div(waiting, items) + target->card->spare_registers;
 }
 
@@ -166,7 +166,7 @@ static bool suits_producers(const GemmProblem *p, const GemmSchedule *s) {
     bool is_large = s->part_m * s->part_n > 128 * instruction->lanes;
     bool copies_pairs = (p->a_along_k ? p->depth : p->rows) % 2 == 0 && (p->b_along_k ? p->depth : p->columns) % 2 == 0;
     return instruction->scope == SCOPE_WARP_GROUP && !instruction->only_along_k && s->stages > 1 && copies_pairs &&
-           CONSUMERS * instruction->lanes % schedule_tile_items(s) == 0 && !(is_large && p->taps > 1) &&
+           CONSUMERS * instruction->lanes % schedule_tile_items(s) == 0 && !(is_large && p->window_size > 1) &&
            (s->producers == 1 || (s->producers == 2 && !is_large && s->part_n <= 192));
 }
 
@@ -174,7 +174,7 @@ static bool suits_instruction(const GemmProblem *p, const GemmSchedule *s) {
     const Instruction *instruction = s->instruction;
     if (s->producers && !suits_producers(p, s))
         return false;
-    /* Turned operands come in blocks of tile_k rows; turning six measured far slower than four or eight. */
+    /* Transposed operands come in blocks of tile_k rows; transposing six measured far slower than four or eight. */
     if (instruction->scope == SCOPE_WARP_GROUP)
         return s->tile_k * element_bytes(p) == 128 &&
                (p->b_along_k || !instruction->only_along_k || s->tile_n / s->tile_k != 6);
@@ -232,8 +232,8 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
                 : p->type == TN_F64 || tile->stages == 1 ? 8
                                                          : 16;
     GemmSchedule s = {instruction, tile->m, tile->n, depth, tile->part_m, tile->part_n, tile->stages, 1, 0};
-    /* Operands that are turned wait in registers, and need a stage less. */
-    s.stages -= schedule_turned_rows(p, &s) == s.tile_m + s.tile_n;
+    /* Operands that are transposed wait in registers, and need a stage less. */
+    s.stages -= schedule_transposed_rows(p, &s) == s.tile_m + s.tile_n;
     bool ranked = rank_splits(ranking, target, p, s);
     s.tile_k /= 2;
     if (s.tile_k < 8 || (ranked && instruction->staging == STAGING_ASYNC))
@@ -279,7 +279,7 @@ static void rank_instruction(Ranking *ranking, const Target *target, const GemmP
         rank_tile(ranking, target, p, instruction, tile);
     /* A convolution's addresses can be too much for one producer. */
     for (tile = pipelined_tiles; tile->m && instruction->scope == SCOPE_WARP_GROUP; tile++)
-        for (int producers = 1; producers <= 1 + (p->taps > 1); producers++)
+        for (int producers = 1; producers <= 1 + (p->window_size > 1); producers++)
             rank_splits(ranking, target, p,
                         (GemmSchedule){instruction, tile->m, tile->n, 128 / element_bytes(p), tile->part_m,
                                        tile->part_n, tile->stages, 1, producers});

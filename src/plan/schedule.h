@@ -16,9 +16,9 @@ GemmSchedule schedule_conservative(const Target *target, const GemmProblem *prob
 int64_t schedule_chunk(const GemmProblem *problem, const GemmSchedule *schedule);
 /* Tiles of C, for each part of K. */
 int64_t schedule_tiles(const GemmProblem *problem, const GemmSchedule *schedule);
-/* The work-items that share a tile; how many such crews a producer serves, or 0; and all of a work-group. */
+/* The work-items that share a tile; how many tiles a producer serves at once, or 0; and all of a work-group. */
 int schedule_tile_items(const GemmSchedule *schedule);
-int schedule_crews(const GemmSchedule *schedule);
+int schedule_active_tiles(const GemmSchedule *schedule);
 int schedule_group_size(const GemmSchedule *schedule);
 
 /* How a tile lies in local memory when it is staged through registers. */
@@ -28,8 +28,8 @@ typedef struct Panels {
 Panels schedule_panels(const GemmProblem *problem, const GemmSchedule *schedule);
 /* The local memory that holds one tile of each operand. */
 int64_t schedule_stage_bytes(const GemmProblem *problem, const GemmSchedule *schedule);
-/* The rows of both tiles that a copy engine can't stage, as they must be turned in registers. */
-int schedule_turned_rows(const GemmProblem *problem, const GemmSchedule *schedule);
+/* The rows of both tiles that a copy engine can't stage, as they must be transposed in registers. */
+int schedule_transposed_rows(const GemmProblem *problem, const GemmSchedule *schedule);
 /* A work-item's registers in the main loop: an estimate, on the high side. */
 int schedule_registers(const Target *target, const GemmProblem *problem, const GemmSchedule *schedule);
 

@@ -11,7 +11,7 @@ typedef struct GemmProblem {
     int32_t type;                 /* of both operands in memory */
     int32_t operands;             /* what the precision allows an instruction to take, if the target has one for that */
     int32_t a_along_k, b_along_k; /* whether neighbours in memory differ in K, and not in M or N */
-    int32_t taps;                 /* of a convolution's window, which rereads an operand that often */
+    int32_t window_size;          /* of a convolution, which rereads an operand that often */
     int32_t role;
 } GemmProblem;
 

@@ -15,7 +15,7 @@ TunedText problem_text(const GemmProblem *p) {
     snprintf(line.text, sizeof line.text,
              "%s %s %s %" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 " along=%c%c window=%d",
              operands_name((Operands)p->operands), tn_dtype_name((tn_dtype)p->type), passes[p->role], p->groups,
-             p->rows, p->columns, p->depth, p->a_along_k ? 'k' : 'm', p->b_along_k ? 'k' : 'n', p->taps);
+             p->rows, p->columns, p->depth, p->a_along_k ? 'k' : 'm', p->b_along_k ? 'k' : 'n', p->window_size);
     return line;
 }
 
@@ -33,7 +33,7 @@ bool problem_parse(const char *text, GemmProblem *p) {
     char operands[8], type[8], pass[24], a, b;
     *p = (GemmProblem){0};
     if (sscanf(text, "%7s %7s %23s %" SCNd64 "x%" SCNd64 "x%" SCNd64 "x%" SCNd64 " along=%c%c window=%" SCNd32,
-               operands, type, pass, &p->groups, &p->rows, &p->columns, &p->depth, &a, &b, &p->taps) != 10)
+               operands, type, pass, &p->groups, &p->rows, &p->columns, &p->depth, &a, &b, &p->window_size) != 10)
         return false;
     p->a_along_k = a == 'k';
     p->b_along_k = b == 'k';
@@ -44,7 +44,7 @@ bool problem_parse(const char *text, GemmProblem *p) {
     while (p->role < COUNT_OF(passes) && strcmp(pass, passes[p->role]) != 0)
         p->role++;
     return p->operands < OPERANDS_COUNT && p->type <= TN_BF16 && p->role < COUNT_OF(passes) &&
-           min64(min64(min64(p->groups, p->rows), min64(p->columns, p->depth)), p->taps) > 0;
+           min64(min64(min64(p->groups, p->rows), min64(p->columns, p->depth)), p->window_size) > 0;
 }
 
 bool schedule_parse(const char *text, const GemmProblem *problem, GemmSchedule *s) {

@@ -11,7 +11,7 @@ tn_dims channels_last(int spatial) {
     return order;
 }
 
-tn_dims taps_then_planes(int spatial) {
+tn_dims window_then_planes(int spatial) {
     return dims_insert(dims_remove(identity_order(spatial + 3), 2), spatial + 2, 2);
 }
 
@@ -24,29 +24,30 @@ Node *pad_for_sweeps(Node *x, const Sweep *sweeps, int spatial) {
 }
 
 Node *windows_of(Node *padded, const Sweep *sweeps, int spatial) {
-    int64_t rows = padded->shape.at[0], taps = 1;
+    int64_t rows = padded->shape.at[0], window_size = 1;
     tn_dims order = TN_DIMS(2 * spatial + 1, 0);
     for (int axis = spatial - 1; axis >= 0; axis--) {
         padded = node_unfold(padded, 1 + axis, sweeps[axis].size, sweeps[axis].stride, sweeps[axis].dilation);
         rows *= sweeps[axis].outputs;
-        taps *= sweeps[axis].size;
+        window_size *= sweeps[axis].size;
     }
     for (int part = 0; part < 2; part++)
         for (int axis = 0; axis < spatial; axis++)
             dims_append(&order, 1 + 2 * axis + part);
     dims_append(&order, 2 * spatial + 2);
     Node *x = node_permute(padded, order);
-    return node_reshape(x, TN_DIMS(x->shape.at[0], rows, taps, x->shape.at[order.count - 1]));
+    return node_reshape(x, TN_DIMS(x->shape.at[0], rows, window_size, x->shape.at[order.count - 1]));
 }
 
 Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights) {
-    int64_t taps = 1, count = 1;
+    int64_t window_size = 1, count = 1;
     for (int axis = c->spatial - 1; axis >= 0; axis--) {
-        int64_t size = phases->sweeps[axis].size, step = phases->tap_steps[axis];
-        weights = node_slice(weights, 2 + axis, phases->first_taps[axis], 1, (size - 1) * step + phases->counts[axis]);
+        int64_t size = phases->sweeps[axis].size, step = phases->weight_steps[axis];
+        weights =
+            node_slice(weights, 2 + axis, phases->first_weights[axis], 1, (size - 1) * step + phases->counts[axis]);
         weights =
             node_slice(node_unfold(weights, 2 + axis, phases->counts[axis], step, 1), 2 + axis, size - 1, -1, size);
-        taps *= size;
+        window_size *= size;
         count *= phases->counts[axis];
     }
     tn_dims order = TN_DIMS(0), shape = weights->shape;
@@ -57,15 +58,16 @@ Node *backward_weights(const Contraction *c, const Phases *phases, Node *weights
         dims_append(&order, 2 + 2 * axis);
     dims_append(&order, 1);
     return node_reshape(node_permute(weights, order),
-                        TN_DIMS(shape.at[0], count, shape.at[shape.count - 1], taps, shape.at[1]));
+                        TN_DIMS(shape.at[0], count, shape.at[shape.count - 1], window_size, shape.at[1]));
 }
 
-/* A filter of one tap reaches one phase, whose gradient is spread out afterwards. */
+/* A filter of one weight reaches one phase, whose gradient is spread out afterwards. */
 static int64_t phases_along(const Sweep *forward) {
     return forward->size == 1 ? 1 : forward->stride;
 }
 
-/* Input q * stride + phase gets tap j from output q + (phase + padding - j * dilation) / stride, where that divides. */
+/* Input q * stride + phase gets weight j from output q + (phase + padding - j * dilation) / stride, where that divides.
+ */
 static void find_phase(const Contraction *c, int axis, int64_t phase, Phases *phases) {
     const Sweep *f = &c->forward[axis];
     int64_t common = gcd64(f->stride, f->dilation), step = f->stride / common, first = 0;
@@ -75,8 +77,8 @@ static void find_phase(const Contraction *c, int axis, int64_t phase, Phases *ph
     int64_t padding = size ? (size - 1) * apart - (phase + f->padding - first * f->dilation) / f->stride : 0;
     phases->sweeps[axis] = f->size == 1 ? (Sweep){1, 1, 1, 0, f->outputs}
                                         : (Sweep){size, 1, apart, padding, ceil_div(c->in_lengths[axis], f->stride)};
-    phases->first_taps[axis] = f->size == 1 ? 0 : first;
-    phases->tap_steps[axis] = step;
+    phases->first_weights[axis] = f->size == 1 ? 0 : first;
+    phases->weight_steps[axis] = step;
     phases->counts[axis] = 1;
 }
 
@@ -85,23 +87,23 @@ static bool continues(const Contraction *c, int axis, int64_t phase, const Phase
     find_phase(c, axis, phase, &next);
     const Sweep *a = &group->sweeps[axis], *b = &next.sweeps[axis];
     return a->size == b->size && a->padding == b->padding &&
-           (!a->size || next.first_taps[axis] == group->first_taps[axis] + group->counts[axis]);
+           (!a->size || next.first_weights[axis] == group->first_weights[axis] + group->counts[axis]);
 }
 
-/* [G, batch, O..., phases..., C], with the groups of phases along the axes before `axis` chosen. No tap is padding,
+/* [G, batch, O..., phases..., C], with the groups of phases along the axes before `axis` chosen. No weight is padding,
  * which would waste work, and carry a NaN to inputs that never met it. */
 static Node *join_phases(const Contraction *c, Node *(*gradient)(const Contraction *, const Phases *), Phases phases,
                          int axis) {
     if (axis == c->spatial) {
         tn_dims shape = TN_DIMS(c->groups, c->batch);
-        bool has_taps = true;
+        bool has_weights = true;
         for (int i = 0; i < 2 * c->spatial; i++) {
             dims_append(&shape, i < c->spatial ? phases.sweeps[i].outputs : phases.counts[i - c->spatial]);
-            has_taps &= phases.sweeps[i % c->spatial].size > 0;
+            has_weights &= phases.sweeps[i % c->spatial].size > 0;
         }
         dims_append(&shape, c->in_planes);
-        return has_taps ? node_reshape(gradient(c, &phases), shape)
-                        : node_const(&c->plan->graph, c->type, shape, (Scalar){0});
+        return has_weights ? node_reshape(gradient(c, &phases), shape)
+                           : node_const(&c->plan->graph, c->type, shape, (Scalar){0});
     }
     NodeList parts = {0};
     for (int64_t phase = 0, all = phases_along(&c->forward[axis]); phase < all; phase += phases.counts[axis]) {

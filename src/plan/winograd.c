@@ -35,7 +35,7 @@ static Tiling tiling_of(const Contraction *c, int64_t points) {
                 .tiles = c->batch,
                 .in_planes = backward ? c->out_planes : c->in_planes,
                 .out_planes = backward ? c->in_planes : c->out_planes};
-    t.products.taps = 1;
+    t.products.window_size = 1;
     for (int axis = 0; axis < 2; axis++) {
         const Sweep *forward = &c->forward[axis];
         t.sweeps[axis] =
@@ -157,13 +157,13 @@ static Placed correlate(const Tiling *t) {
     bool backward = c->role == ROLE_X;
     Placed weights = *c->by_role[ROLE_W];
     weights.node = in_memory(weights.node);
-    Node *w = placed_in_order(&weights, taps_then_planes(2));
+    Node *w = placed_in_order(&weights, window_then_planes(2));
     w = node_reshape(w, dims_remove(w->shape, 0));
     for (int axis = 1; axis <= 2 && backward; axis++)
         w = node_slice(w, axis, t->size - 1, -1, t->size);
     /* The fused kernel reads vectors of the planes that it gives. */
-    bool turns = t->fused.instruction && !backward, along_k = !turns && !backward;
-    Node *filters = spread_tiles(t, TRANSFORM_FILTER, turns ? node_permute(w, TN_DIMS(3, 1, 2, 0)) : w);
+    bool transposes = t->fused.instruction && !backward, along_k = !transposes && !backward;
+    Node *filters = spread_tiles(t, TRANSFORM_FILTER, transposes ? node_permute(w, TN_DIMS(3, 1, 2, 0)) : w);
     LIST_PUSH(&c->plan->arena, c->plan->packs, under_reshapes(filters));
     Node *products = tile_products(t, activation_tiles(t, t->source, TRANSFORM_INPUT), true,
                                    along_k ? filters : node_move_axis(filters, 1, 2), along_k);
@@ -182,7 +182,7 @@ static Placed weight_gradient(const Tiling *t) {
     Node *tiles = gather_tiles(t, tile_products(t, y, false, x, false));
     tn_dims shape = TN_DIMS(t->out_planes, t->size, t->size, t->in_planes);
     Node *w = transform(t, TRANSFORM_FILTER_GRADIENT, t->size, shape, &tiles, 1);
-    return (Placed){.node = node_reshape(w, dims_insert(shape, 0, 1)), .order = taps_then_planes(2)};
+    return (Placed){.node = node_reshape(w, dims_insert(shape, 0, 1)), .order = window_then_planes(2)};
 }
 
 static bool applies(const Contraction *c) {
@@ -207,7 +207,7 @@ Placed lower_winograd(const Contraction *c) {
     if (target->winograd == CHOICE_ALWAYS || together < apart)
         t.fused = fused;
     if (target->winograd != CHOICE_ALWAYS &&
-        !(fmin(apart, together) < WORTHWHILE * cycles_of(c, 1, rows, c->taps * t.in_planes, t.out_planes)))
+        !(fmin(apart, together) < WORTHWHILE * cycles_of(c, 1, rows, c->window_size * t.in_planes, t.out_planes)))
         return (Placed){0};
     return c->role == ROLE_W ? weight_gradient(&t) : correlate(&t);
 }

@@ -1,7 +1,12 @@
 /* A plan, bound to kernels and memory: running it is a flat list of launches. */
+#include "run/executable.h"
 #include "base/hash.h"
 #include "base/os.h"
-#include "run/internal.h"
+#include "run/journal.h"
+#include "run/ladder.h"
+#include "run/memory.h"
+#include "run/state.h"
+#include "run/storage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -84,7 +89,7 @@ static void give_up_scratch(Runtime *runtime, Scratch *scratch) {
 
 void executable_unbind(Executable *executable) {
     Runtime *runtime = executable->runtime;
-    taps_release(executable);
+    readbacks_release(executable);
     for (int i = 0; i < executable->units.count; i++)
         if (executable->units.at[i].bound)
             ocl_kernel_release(runtime->device, executable->units.at[i].bound);
@@ -147,6 +152,7 @@ static tn_status bind_all(Executable *executable, Error *trouble) {
         status = upload_stored(plan, trouble);
     for (int i = 0; i < executable->units.count && !status; i++) {
         Unit *unit = &executable->units.at[i];
+        unit->allocations = ARENA_NEW(arena, int64_t, unit->kernel.arguments.count);
         if (unit->rung != RUNG_HOST)
             status = bind_kernel(runtime, unit, memory_of_buffer, executable, &unit->bound, trouble);
     }
@@ -188,11 +194,13 @@ tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error
     if (unit->rung == RUNG_HOST)
         return run_tasks_on_host(runtime, executable->plan, unit->tasks, memory_of_buffer, executable, trouble);
     tn_status status = TN_OK;
-    bool have_moved = executable->is_shared || executable->evictions != runtime->evictions || unit_prepares(unit);
-    for (int i = 0; i < unit->kernel.arguments.count && have_moved && !status; i++) {
+    for (int i = 0; i < unit->kernel.arguments.count && !status; i++) {
         Argument argument = unit->kernel.arguments.at[i];
-        if (argument.buffer && argument.buffer->storage)
-            status = set_argument(runtime, unit->bound, i, argument, memory_of_buffer, executable, trouble);
+        const Storage *storage = argument.buffer ? argument.buffer->storage : NULL;
+        if (!storage || storage->memory.allocation == unit->allocations[i])
+            continue;
+        status = set_argument(runtime, unit->bound, i, argument, memory_of_buffer, executable, trouble);
+        unit->allocations[i] = status ? 0 : storage->memory.allocation;
     }
     status = status ? status : launch_kernel(runtime, unit->bound, &unit->kernel, trouble);
     if (!status && carefully)
@@ -231,10 +239,9 @@ tn_status executable_enqueue(Executable *executable, bool carefully, Error *trou
     for (int i = 0; i < executable->units.count && !status; i++) {
         Unit *unit = &executable->units.at[i];
         status = (unit_prepares(unit) ? pack_if_due : enqueue_unit)(executable, unit, carefully, trouble);
-        if (!status && executable->tapping)
-            taps_start(executable, i);
+        if (!status && executable->reads_back)
+            readbacks_start(executable, i);
     }
-    executable->evictions = status ? -1 : executable->runtime->evictions;
     return explained(executable, status ? status : copy_padded(executable, true, trouble), trouble);
 }
 

@@ -1,9 +1,14 @@
 /* Recovery from a failed launch or a lost device. The host keeps each stored array as it was at the last checkpoint,
  * and a journal of the runs and writes since. After a failure, the journal is played again on a new context, so no step
  * is lost or applied twice. Checkpoints are spaced to cost about a hundredth of the time. */
+#include "run/journal.h"
 #include "base/integer.h"
 #include "base/os.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/ladder.h"
+#include "run/memory.h"
+#include "run/state.h"
+#include "run/storage.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,10 @@
 /* No kernel runs on a user's data before it has built, launched and agreed with the host on this driver. One that
  * doesn't is replaced, alone, by the next rung. Verdicts are remembered. */
+#include "run/ladder.h"
 #include "base/hash.h"
-#include "run/internal.h"
+#include "run/memory.h"
+#include "run/state.h"
+#include "run/trial.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +16,7 @@ typedef struct SavedVerdict {
     char cause[CAUSE_BYTES];
 } SavedVerdict;
 
-static void condemn(Compiled *compiled, const char *what, const char *detail) {
+static void reject(Compiled *compiled, const char *what, const char *detail) {
     compiled->verdict = VERDICT_BAD;
     snprintf(compiled->cause, sizeof compiled->cause, "%s%s%s", what, *detail ? ": " : "", detail);
 }
@@ -28,7 +31,7 @@ static void save_verdict(Runtime *runtime, const Compiled *compiled) {
 void ladder_blame(Runtime *runtime, Compiled *compiled, const Error *trouble) {
     if (++compiled->failed_launches == 1)
         return;
-    condemn(compiled, "it can't be launched", trouble->message);
+    reject(compiled, "it can't be launched", trouble->message);
     runtime->journal.failures = runtime->journal.failures > 0; /* those were the kernel's, not the device's */
 }
 
@@ -98,9 +101,9 @@ static void generate(Runtime *runtime, Arena *arena, const Plan *plan, Unit *uni
     unit->compiled = find_compiled(runtime, arena,
                                    hash_string(unit->rung, source ? source : describe_tasks(arena, plan, unit->tasks)));
     if (!source)
-        condemn(unit->compiled, "it exceeds the device's limits", "");
+        reject(unit->compiled, "it exceeds the device's limits", "");
     else if (unit->kernel.uses_f64 && !runtime->target.has_f64)
-        condemn(unit->compiled, "the device has no f64", "");
+        reject(unit->compiled, "the device has no f64", "");
 }
 
 static void build_missing(Runtime *runtime, Arena *arena, UnitList units) {
@@ -128,7 +131,7 @@ static void build_missing(Runtime *runtime, Arena *arena, UnitList units) {
             continue;
         /* One that built before may only have met a sick context. */
         bool is_news = built.at[i]->verdict == VERDICT_NONE && builds.at[i].failure.status != TN_ERROR_MEMORY;
-        condemn(built.at[i], "it does not build", builds.at[i].failure.message);
+        reject(built.at[i], "it does not build", builds.at[i].failure.message);
         if (is_news)
             save_verdict(runtime, built.at[i]);
     }
@@ -171,7 +174,7 @@ static tn_status examine(Runtime *runtime, const Plan *plan, const Unit *unit, E
         if (!status)
             compiled->verdict = VERDICT_GOOD;
         else if (status == TN_ERROR_NUMERIC)
-            condemn(compiled, "it computes wrongly", failure.message);
+            reject(compiled, "it computes wrongly", failure.message);
         else if (status != TN_ERROR_MEMORY)
             ladder_blame(runtime, compiled, &failure);
         bool is_sick = status == TN_ERROR_DEVICE && !still_works(runtime);

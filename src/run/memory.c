@@ -1,6 +1,7 @@
+#include "run/memory.h"
 #include "base/integer.h"
 #include "graph/scalar.h"
-#include "run/internal.h"
+#include "run/state.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -32,6 +33,7 @@ tn_status memory_allocate(Runtime *runtime, Memory *memory, Error *trouble) {
         }
     size_t piece = piece_bytes(runtime), count = (memory->bytes + piece - 1) / piece;
     memory->pieces = calloc(count + 1, sizeof(OclBuffer *));
+    memory->allocation = ++runtime->allocations;
     tn_status status = memory->pieces ? TN_OK : error_out_of_memory(trouble);
     for (size_t i = 0; i < count && !status; i++)
         status =

@@ -1,7 +1,9 @@
 /* The ladder's last rung: a task's inputs come to the host, and its results go back. */
 #include "graph/scalar.h"
 #include "host/host.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/memory.h"
+#include "run/storage.h"
 
 #include <stdlib.h>
 

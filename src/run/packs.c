@@ -1,7 +1,10 @@
 /* Weights that products want in another order or type. Such a pack is made when its weights have changed, and is shared
  * by all plans that need the same one. Weights that a plan reads only through packs then leave the device: the host has
  * them anyway, to recover from a failure, and they return if anything else reads them. */
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/journal.h"
+#include "run/state.h"
+#include "run/storage.h"
 
 /* Smaller weights are not worth an upload for each plan that reads them as they are. */
 enum { SMALLEST_EVICTED = 1 << 16 };

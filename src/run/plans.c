@@ -5,7 +5,9 @@
 #include "graph/build.h"
 #include "graph/generalise.h"
 #include "graph/scalar.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/state.h"
+#include "run/storage.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,9 @@
 #include "base/integer.h"
 #include "graph/build.h"
 #include "plan/schedule.h"
-#include "run/internal.h"
+#include "run/journal.h"
+#include "run/ladder.h"
+#include "run/state.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,12 @@
 /* Each launch's time, beside the ceiling that binds it. Launches are timed on data of their own. */
 #include "base/integer.h"
 #include "base/os.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/journal.h"
+#include "run/ladder.h"
+#include "run/memory.h"
+#include "run/state.h"
+#include "run/trial.h"
 
 #include <math.h>
 

@@ -1,4 +1,7 @@
-#include "run/internal.h"
+#include "run/journal.h"
+#include "run/ladder.h"
+#include "run/memory.h"
+#include "run/state.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A step's kernels as text, planned for this device or for a card that is not here. */
 #include "base/hash.h"
 #include "base/os.h"
-#include "run/internal.h"
+#include "run/state.h"
 
 typedef struct Listing {
     const Plan *plan;

@@ -1,6 +1,9 @@
 /* The contents of stored arrays. They start on the host, and go to the device when a run needs them. */
+#include "run/storage.h"
 #include "host/host.h"
-#include "run/internal.h"
+#include "run/journal.h"
+#include "run/memory.h"
+#include "run/state.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +23,6 @@ void storage_touch(Storage *storage) {
 void storage_evict(Storage *storage) {
     if (storage->changed)
         return;
-    storage->runtime->evictions += storage->memory.pieces != NULL;
     memory_free(storage->runtime, &storage->memory);
     storage->uploaded = false;
     set_evicted(storage, true);
@@ -33,6 +35,7 @@ static tn_status wrap(Runtime *runtime, Storage *storage, void *buffer) {
         return error_set(runtime->error, TN_ERROR_ARGUMENT, "from_buffer: the limit on this device is %lld bytes",
                          (long long)runtime->target.piece_bytes);
     storage->memory.pieces = calloc(2, sizeof(OclBuffer *));
+    storage->memory.allocation = ++storage->runtime->allocations;
     if (!storage->memory.pieces)
         return error_out_of_memory(runtime->error);
     storage_touch(storage);

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "base/os.h"
 #include "plan/tuned.h"
-#include "run/internal.h"
+#include "run/state.h"
 
 #include <stdio.h>
 

@@ -1,11 +1,14 @@
 /* Trials run on a pattern that the host can work out for any position: short fractions, which every type holds. */
+#include "run/trial.h"
 #include "base/hash.h"
 #include "base/integer.h"
 #include "base/number.h"
 #include "base/os.h"
 #include "graph/scalar.h"
 #include "host/estimate.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/memory.h"
+#include "run/state.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -9,7 +9,11 @@
 #include "plan/cost.h"
 #include "plan/schedule.h"
 #include "plan/tuned.h"
-#include "run/internal.h"
+#include "run/executable.h"
+#include "run/journal.h"
+#include "run/ladder.h"
+#include "run/state.h"
+#include "run/trial.h"
 
 #include <math.h>
 #include <stdlib.h>

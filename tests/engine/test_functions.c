@@ -1,7 +1,7 @@
 /* Functions, and lengths that are known only at run time, on the device. The host's exact results are the reference. */
 #include "api/internal.h"
 #include "base/integer.h"
-#include "run/internal.h"
+#include "run/state.h"
 #include "support/expectations.h"
 #include "support/formulas.h"
 

@@ -1,7 +1,8 @@
 /* Reads and assignments that repeat with other arrays and numbers. The host's results are the reference. */
 #include "api/internal.h"
 #include "base/integer.h"
-#include "run/internal.h"
+#include "run/journal.h"
+#include "run/state.h"
 #include "support/expectations.h"
 #include "support/formulas.h"
 

@@ -141,8 +141,8 @@ static void every_primitive_and_its_gradient_can_be_padded(void **state) {
 static tn_array *merged(Formula *f) {
     int64_t batch = 1 + f->growth / 2 + (int64_t)f->random % 2, time = 2 + f->growth;
     tn_array *x = formula_input(f, TN_DIMS(batch, time, 6)), *flat = formula_input(f, TN_DIMS(batch * time));
-    tn_array *rows = tn_reshape(x, TN_DIMS(-1, 6)), *turned = tn_reshape(tn_transpose(x, 0, 1), TN_DIMS(-1, 6));
-    rows = tn_mul(tn_add(rows, turned), tn_add(tn_reshape(flat, TN_DIMS(-1, 1)), tn_cumsum(rows, 0)));
+    tn_array *rows = tn_reshape(x, TN_DIMS(-1, 6)), *transposed = tn_reshape(tn_transpose(x, 0, 1), TN_DIMS(-1, 6));
+    rows = tn_mul(tn_add(rows, transposed), tn_add(tn_reshape(flat, TN_DIMS(-1, 1)), tn_cumsum(rows, 0)));
     rows = tn_concat((tn_array *[]){tn_slice(rows, 0, -2, INT64_MAX, 1), tn_reshape(x, TN_DIMS(-1, 6)), rows}, 3, 0);
     tn_array *noise = tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 3), tn_shape(rows));
     return tn_add(tn_mul(rows, noise), tn_cast(tn_argmax(x, TN_DIMS(0, 1), false), f->type));

@@ -2,7 +2,7 @@
 #include "api/internal.h"
 #include "base/integer.h"
 #include "plan/tuned.h"
-#include "run/internal.h"
+#include "run/state.h"
 #include "support/expectations.h"
 #include "support/formulas.h"
 

@@ -2,7 +2,8 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "host/host.h"
-#include "run/internal.h"
+#include "run/state.h"
+#include "run/storage.h"
 #include "support/expectations.h"
 #include "support/formulas.h"
 

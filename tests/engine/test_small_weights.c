@@ -34,7 +34,7 @@ static void what_does_not_fit_is_refused(void **state) {
 
 typedef struct Case {
     int bits, rows, out, in, groups;
-    bool turned; /* the product runs along the weights' rows, and not across */
+    bool transposed; /* the product runs along the weights' rows, and not across */
 } Case;
 
 /* Sizes that suit vectors, and that suit nothing. */
@@ -49,8 +49,8 @@ static tn_array *product(Formula *f) {
         tn_random_uniform(tn_full(f->context, TN_I32, TN_NO_DIMS, 5), TN_DIMS(c->out, c->in * c->bits / 8));
     tn_array *scales = formula_input(f, TN_DIMS(c->out, c->groups));
     tn_array *weights = tn_dequantize(tn_store(tn_cast(tn_mul_scalar(bytes, 256), TN_U8)), scales, c->bits);
-    tn_array *x = formula_input(f, TN_DIMS(c->rows, c->turned ? c->out : c->in));
-    return tn_matmul(x, c->turned ? weights : tn_transpose(weights, 0, 1));
+    tn_array *x = formula_input(f, TN_DIMS(c->rows, c->transposed ? c->out : c->in));
+    return tn_matmul(x, c->transposed ? weights : tn_transpose(weights, 0, 1));
 }
 
 static void products_match_the_host(void **state) {

@@ -10,7 +10,7 @@ typedef struct Case {
 } Case;
 
 /* The tiles fill no whole number of blocks, and their last rows and columns are cut off. */
-static const Case cases[] = {{"three_taps", 16, 64, 3, 17, 22, 1}, {"five_taps", 32, 48, 5, 9, 13, 3}};
+static const Case cases[] = {{"three_by_three", 16, 64, 3, 17, 22, 1}, {"five_by_five", 32, 48, 5, 9, 13, 3}};
 
 static const Case *current;
 

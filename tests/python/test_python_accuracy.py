@@ -25,7 +25,7 @@ def normal(*shape, seed=0):
 
 
 def convolve(x, w, slope, stride, padding, groups=1):
-    """The output and the input's gradient, tap by tap."""
+    """The output and the input's gradient, weight by weight."""
     padded = np.pad(x.astype("d"), [(0, 0), (0, 0), (padding,) * 2, (padding,) * 2])
     height, width = ((length - size) // stride + 1 for length, size in zip(padded.shape[2:], w.shape[2:], strict=True))
     y, gradient = np.zeros((len(x), len(w), height, width)), np.zeros_like(padded)

@@ -21,11 +21,11 @@ FUNCTION uint exchange_xor(local uint *words, uint x, uint mask) {
 #define COMMIT_COPIES()
 #define AWAIT_COPIES(left)
 
-/* Lanes 8q to 8q + 7 name the lines of matrix q. Lane l gets word l % 4 of line l / 4, or of the turned matrix's. */
+/* Lanes 8q to 8q + 7 name the lines of matrix q. Lane l gets word l % 4 of line l / 4, or of the transposed matrix's. */
 #define HALF_AT(memory, offset) ((uint) * (local const ushort *)((memory) + (offset)))
-#define LOAD_MATRICES(r, memory, OFFSET_OF, lane, turns)                                                               \
+#define LOAD_MATRICES(r, memory, OFFSET_OF, lane, transposes)                                                               \
     ROLLED for (int q = 0; q < 4; q++)                                                                                 \
-        (r)[q] = turns ? HALF_AT(memory, OFFSET_OF(8 * q + lane % 4 * 2) + lane / 4 * 2) |                             \
+        (r)[q] = transposes ? HALF_AT(memory, OFFSET_OF(8 * q + lane % 4 * 2) + lane / 4 * 2) |                             \
                              HALF_AT(memory, OFFSET_OF(8 * q + lane % 4 * 2 + 1) + lane / 4 * 2) << 16                 \
                        : *(local const uint *)((memory) + OFFSET_OF(8 * q + lane / 4) + lane % 4 * 4)
 

@@ -62,8 +62,8 @@ FUNCTION float2 unpack_f16(uint pair) {
     __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" how ".shared.b16 {%0, %1, %2, %3}, [%4];"                         \
                  : "=r"((r)[0]), "=r"((r)[1]), "=r"((r)[2]), "=r"((r)[3])                                              \
                  : "r"(address))
-#define LOAD_MATRICES(r, memory, OFFSET_OF, lane, turns)                                                               \
-    if (turns)                                                                                                         \
+#define LOAD_MATRICES(r, memory, OFFSET_OF, lane, transposes)                                                               \
+    if (transposes)                                                                                                         \
         LOAD_MATRICES_AS(".trans", r, ADDRESS(memory) + OFFSET_OF(lane));                                              \
     else                                                                                                               \
         LOAD_MATRICES_AS("", r, ADDRESS(memory) + OFFSET_OF(lane))

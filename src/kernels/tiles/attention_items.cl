@@ -3,7 +3,7 @@
 #define SIDE 16
 #define ROWS (TILE / SIDE)
 #define COLUMNS (SPAN / SIDE)
-#define LINE (TILE + 4) /* the gap spreads a turned tile over the banks */
+#define LINE (TILE + 4) /* the gap spreads a transposed tile over the banks */
 #define FOR_CELLS(i, j) UNROLL for (int i = 0; i < ROWS; i++) UNROLL for (int j = 0; j < ROWS; j++)
 #define SCORE_AT(i, j) rows.head, own + i, first + (int)(item % SIDE) * ROWS + j
 

@@ -39,7 +39,7 @@ FUNCTION void load_fragments(int is_b, local uchar *stage, uint first_row, uint 
     UNROLL for (int block = 0; block < BLOCKS(is_b); block++) {
         uint row = first_row + block * STEP(is_b), *r = words + block * WORDS(is_b);
 #if A_LOAD == LOADS_MATRICES
-        /* Only 16-bit elements can be turned by this load. */
+        /* Only 16-bit elements can be transposed by this load. */
         if (STAGED_ALONG_K(is_b) || ELEMENT_BYTES == 2) {
             if (block * WORDS(is_b) % 4 == 0) {
                 LOAD_MATRICES(r, stage, NAMED_LINE, lane, !STAGED_ALONG_K(is_b));

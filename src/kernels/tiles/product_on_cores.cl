@@ -16,7 +16,7 @@ FUNCTION Run panel_run(PARAMETERS, Tile tile, int n, int k) {
 FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Vector *panel) {
     Real __attribute__((may_alias)) *values = (Real *)panel;
 #if B_ALONG_K
-    /* Squares are turned in registers, by dealing out even and odd lanes until each has come round. */
+    /* Squares are transposed in registers, by dealing out even and odd lanes until each has come round. */
     ROLLED for (int n = 0; n < PART_N; n += B_LANES)
         ROLLED for (int k = 0; k < count; k += B_LANES) {
             Run square[B_LANES];

@@ -1,6 +1,6 @@
 /* The matrix product with producers and consumers. A work-group stays on its compute unit and takes every
  * GROUP_COUNT-th tile. Some warp groups only copy, into a ring of stages, and so run on into the next tile while results
- * are stored. The others form CREWS of ITEMS, which multiply and store. Two crews take turns at the matrix units, so
+ * are stored. The others multiply and store, ITEMS to each of ACTIVE_TILES. With two, they take turns at the matrix units, so
  * that one's epilogue hides behind the other's products.
  *
  * Each stage has two gates in local memory, which open once for each lap of the ring: one when its copies have landed,
@@ -9,7 +9,7 @@
 #define EMPTY(step) (FULL(step) + 8)
 #define LAP(step) ((step) / STAGES % 2)
 #define FOR_OWN_TILES(number) ROLLED for (uint number = get_group_id(0); number < TILE_COUNT; number += GROUP_COUNT)
-#define TURN(crew) (3 + (crew)) /* a barrier's number */
+#define TURN(slot) (3 + (slot)) /* a barrier's number */
 
 FUNCTION void produce_step(PARAMETERS, Tile tile, int k0, uint item, local uchar *memory, uint step) {
     UNROLL for (int is_b = 0; is_b < 2; is_b++)
@@ -17,7 +17,7 @@ FUNCTION void produce_step(PARAMETERS, Tile tile, int k0, uint item, local uchar
 }
 
 #if EMULATED
-/* Nothing runs side by side, so one crew does all. */
+/* Nothing runs side by side, so one set of consumers does all. */
 __attribute__((reqd_work_group_size(ITEMS, 1, 1))) kernel void run(PARAMETERS) {
     local uint4 lines[LOCAL_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     local uchar *memory = (local uchar *)lines;
@@ -32,7 +32,7 @@ __attribute__((reqd_work_group_size(ITEMS, 1, 1))) kernel void run(PARAMETERS) {
             barrier(CLK_LOCAL_MEM_FENCE);
             multiply_tiles(memory, step % STAGES * STAGE_BYTES, item, c);
         }
-        store_tile(ARGUMENTS, tile, item, memory + STAGES * STAGE_BYTES + number / GROUP_COUNT % CREWS * CREW_BYTES, c);
+        store_tile(ARGUMENTS, tile, item, memory + STAGES * STAGE_BYTES + number / GROUP_COUNT % ACTIVE_TILES * EPILOGUE_BYTES, c);
     }
 }
 #else
@@ -53,19 +53,19 @@ FUNCTION void produce(PARAMETERS, uint item, local uchar *memory) {
     AWAIT_COPIES(0);
 }
 
-FUNCTION void consume(PARAMETERS, uint crew, uint item, local uchar *memory) {
+FUNCTION void consume(PARAMETERS, uint slot, uint item, local uchar *memory) {
     uint step = 0;
     FOR_OWN_TILES(number) {
         Tile tile = find_tile(number);
         uint end = step + CEIL_DIV((uint)(tile.k_end - tile.k), TILE_K);
-        if (number / GROUP_COUNT % CREWS != crew) {
+        if (number / GROUP_COUNT % ACTIVE_TILES != slot) {
             step = end;
             continue;
         }
         Accumulator c[BLOCKS_M][BLOCKS_N];
         begin_products(c);
-        if (CREWS > 1 && number >= GROUP_COUNT)
-            AWAIT_BARRIER(TURN(crew), CREWS * ITEMS);
+        if (ACTIVE_TILES > 1 && number >= GROUP_COUNT)
+            AWAIT_BARRIER(TURN(slot), ACTIVE_TILES * ITEMS);
         ROLLED for (uint first = step; step < end; step++) {
             AWAIT_GATE(memory, FULL(step), LAP(step));
             FENCE_WARP_GROUP_READS();
@@ -74,16 +74,16 @@ FUNCTION void consume(PARAMETERS, uint crew, uint item, local uchar *memory) {
             if (step != first && item % SUB_GROUP == 0)
                 ARRIVE(memory, EMPTY(step - 1));
         }
-        if (CREWS > 1 && number + GROUP_COUNT < TILE_COUNT)
-            PASS_BARRIER(TURN(crew ^ 1), CREWS * ITEMS);
+        if (ACTIVE_TILES > 1 && number + GROUP_COUNT < TILE_COUNT)
+            PASS_BARRIER(TURN(slot ^ 1), ACTIVE_TILES * ITEMS);
         end_products(c);
         if (item % SUB_GROUP == 0)
             ARRIVE(memory, EMPTY(step - 1));
-        store_tile(ARGUMENTS, tile, item, memory + STAGES * STAGE_BYTES + crew * CREW_BYTES, c);
+        store_tile(ARGUMENTS, tile, item, memory + STAGES * STAGE_BYTES + slot * EPILOGUE_BYTES, c);
     }
 }
 
-__attribute__((reqd_work_group_size(CREWS * ITEMS + STAGING_ITEMS, 1, 1))) kernel void run(PARAMETERS) {
+__attribute__((reqd_work_group_size(ACTIVE_TILES * ITEMS + STAGING_ITEMS, 1, 1))) kernel void run(PARAMETERS) {
     local uint4 lines[LOCAL_BYTES / 16] __attribute__((aligned(LOCAL_ALIGNMENT)));
     local uchar *memory = (local uchar *)lines;
     uint item = get_local_id(0), warp_group = same_for_sub_group(item / LANES);
@@ -93,7 +93,7 @@ __attribute__((reqd_work_group_size(CREWS * ITEMS + STAGING_ITEMS, 1, 1))) kerne
         BEGIN_GATE(memory, EMPTY(item), ITEMS / SUB_GROUP);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (warp_group >= CREWS * ITEMS / LANES) {
+    if (warp_group >= ACTIVE_TILES * ITEMS / LANES) {
         SET_REGISTERS("dec", PRODUCER_REGISTERS);
         produce(ARGUMENTS, item % STAGING_ITEMS, memory);
     } else {

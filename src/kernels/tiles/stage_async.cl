@@ -2,21 +2,21 @@
  * the operand does in global memory: along K, one for each row; or across it, TILE_K lines of 128 bytes for each block
  * of rows. The 16-byte pieces of a line are swizzled by its number, so that reading down a column meets every bank.
  *
- * An instruction that takes operands only along K has the others turned in registers on their way. Row 4q + i of every
+ * An instruction that takes operands only along K has the others transposed in registers on their way. Row 4q + i of every
  * 32 then lies in line 8i + q, which lets neighbouring work-items read neighbouring memory and write to different
  * banks. */
-#define TURNED(is_b) (ONLY_ALONG_K & !ALONG_K(is_b))
-#define STAGED_ALONG_K(is_b) (ALONG_K(is_b) | TURNED(is_b))
+#define TRANSPOSED(is_b) (ONLY_ALONG_K & !ALONG_K(is_b))
+#define STAGED_ALONG_K(is_b) (ALONG_K(is_b) | TRANSPOSED(is_b))
 #define LOCAL_ALIGNMENT 1024
 #define BLOCK (128 / ELEMENT_BYTES)
 #define LINE_BYTES(is_b) (STAGED_ALONG_K(is_b) ? TILE_K * ELEMENT_BYTES : 128)
 #define A_BYTES ((STAGED_ALONG_K(0) ? TILE_M : CEIL_DIV(TILE_M, BLOCK) * BLOCK) * TILE_K * ELEMENT_BYTES)
-#define PENDING (MULTIPLIES_ALONE & (STAGES >= 4 - (TURNED(0) & TURNED(1)))) /* products still running as copies start */
+#define PENDING (MULTIPLIES_ALONE & (STAGES >= 4 - (TRANSPOSED(0) & TRANSPOSED(1)))) /* products still running as copies start */
 #define AHEAD (STAGES - 1 - PENDING)
 
 #define SQUARES(is_b) CEIL_DIV(EXTENT(is_b) * 2, ITEMS)
 typedef struct Staging {
-    uint4 squares[2][LARGER(SQUARES(0), SQUARES(1))][4]; /* of four depths by four rows, which wait to be turned */
+    uint4 squares[2][LARGER(SQUARES(0), SQUARES(1))][4]; /* of four depths by four rows, which wait to be transposed */
     uint reading, writing;
 } Staging;
 
@@ -117,7 +117,7 @@ FUNCTION uint4 fetch_rows(PARAMETERS, int is_b, Tile tile, int row, int k) {
 
 FUNCTION void fetch_squares(PARAMETERS, Tile tile, int k0, uint item, Staging *staging) {
     UNROLL for (int is_b = 0; is_b < 2; is_b++)
-        UNROLL for (int square = 0; square < TURNED(is_b) * SQUARES(is_b); square++) {
+        UNROLL for (int square = 0; square < TRANSPOSED(is_b) * SQUARES(is_b); square++) {
             int row = (item / 64 + square * (ITEMS / 64)) * 32 + item % 8 * 4;
             UNROLL for (int k = 0; k < 4; k++)
                 if (k0 < tile.k_end && (EXTENT(is_b) * 2 % ITEMS == 0 || row < EXTENT(is_b)))
@@ -143,7 +143,7 @@ FUNCTION void deposit_squares(int is_b, uint item, const Staging *staging, local
 FUNCTION void copy_tiles(PARAMETERS, Tile tile, int k0, uint item, local uchar *memory, uint stage, Staging *staging) {
     if (k0 < tile.k_end)
         UNROLL for (int is_b = 0; is_b < 2; is_b++) {
-            if (TURNED(is_b))
+            if (TRANSPOSED(is_b))
                 deposit_squares(is_b, item, staging, memory + stage);
             else
                 copy_operand(ARGUMENTS, is_b, tile, k0, item, memory, stage);
@@ -163,7 +163,7 @@ FUNCTION void begin_staging(PARAMETERS, Tile tile, uint item, local uchar *memor
 FUNCTION uint await_stage(uint item, local uchar *memory, Staging *staging) {
     AWAIT_COPIES(AHEAD - 1);
     UNROLL for (int is_b = 0; is_b < 2; is_b++)
-        if (ROUNDS(is_b) && !TURNED(is_b))
+        if (ROUNDS(is_b) && !TRANSPOSED(is_b))
             round_operand(is_b, item, memory + staging->reading);
 #if MULTIPLIES_ALONE
     FENCE_WARP_GROUP_READS();

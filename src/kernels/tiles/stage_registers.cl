@@ -1,11 +1,11 @@
 /* Stages tiles through registers: the next one is fetched while the present one is multiplied. In local memory a tile
  * is panels of PANEL depths, each holding all rows, whichever way the operand lies in global memory. */
 #define STAGED_ALONG_K(is_b) 1
-#define TURNED(is_b) 0
+#define TRANSPOSED(is_b) 0
 #define LOCAL_ALIGNMENT 32
 #define PITCH(is_b) (EXTENT(is_b) * PANEL * STAGED_BYTES + PANEL_GAP)
 
-/* A work-item holds patches: one run along K, or DEEP runs across it, which it turns. */
+/* A work-item holds patches: one run along K, or DEEP runs across it, which it transposes. */
 #define RUNS(is_b) (EXTENT(is_b) * TILE_K / WIDTH(is_b))
 #define DEEP(is_b) ((ALONG_K(is_b) | (PANEL == 1)) ? 1 : RUNS(is_b) >= 4 * ITEMS ? 4 : 2)
 #define PATCHES(is_b) CEIL_DIV(RUNS(is_b) / DEEP(is_b), ITEMS)
@@ -79,7 +79,7 @@ FUNCTION void deposit_patch(int is_b, const uint4 *runs, int2 place, local uchar
 }
 #else
 /* Word `word` of what a patch holds of one row. */
-FUNCTION uint turned_word(int is_b, const uint4 *runs, int row, int word) {
+FUNCTION uint transposed_word(int is_b, const uint4 *runs, int row, int word) {
     if (word * 4 >= DEEP(is_b) * ELEMENT_BYTES)
         return 0;
     if (ELEMENT_BYTES == 4)
@@ -91,8 +91,8 @@ FUNCTION uint turned_word(int is_b, const uint4 *runs, int row, int word) {
 FUNCTION void deposit_patch(int is_b, const uint4 *runs, int2 place, local uchar *stage) {
     UNROLL for (int row = 0; row < (ALONG_K(is_b) ? 1 : WIDTH(is_b)); row++) {
         uint4 run = ALONG_K(is_b) ? *runs
-                                  : (uint4)(turned_word(is_b, runs, row, 0), turned_word(is_b, runs, row, 1),
-                                            turned_word(is_b, runs, row, 2), turned_word(is_b, runs, row, 3));
+                                  : (uint4)(transposed_word(is_b, runs, row, 0), transposed_word(is_b, runs, row, 1),
+                                            transposed_word(is_b, runs, row, 2), transposed_word(is_b, runs, row, 3));
         store_run(stage + tile_offset(is_b, place.x + row, place.y),
                   (ALONG_K(is_b) ? WIDTH(is_b) : DEEP(is_b)) * ELEMENT_BYTES, ROUNDS(is_b) ? rounded_run(run) : run);
     }

@@ -6,11 +6,11 @@
 
 /* The column of element e of a lane's j-th accumulator, and the row that line `row` of the staged tile came from. */
 FUNCTION uint column_of(int j, uint lane, int e) {
-    return TURNED(1) ? j / 4 * 32 + d_column(lane, e) * 4 + j % 4 : j * STEP_N + d_column(lane, e);
+    return TRANSPOSED(1) ? j / 4 * 32 + d_column(lane, e) * 4 + j % 4 : j * STEP_N + d_column(lane, e);
 }
 
 FUNCTION int row_of(int first, int row) {
-    return TURNED(0) ? (first & ~31) + row % 8 * 4 + ((first & 16) + row) / 8 : first + row;
+    return TRANSPOSED(0) ? (first & ~31) + row % 8 * 4 + ((first & 16) + row) / 8 : first + row;
 }
 
 /* Eight columns are two reads. The second halves of all of them lie apart, so that neither read meets a bank twice. */
@@ -28,10 +28,10 @@ FUNCTION Out read_slab(local float *row, uint column) {
 }
 
 FUNCTION void fill_slab(Accumulator *c, uint lane, local float *slab) {
-    UNROLL for (int j = 0; j < SLAB_N / STEP_N; j += TURNED(1) ? 4 : 1)
-        UNROLL for (int e = 0; e < D_ELEMENTS; e += TURNED(1) ? 1 : D_RUN) {
+    UNROLL for (int j = 0; j < SLAB_N / STEP_N; j += TRANSPOSED(1) ? 4 : 1)
+        UNROLL for (int e = 0; e < D_ELEMENTS; e += TRANSPOSED(1) ? 1 : D_RUN) {
             local float *cell = slab + d_row(lane, e) * SLAB_PITCH + slab_place(column_of(j, lane, e));
-#if TURNED(1)
+#if TRANSPOSED(1)
             *(local float4 *)cell = (float4)(c[j][e], c[j + 1][e], c[j + 2][e], c[j + 3][e]);
 #elif D_RUN == 2
             *(local float2 *)cell = (float2)(RESULT(c[j], e), RESULT(c[j], e + 1));
@@ -44,7 +44,7 @@ FUNCTION void fill_slab(Accumulator *c, uint lane, local float *slab) {
 FUNCTION void finish_slab(PARAMETERS, int matrix, int m, int n, uint lane, local float *slab, Out *sums) {
     int column = lane % ROW_LANES * OUT_LANES;
     /* Where a test holds for the whole slab, the rows' reads can all start at once. */
-    const int is_whole = ROWS % (TURNED(0) ? 32 : SLAB_M) == 0;
+    const int is_whole = ROWS % (TRANSPOSED(0) ? 32 : SLAB_M) == 0;
     if ((is_whole && !has_row(m)) || !has_column(n + column))
         return;
     _Pragma("unroll 4") for (int skipped = 0; skipped < SLAB_M; skipped += ROWS_AT_ONCE) {
@@ -75,8 +75,8 @@ FUNCTION void store_tile(PARAMETERS, Tile tile, uint item, local uchar *memory, 
     uint m = part / PARTS_N * PART_M + within * SLAB_M, n = part % PARTS_N * PART_N;
     uint share = part / PARTS_N * (LANES / SUB_GROUP) + within;
     local float *slab = (local float *)(memory + item / SUB_GROUP * SLAB_BYTES);
-    /* The stages, or for a crew the last tile's sums, lay here. */
-    if (!CREWS || SUMS)
+    /* The stages, or with producers the last tile's sums, lay here. */
+    if (!ACTIVE_TILES || SUMS)
         SYNC_TILE();
     if (HAS_PIVOTS) {
         UNROLL for (int e = 0; e < D_ELEMENTS; e++)

@@ -66,7 +66,7 @@ FUNCTION int has_column(int n) {
 }
 
 /* A barrier for those who share a tile. */
-#if CREWS
+#if ACTIVE_TILES
 #define SYNC_TILE() AWAIT_BARRIER(1 + (uint)get_local_id(0) / ITEMS, ITEMS)
 #else
 #define SYNC_TILE() barrier(CLK_LOCAL_MEM_FENCE)

@@ -138,7 +138,7 @@ _enter_pools(3)
 
 # ---- Resizing, one axis at a time ----
 
-Taps = list[tuple[Array, Array | None]]
+Neighbours = list[tuple[Array, Array | None]]
 """For each output along an axis: positions in the input, with their weights."""
 
 
@@ -149,53 +149,53 @@ def _source(length: int, count: int, corners: bool, factor: float | None, name: 
     return (place + 0.5) * (1 / factor if factor else length / count) - 0.5
 
 
-def _nearest(offset: float) -> Callable[..., Taps]:
-    def taps(length: int, count: int, _corners: bool, factor: float | None, _name: str) -> Taps:
+def _nearest(offset: float) -> Callable[..., Neighbours]:
+    def neighbours(length: int, count: int, _corners: bool, factor: float | None, _name: str) -> Neighbours:
         return [(tenon.floor((tenon.arange(count, "f32") + offset) * (1 / factor if factor else length / count)), None)]
 
-    return taps
+    return neighbours
 
 
-def _linear(length: int, count: int, *options: Any) -> Taps:
+def _linear(length: int, count: int, *options: Any) -> Neighbours:
     source = tenon.maximum(_source(length, count, *options), 0) if length != count else tenon.arange(count, options[-1])
     low = tenon.floor(source)
     return [(low, 1 - (source - low)), (low + 1, source - low)]
 
 
-def _cubic(*options: Any) -> Taps:
+def _cubic(*options: Any) -> Neighbours:
     source = _source(*options)
     places = {offset: tenon.floor(source) + offset for offset in (-1, 0, 1, 2)}
     return [(place, cubic_weight(abs(place - source), offset in (0, 1))) for offset, place in places.items()]
 
 
-def _resized(x: Array, taps_for: Callable[..., Taps], size: Ints, *options: Any) -> Array:
+def _resized(x: Array, neighbours_for: Callable[..., Neighbours], size: Ints, *options: Any) -> Array:
     corners, factors = (options[0], options[1:]) if len(options) > len(size) else (False, options)
     for axis, (count, factor) in enumerate(zip(size, factors, strict=True), 2):
         length = x.shape[axis]
-        taps = taps_for(length, count, corners, factor, "f64" if x.dtype == "f64" else "f32")
-        if len(taps) == 1 and count % length == 0 and factor in (None, count // length):
+        neighbours = neighbours_for(length, count, corners, factor, "f64" if x.dtype == "f64" else "f32")
+        if len(neighbours) == 1 and count % length == 0 and factor in (None, count // length):
             before, after = x.shape[: axis + 1], x.shape[axis + 1 :]
             x = tenon.broadcast_to(x.reshape(*before, 1, *after), (*before, count // length, *after))
             x = x.reshape(*before[:-1], count, *after)
             continue
         terms = []
-        for places, weights in taps:
+        for places, weights in neighbours:
             term = tenon.take(x, as_type(tenon.clamp(places, 0, length - 1), "i32"), axis)
             terms.append(term if weights is None else wide(term) * along(weights, axis, x.ndim))
         x = sum(terms[1:], terms[0])
     return x
 
 
-def _enter_resizing(names: str, taps_for: Callable[..., Taps]) -> None:
+def _enter_resizing(names: str, neighbours_for: Callable[..., Neighbours]) -> None:
     @lowers(names)
     def forward(_out: Layout, x: Array, *options: Any) -> Array:
-        if not is_real(x) and taps_for in (_linear, _cubic):
+        if not is_real(x) and neighbours_for in (_linear, _cubic):
             raise NotImplementedError
-        return _resized(x, taps_for, *options)
+        return _resized(x, neighbours_for, *options)
 
     @lowers(" ".join(name + "_backward" for name in names.split()))
     def backward(out: Layout, slope: Array, size: Ints, _shape: Ints, *options: Any) -> Array:
-        return linear_backward(lambda x: _resized(x, taps_for, size, *options), wide(slope), out.shape)
+        return linear_backward(lambda x: _resized(x, neighbours_for, size, *options), wide(slope), out.shape)
 
 
 _enter_resizing("upsample_nearest1d upsample_nearest2d upsample_nearest3d", _nearest(0))

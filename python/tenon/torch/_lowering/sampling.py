@@ -79,7 +79,7 @@ def _within(place: Array, length: int, padding: int, corners: bool) -> Array:
     return place if padding == _ZEROS else where(place <= 0, 0, where(place >= length - 1, length - 1, place))
 
 
-def _taps(coordinate: Array, length: int, mode: int, padding: int, corners: bool) -> list[tuple[Array, Array]]:
+def _neighbours(coordinate: Array, length: int, mode: int, padding: int, corners: bool) -> list[tuple[Array, Array]]:
     place = (coordinate + 1) * ((length - corners) / 2) - (0 if corners else 0.5)
     place = _within(place, length, padding, corners) if mode in (_LINEAR, _NEAREST) else place
     low = tenon.floor(place)
@@ -99,9 +99,9 @@ def cubic_weight(d: Array, is_inner: bool) -> Array:
 def _sampled(x: Array, grid: Array, *options: Any) -> Array:
     batch, planes, *lengths = x.shape
     grid = wide(grid).reshape(batch, 1, -1, len(lengths))
-    taps = [_taps(grid[..., -1 - axis], length, *options) for axis, length in enumerate(lengths)]
+    neighbours = [_neighbours(grid[..., -1 - axis], length, *options) for axis, length in enumerate(lengths)]
     total = tenon.full((), 0, grid.dtype)
-    for corner in itertools.product(*taps):
+    for corner in itertools.product(*neighbours):
         position, weight = tenon.full((), 0, "i64"), tenon.full((), 1, grid.dtype)
         for (place, share), length in zip(corner, lengths, strict=True):
             weight = where((place >= 0) & (place < length), weight * share, 0)

@@ -8,7 +8,7 @@ enum { LEAST_DEPTH = 4 /* with less, the scales take what the levels save */ };
 /* A weight under its own name, or after Identity and Transpose nodes. */
 typedef struct Alias {
     Matrix *matrix;
-    bool is_direct, is_turned;
+    bool is_direct, is_transposed;
 } Alias;
 
 typedef struct Search {
@@ -48,9 +48,10 @@ static int channel_axis(PbMessage node, size_t input, int rank) {
 static void follow_view(Search *search, PbMessage node, Alias alias) {
     PbMessage order;
     bool transposes = onnx_node_is(node, "Transpose") && alias.matrix->tensor.shape.count == 2;
-    bool turns = transposes && (!find_attribute(node, "attribute", "perm", &order) || pb_int(order, "ints") != 0);
+    bool swaps_axes = transposes && (!find_attribute(node, "attribute", "perm", &order) || pb_int(order, "ints") != 0);
     if (transposes || onnx_node_is(node, "Identity"))
-        add_alias(search, pb_string(node, "output"), (Alias){alias.matrix, .is_turned = alias.is_turned != turns});
+        add_alias(search, pb_string(node, "output"),
+                  (Alias){alias.matrix, .is_transposed = alias.is_transposed != swaps_axes});
 }
 
 /* Where uses differ on the channels, the first decides. */
@@ -62,7 +63,7 @@ static void note_use(Search *search, PbMessage node, size_t input, Alias alias, 
         follow_view(search, node, alias);
         return;
     }
-    axis ^= alias.is_turned;
+    axis ^= alias.is_transposed;
     matrix->gathers += in_main_graph && alias.is_direct && onnx_node_is(node, "Gather");
     matrix->products += in_main_graph && alias.is_direct && onnx_node_is(node, "MatMul") && input == 1;
     if (matrix->channels)

@@ -83,17 +83,17 @@ static tn_array *angles(Call *call, int index) {
 
 static tn_array *rotary_embedding(Call *call) {
     tn_array *x = by_heads(call, 0, "num_heads"), *cosines = angles(call, 1), *sines = angles(call, 2);
-    int64_t width = tn_dim(x, 3), turned = clamp64(call_int(call, "rotary_embedding_dim", 0), 0, width);
-    turned = turned ? turned : width;
+    int64_t width = tn_dim(x, 3), rotated = clamp64(call_int(call, "rotary_embedding_dim", 0), 0, width);
+    rotated = rotated ? rotated : width;
     bool interleaved = call_int(call, "interleaved", 0) != 0;
-    tn_array *first = interleaved ? tn_slice(x, 3, 0, turned, 2) : tn_slice(x, 3, 0, turned / 2, 1);
-    tn_array *second = interleaved ? tn_slice(x, 3, 1, turned, 2) : tn_slice(x, 3, turned / 2, turned, 1);
+    tn_array *first = interleaved ? tn_slice(x, 3, 0, rotated, 2) : tn_slice(x, 3, 0, rotated / 2, 1);
+    tn_array *second = interleaved ? tn_slice(x, 3, 1, rotated, 2) : tn_slice(x, 3, rotated / 2, rotated, 1);
     int pair_axis = 3 + interleaved;
     tn_array *halves[] = {insert_axis(call, tn_sub(tn_mul(cosines, first), tn_mul(sines, second)), pair_axis),
                           insert_axis(call, tn_add(tn_mul(sines, first), tn_mul(cosines, second)), pair_axis)};
     tn_array *parts[] = {
-        tn_reshape(tn_concat(halves, 2, pair_axis), TN_DIMS(tn_dim(x, 0), tn_dim(x, 1), tn_dim(x, 2), turned)),
-        tn_slice(x, 3, turned, width, 1)};
+        tn_reshape(tn_concat(halves, 2, pair_axis), TN_DIMS(tn_dim(x, 0), tn_dim(x, 1), tn_dim(x, 2), rotated)),
+        tn_slice(x, 3, rotated, width, 1)};
     return as_first_input(call, call_check(call, tn_concat(parts, 2, 3)));
 }
 

@@ -155,10 +155,10 @@ static tn_array *concat(Call *call) {
 static tn_array *gemm(Call *call) {
     call_ranked(call, 0, 2, 2);
     call_ranked(call, 3, 2, 2);
-    bool turned = call_int(call, "transB", 0) != 0;
-    tn_array *a = quantized_steps(call, 0, 2, 0), *b = quantized_steps(call, 3, 5, !turned);
+    bool transposed = call_int(call, "transB", 0) != 0;
+    tn_array *a = quantized_steps(call, 0, 2, 0), *b = quantized_steps(call, 3, 5, !transposed);
     tn_array *sums =
-        tn_matmul(call_int(call, "transA", 0) ? tn_transpose(a, 0, 1) : a, turned ? tn_transpose(b, 0, 1) : b);
+        tn_matmul(call_int(call, "transA", 0) ? tn_transpose(a, 0, 1) : a, transposed ? tn_transpose(b, 0, 1) : b);
     sums = quantized_sums(call, sums, 3, 5);
     sums = call_check(call, call_has_input(call, 6) ? tn_add(tn_cast(sums, TN_I32), call_input(call, 6)) : sums);
     tn_array *factor = tn_mul(quantized_setting(call, 1, NULL, 0), quantized_setting(call, 4, sums, 1));

@@ -1,4 +1,4 @@
-/* Resize and Upsample: one axis after another, each output is a weighted sum of taps worked out on the host. */
+/* Resize and Upsample: one axis after another, each output is a weighted sum of neighbours worked out on the host. */
 #include "formats/onnx/operator.h"
 
 #include <math.h>
@@ -109,24 +109,25 @@ static double filter_weight(const Method *method, double distance) {
 static tn_array *resize_filtered(Call *call, tn_array *x, const Method *method, const AxisPlan *plan) {
     double narrowing = method->antialias ? fmin(plan->scale, 1) : 1;
     int64_t reach = (int64_t)fmin(ceil((method->filter == LINEAR ? 1 : 2) / narrowing), MAX_HOST_COUNT);
-    int64_t taps = 2 * reach;
-    Ints sources = call_new_ints(call, plan->new_length * taps);
+    int64_t neighbours = 2 * reach;
+    Ints sources = call_new_ints(call, plan->new_length * neighbours);
     double *weights = ARENA_NEW(call->job.arena, double, sources.count);
     for (int64_t i = 0; i < plan->new_length; i++) {
         double centre = source_of(method, plan, i), total = 0;
-        for (int64_t tap = 0; tap < taps; tap++) {
-            double position = floor(centre) + (double)(tap + 1 - reach);
-            int64_t at = i * taps + tap;
+        for (int64_t neighbour = 0; neighbour < neighbours; neighbour++) {
+            double position = floor(centre) + (double)(neighbour + 1 - reach);
+            int64_t at = i * neighbours + neighbour;
             sources.at[at] = inside(position, plan->old_length);
             if (!method->exclude_outside || (double)sources.at[at] == position)
                 weights[at] = filter_weight(method, fabs(position - centre) * narrowing);
             total += weights[at];
         }
-        for (int64_t tap = 0; tap < taps && total != 0; tap++)
-            weights[i * taps + tap] /= total;
+        for (int64_t neighbour = 0; neighbour < neighbours && total != 0; neighbour++)
+            weights[i * neighbours + neighbour] /= total;
     }
-    tn_array *values = tn_gather(x, call_int_array(call, sources.at, TN_DIMS(plan->new_length, taps)), plan->axis);
-    tn_array *factors = call_real_array(call, weights, TN_DIMS(plan->new_length, taps), x);
+    tn_array *values =
+        tn_gather(x, call_int_array(call, sources.at, TN_DIMS(plan->new_length, neighbours)), plan->axis);
+    tn_array *factors = call_real_array(call, weights, TN_DIMS(plan->new_length, neighbours), x);
     return tn_sum(tn_scale_bias(values, factors, NULL, plan->axis), TN_DIMS(plan->axis + 1), false);
 }
 

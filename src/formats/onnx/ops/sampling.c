@@ -4,7 +4,7 @@
 typedef enum Filter { LINEAR, NEAREST, CUBIC } Filter;
 typedef enum Outside { ZEROS, BORDER, REFLECTION } Outside;
 
-enum { MAX_SPATIAL_AXES = 3, MAX_TAPS = 4 };
+enum { MAX_SPATIAL_AXES = 3, MOST_NEIGHBOURS = 4 };
 
 typedef struct Sampler {
     Filter filter;
@@ -13,11 +13,11 @@ typedef struct Sampler {
 } Sampler;
 
 /* What one axis adds to each sample; every array is [batch, 1, samples]. */
-typedef struct Taps {
+typedef struct Neighbours {
     int count;
     int64_t length;
-    tn_array *indices[MAX_TAPS], *weights[MAX_TAPS];
-} Taps;
+    tn_array *indices[MOST_NEIGHBOURS], *weights[MOST_NEIGHBOURS];
+} Neighbours;
 
 static tn_array *bring_inside(const Sampler *sampler, tn_array *position, double length) {
     double low = sampler->align_corners ? 0 : -0.5, span = sampler->align_corners ? length - 1 : length;
@@ -28,7 +28,7 @@ static tn_array *bring_inside(const Sampler *sampler, tn_array *position, double
     return tn_clamp(position, 0, length - 1);
 }
 
-/* Keys' kernel with a = -0.75, at a distance up to 1 for the two near taps, and from 1 to 2 for the far ones. */
+/* Keys' kernel with a = -0.75, at a distance up to 1 for the two near neighbours, and from 1 to 2 for the far ones. */
 static tn_array *cubic_weight(tn_array *distance, bool near) {
     static const double coefficients[2][4] = {{-0.75, 3.75, -6, 3}, {1.25, -2.25, 0, 1}};
     tn_array *sum = tn_scalar_like(distance, coefficients[near][0]);
@@ -37,36 +37,39 @@ static tn_array *cubic_weight(tn_array *distance, bool near) {
     return sum;
 }
 
-static Taps find_taps(const Sampler *sampler, tn_array *coordinate, int64_t axis_length) {
+static Neighbours find_neighbours(const Sampler *sampler, tn_array *coordinate, int64_t axis_length) {
     double length = (double)axis_length;
     tn_array *position =
         tn_mul_scalar(tn_add_scalar(coordinate, 1), (sampler->align_corners ? length - 1 : length) / 2);
     position = sampler->align_corners ? position : tn_add_scalar(position, -0.5);
     if (sampler->outside != ZEROS && sampler->filter != CUBIC)
         position = bring_inside(sampler, position, length);
-    Taps taps = {.count = sampler->filter == NEAREST ? 1 : sampler->filter == LINEAR ? 2 : 4, .length = axis_length};
+    Neighbours neighbours = {.count = sampler->filter == NEAREST  ? 1
+                                      : sampler->filter == LINEAR ? 2
+                                                                  : 4,
+                             .length = axis_length};
     tn_array *base = sampler->filter == NEAREST ? tn_round(position) : tn_floor(position);
-    for (int i = 0; i < taps.count; i++) {
-        int offset = i - (taps.count == 4);
-        tn_array *tap = tn_add_scalar(base, offset), *inner = bring_inside(sampler, tap, length);
-        tn_array *distance = offset > 0 ? tn_sub(tap, position) : tn_sub(position, tap);
+    for (int i = 0; i < neighbours.count; i++) {
+        int offset = i - (neighbours.count == 4);
+        tn_array *neighbour = tn_add_scalar(base, offset), *inner = bring_inside(sampler, neighbour, length);
+        tn_array *distance = offset > 0 ? tn_sub(neighbour, position) : tn_sub(position, neighbour);
         tn_array *weight = sampler->filter == NEAREST  ? tn_scalar_like(position, 1)
                            : sampler->filter == LINEAR ? tn_add_scalar(tn_neg(distance), 1)
                                                        : cubic_weight(distance, offset == 0 || offset == 1);
-        taps.weights[i] = sampler->outside == ZEROS ? where_else(tn_equal(tap, inner), weight, 0) : weight;
-        taps.indices[i] = tn_cast(inner, TN_I64);
+        neighbours.weights[i] = sampler->outside == ZEROS ? where_else(tn_equal(neighbour, inner), weight, 0) : weight;
+        neighbours.indices[i] = tn_cast(inner, TN_I64);
     }
-    return taps;
+    return neighbours;
 }
 
 /* `planes` is [batch, channels, pixels]. `outer` is the place that the earlier axes lead to. */
-static tn_array *sum_taps(tn_array *planes, const Taps *taps, int axes, tn_array *outer) {
+static tn_array *sum_neighbours(tn_array *planes, const Neighbours *neighbours, int axes, tn_array *outer) {
     if (axes == 0)
         return tn_gather_along(planes, outer, 2);
     tn_array *sum = NULL;
-    for (int i = 0; i < taps->count; i++) {
-        tn_array *place = tn_add(tn_mul_scalar(outer, (double)taps->length), taps->indices[i]);
-        tn_array *term = tn_mul(sum_taps(planes, taps + 1, axes - 1, place), taps->weights[i]);
+    for (int i = 0; i < neighbours->count; i++) {
+        tn_array *place = tn_add(tn_mul_scalar(outer, (double)neighbours->length), neighbours->indices[i]);
+        tn_array *term = tn_mul(sum_neighbours(planes, neighbours + 1, axes - 1, place), neighbours->weights[i]);
         sum = i ? tn_add(sum, term) : term;
     }
     return sum;
@@ -83,11 +86,12 @@ static tn_array *grid_sample(Call *call) {
     for (int i = 0; i < axes; i++)
         shape.at[2 + i] = tn_dim(grid, 1 + i);
     grid = tn_reshape(grid, TN_DIMS(shape.at[0], 1, length_of_axes(grid, 1, 1 + axes), axes));
-    Taps taps[MAX_SPATIAL_AXES] = {0};
+    Neighbours neighbours[MAX_SPATIAL_AXES] = {0};
     for (int i = 0; i < axes; i++) /* the grid lists the last axis first */
-        taps[i] = find_taps(&sampler, take_at(grid, 3, axes - 1 - i), tn_dim(x, 2 + i));
+        neighbours[i] = find_neighbours(&sampler, take_at(grid, 3, axes - 1 - i), tn_dim(x, 2 + i));
     tn_array *planes = tn_reshape(x, TN_DIMS(shape.at[0], shape.at[1], length_of_axes(x, 2, 2 + axes)));
-    return tn_reshape(sum_taps(planes, taps, axes, tn_full(call->job.context, TN_I64, TN_NO_DIMS, 0)), shape);
+    return tn_reshape(sum_neighbours(planes, neighbours, axes, tn_full(call->job.context, TN_I64, TN_NO_DIMS, 0)),
+                      shape);
 }
 
 static tn_array *affine_grid(Call *call) {

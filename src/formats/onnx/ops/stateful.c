@@ -73,11 +73,11 @@ static tn_array *linear_attention(Call *call) {
 static tn_array *causal_conv(Call *call) {
     tn_array *x = call_ranked(call, 0, 3, 3), *weight = call_ranked(call, 1, 3, 3);
     int64_t dilation = call_has_attribute(call, "dilation") ? call_positive(call, "dilation") : 1;
-    int64_t channels = tn_dim(x, 1), length = tn_dim(x, 2), taps = tn_dim(weight, 2);
-    if (tn_dim(weight, 0) != channels || tn_dim(weight, 1) != 1 || taps < 1 || taps > INT32_MAX)
+    int64_t channels = tn_dim(x, 1), length = tn_dim(x, 2), window_size = tn_dim(weight, 2);
+    if (tn_dim(weight, 0) != channels || tn_dim(weight, 1) != 1 || window_size < 1 || window_size > INT32_MAX)
         CALL_MALFORMED(call, "the weight has the shape %s, but needs one filter for each of %lld channels",
                        dims_text(tn_shape(weight)).text, (long long)channels);
-    tn_array *past = past_state(call, 3, TN_DIMS(tn_dim(x, 0), channels, (taps - 1) * dilation));
+    tn_array *past = past_state(call, 3, TN_DIMS(tn_dim(x, 0), channels, (window_size - 1) * dilation));
     tn_array *whole = tn_concat((tn_array *[]){past, x}, 2, 2);
     call_output(call, 1, tn_slice(whole, 2, length, INT64_MAX, 1), call->type);
     tn_conv_options options = {.dilation = TN_DIMS(dilation), .groups = channels};
