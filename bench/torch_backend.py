@@ -2,7 +2,8 @@
 """Time unchanged PyTorch code on "ocl", beside PyTorch's own device. It takes the arguments of `tenon bench`.
 
 A net is trained by a plain loop: eager on both, and on "ocl" compiled too. `generate:N` decodes N tokens with a GPT-2 of
-`transformers`, twice: the first time meets each length anew. `host_ms` is the time in Python, without the device's.
+`transformers`, whose compiled form has a static cache. `first_ms` is a token's time in the call that compiles, and
+`host_ms` a step's time in Python, without the device's.
 
 With tenon.torch imported, PyTorch can't run a backward pass on CUDA, so its own device is timed first.
 """
@@ -48,25 +49,33 @@ def time_training(work: Work, device: str, compiled: bool) -> None:
     report(f"PyTorch on {device}", work, ms, compiled=compiled, host_ms=round(1e3 * min(host), 2))
 
 
-def time_generating(work: Work, device: str) -> None:
+def time_generating(work: Work, device: str, compiled: bool) -> None:
     from transformers import GPT2Config, GPT2LMHeadModel
 
     model = GPT2LMHeadModel(GPT2Config()).to(device, torch.bfloat16 if work.precision == "bf16" else torch.float32)
+    options: dict[str, object] = {"max_new_tokens": work.batch, "min_new_tokens": work.batch, "pad_token_id": 0}
+    if compiled:
+        model.forward = torch.compile(model.forward, backend="tenon", dynamic=False)
+        options["cache_implementation"] = "static"
 
     def ms_per_token(prompt: int) -> float:
         start, ids = time.perf_counter(), torch.ones(1, prompt, dtype=torch.int64, device=device)
-        model.eval().generate(ids, max_new_tokens=work.batch, min_new_tokens=work.batch, pad_token_id=0).tolist()
+        model.eval().generate(ids, **options).tolist()
         return 1e3 * (time.perf_counter() - start) / work.batch
 
     first = ms_per_token(8)
-    report(f"PyTorch on {device}", work, ms_per_token(8), first_ms=round(first, 2))
+    report(
+        f"PyTorch on {device}",
+        work,
+        min(ms_per_token(8) for _ in range(3)),
+        compiled=compiled,
+        first_ms=round(first, 2),
+    )
 
 
 def time_work(work: Work, device: str) -> None:
-    if work.net == "generate":
-        time_generating(work, device)
-    for compiled in () if work.net == "generate" else (False, True) if device == "ocl" else (False,):
-        time_training(work, device, compiled)
+    for compiled in (False, True) if device == "ocl" else (False,):
+        (time_generating if work.net == "generate" else time_training)(work, device, compiled)
 
 
 def main() -> None:
