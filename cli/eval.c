@@ -22,10 +22,13 @@ static void print_scores(Cli *cli, tn_model *model, const SetScores *scores) {
     if (tn_model_target_kind(model) == TN_TARGET_CLASS) {
         cli_print(cli, "Accuracy %.2f%%, loss %.4f", 100 * metrics.accuracy, metrics.loss);
     } else {
-        cli_print(cli, "Mean absolute error %.5g, root mean square error %.5g", metrics.absolute_error,
-                  sqrt(metrics.loss));
+        if (scores->count)
+            cli_print(cli, "Loss %.4f", metrics.loss);
+        else
+            cli_print(cli, "Mean absolute error %.5g, root mean square error %.5g", metrics.absolute_error,
+                      sqrt(metrics.squared_error));
         cJSON_AddNumberToObject(summary, "mae", metrics.absolute_error);
-        cJSON_AddNumberToObject(summary, "rmse", sqrt(metrics.loss));
+        cJSON_AddNumberToObject(summary, "rmse", sqrt(metrics.squared_error));
     }
     cli_print(cli, ", on %lld examples\n", (long long)metrics.examples);
     cli_emit(cli, summary);

@@ -157,9 +157,10 @@ static void report_scores(Cli *cli, const Export *export, cJSON *summary) {
     } else {
         cli_print(cli, "Mean absolute error %.5g before, %.5g after: %+.5g\n", before.absolute_error,
                   after.absolute_error, after.absolute_error - before.absolute_error);
-        cli_print(cli, "Root mean square error %.5g before, %.5g after", sqrt(before.loss), sqrt(after.loss));
+        cli_print(cli, "Root mean square error %.5g before, %.5g after", sqrt(before.squared_error),
+                  sqrt(after.squared_error));
         add_change(summary, "mae", before.absolute_error, after.absolute_error);
-        add_change(summary, "rmse", sqrt(before.loss), sqrt(after.loss));
+        add_change(summary, "rmse", sqrt(before.squared_error), sqrt(after.squared_error));
     }
     cli_print(cli, ", on %lld examples\n", (long long)before.examples);
 }

@@ -80,7 +80,9 @@ void show_scores(Cli *cli, tn_model *model, const SetScores *scores, cJSON *summ
     if (!isnan(metrics.auc))
         cli_print(cli, ", AUC %.4f", metrics.auc);
     cJSON_AddNumberToObject(summary, "baseline", metrics.baseline);
-    if (isnan(metrics.accuracy))
+    if (isnan(metrics.accuracy) && scores->count > 1)
+        cli_print(cli, "; always guessing each label's share has a loss of %.4f\n", metrics.baseline);
+    else if (isnan(metrics.accuracy))
         cli_print(cli, "; always guessing the mean has a root mean square error of %.5g\n", sqrt(metrics.baseline));
     else
         cli_print(cli, "; always guessing the commonest class scores %.2f%%\n", 100 * metrics.baseline);

@@ -69,7 +69,7 @@ static cJSON *describe(const TrainDisplay *display, const tn_progress *now) {
     cJSON_AddNumberToObject(line, "loss", display->validation_examples ? now->loss : now->train_loss);
     if (isfinite(now->absolute_error)) {
         cJSON_AddNumberToObject(line, "mae", now->absolute_error);
-        cJSON_AddNumberToObject(line, "rmse", sqrt(now->loss));
+        cJSON_AddNumberToObject(line, "rmse", sqrt(now->squared_error));
     }
     cJSON_AddNumberToObject(line, "train_accuracy", now->train_accuracy);
     cJSON_AddNumberToObject(line, "train_loss", now->train_loss);

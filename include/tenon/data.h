@@ -160,8 +160,8 @@ TN_API const char *tn_data_format(const tn_data *data);
 TN_API tn_target_kind tn_data_target_kind(const tn_data *data);
 /* The number of classes, or of values in one target. */
 TN_API int64_t tn_data_target_size(const tn_data *data);
-/* A class's name, which is its number where the data has no names; NULL if there is no such class. It lasts until the
- * classes are set. */
+/* A class's or tag's name, which is its number where the data has no names; NULL if there is no such class. It lasts
+ * until the classes are set. */
 TN_API const char *tn_data_class_name(const tn_data *data, int64_t index);
 /* The name of the column behind an input's value; NULL past the last, or unless the source is a table with a header. */
 TN_API const char *tn_data_column_name(const tn_data *data, int64_t index);
@@ -182,7 +182,8 @@ TN_API tn_status tn_data_reshape(tn_data *data, tn_dims shape);
 TN_API tn_status tn_data_set_type(tn_data *data, tn_dtype dtype);
 
 /* Renumbers the targets to a model's classes, matched by name; NULL `names` stands for "0", "1" and so on. Where one
- * side has only numbers, they count the other side's classes. Fails, naming it, if an example's class has no match. */
+ * side has only numbers, they count the other side's classes. Fails, naming it, if an example's class has no match.
+ * The tags of a list of images are matched likewise. */
 TN_API tn_status tn_data_set_classes(tn_data *data, const char *const *names, int64_t count);
 
 /* ---- Reading ---- */

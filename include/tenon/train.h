@@ -30,14 +30,15 @@ TN_API tn_status tn_model_adapt(tn_model *model, tn_data *data);
 typedef struct tn_metrics {
     size_t size;
     int64_t examples;
-    double loss;           /* the mean cross-entropy, or the mean squared error */
+    double loss;           /* the mean cross-entropy of classes or labels; else the mean squared error */
     double accuracy;       /* 0 to 1 */
     double absolute_error; /* its mean, in regression */
     double f1;             /* the mean over the classes or labels that occur or are predicted */
     double auc;            /* the mean of each class against the others; for up to 4 million outputs in all */
     double r2;             /* the mean over the outputs, in regression */
-    /* The accuracy of always guessing this set's commonest class, or the mean squared error of guessing its mean. */
+    /* The accuracy of always guessing this set's commonest class, or the loss of guessing its mean. */
     double baseline;
+    double squared_error; /* its mean, for values and labels */
 } tn_metrics;
 
 /* Told after each batch how many examples are done. False ends the work with TN_ERROR_INTERRUPTED. */
@@ -90,6 +91,7 @@ typedef struct tn_progress {
     double seconds_left;
     int64_t bytes_per_step; /* of gradients that each rank hands over to be summed */
     int64_t launches;       /* of kernels in one step */
+    double squared_error;   /* its mean on the validation set, for values and labels */
 } tn_progress;
 
 /* Returning false saves a checkpoint, and ends the run with TN_ERROR_INTERRUPTED. */

@@ -19,6 +19,11 @@ tn_status error_out_of_memory(Error *error) {
     return error_set(error, TN_ERROR_MEMORY, "out of host memory");
 }
 
+tn_status error_built_without(Error *error, const char *library) {
+    return error_set(error, TN_ERROR_UNSUPPORTED, "this Tenon was built without %s; install it and build again",
+                     library);
+}
+
 tn_status error_prefix(Error *error, const char *format, ...) {
     if (error->status == TN_OK)
         return TN_OK;

@@ -20,6 +20,8 @@ typedef struct Error {
 /* Records the error unless one is held already. Returns `status`, for `return error_set(...)`. */
 tn_status error_set(Error *error, tn_status status, const char *format, ...) PRINTF_LIKE(3, 4);
 tn_status error_out_of_memory(Error *error);
+/* For a feature whose library was missing at the build. */
+tn_status error_built_without(Error *error, const char *library);
 /* Puts "<text>: " before the held message, to say where it happened. Returns the held status. */
 tn_status error_prefix(Error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_clear(Error *error);

@@ -8,7 +8,7 @@
 
 /* These read a number from the start of `length` bytes, and give the bytes taken: 0 if there is no number. They skip no
  * spaces. A real is decimal, with optional sign, fraction and exponent, or "inf", "infinity" or "nan" in any case; one
- * that is too large reads as infinite. An integer that doesn't fit is no number. */
+ * that is too large reads as infinite. An integer that doesn't fit is no number. At most 2,047 bytes are read. */
 size_t number_scan(const char *text, size_t length, double *value);
 size_t integer_scan(const char *text, size_t length, int64_t *value);
 /* Whether the whole string is such a number. */

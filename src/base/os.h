@@ -19,6 +19,8 @@ const char *os_environment(const char *name);
 void os_set_environment(const char *name, const char *value);
 /* All "NAME=value" entries, ended by NULL. */
 char **os_environment_entries(void);
+/* What the C library's current locale has for a decimal point. */
+const char *os_decimal_mark(void);
 
 typedef enum PathKind { PATH_MISSING, PATH_FILE, PATH_FOLDER, PATH_OTHER } PathKind;
 PathKind os_path_kind(const char *path);

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <langinfo.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -134,6 +135,10 @@ void monitor_wait(Monitor *monitor) {
 
 void monitor_wake_all(Monitor *monitor) {
     pthread_cond_broadcast(&monitor->condition);
+}
+
+const char *os_decimal_mark(void) {
+    return nl_langinfo(RADIXCHAR); /* localeconv writes to memory that threads share */
 }
 
 void *os_load_library(const char *name) {

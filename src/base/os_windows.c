@@ -2,6 +2,7 @@
 #include "base/os.h"
 #include "base/os_shared.h"
 
+#include <locale.h>
 #include <process.h>
 #include <stdlib.h>
 #include <string.h>
@@ -130,6 +131,10 @@ void monitor_wait(Monitor *monitor) {
 
 void monitor_wake_all(Monitor *monitor) {
     WakeAllConditionVariable(&monitor->condition);
+}
+
+const char *os_decimal_mark(void) {
+    return localeconv()->decimal_point;
 }
 
 void *os_load_library(const char *name) {

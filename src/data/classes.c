@@ -74,13 +74,25 @@ static void match_in_order(Matching *matching) {
                    source->path, quote_names(&matching->scratch, source->class_names, source->target_size));
 }
 
+/* One of the example's classes or tags that the model lacks, or -1. */
+static int64_t unmatched_label(const Matching *matching, int64_t index) {
+    const Source *source = matching->data->source;
+    const int32_t *of_label = matching->classes->of_label;
+    if (!source->has_tags)
+        return of_label[source->labels[index]] < 0 ? source->labels[index] : -1;
+    for (int64_t i = 0; i < source->target_size; i++)
+        if (of_label[i] < 0 && source->values[index * source->target_size + i] != 0)
+            return i;
+    return -1;
+}
+
 static tn_status check_all_matched(Matching *matching) {
     const tn_data *data = matching->data;
     const Source *source = data->source;
     const Classes *classes = matching->classes;
     for (int64_t i = 0; i < data->count; i++) {
-        int32_t label = source->labels[set_source_index(data, i)];
-        if (classes->of_label[label] < 0)
+        int64_t label = unmatched_label(matching, set_source_index(data, i));
+        if (label >= 0)
             return error_set(context_error(data->context), TN_ERROR_ARGUMENT,
                              "%s has the label \"%.100s\", which is not among the model's %lld classes: %s",
                              source->path, source->class_names[label], (long long)classes->count,
@@ -124,7 +136,7 @@ tn_status tn_data_set_classes(tn_data *data, const char *const *names, int64_t c
     if (!data)
         return TN_ERROR_ARGUMENT;
     Error *error = context_error(data->context);
-    if (data->source->target_kind != TN_TARGET_CLASS)
+    if (!set_has_names(data))
         return error_set(error, TN_ERROR_ARGUMENT, "%s has %s, and not classes", data->source->path,
                          data->source->target_kind == TN_TARGET_VALUES ? "values to predict" : "only inputs");
     if (count < 1 || count > DATA_MAX_CLASSES)

@@ -5,6 +5,7 @@
 #include "data/parts.h"
 #include "data/strings.h"
 #include "data/targets.h"
+#include "data/unicode.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -165,20 +166,22 @@ tn_status dense_as_part(Opening *opening, DenseArray array, const char *name) {
     return TN_OK;
 }
 
-static const char *element_text(Arena *arena, Element element, const unsigned char *bytes) {
-    if (element.kind == ELEMENT_BYTES)
-        return arena_printf(arena, "%.*s", element.size, (const char *)bytes);
-    char *text = arena_alloc(arena, (size_t)element.size + 1, 1), *end = text;
-    for (int i = 0; i < element.size; i += 4)
-        end +=
-            utf8_encode((uint32_t)(element.big_endian ? big_endian(bytes + i, 4) : little_endian(bytes + i, 4)), end);
-    return text;
+/* NumPy pads its strings with zeros, and keeps those of text in UTF-32. */
+static tn_status element_text(Opening *opening, Element element, const unsigned char *bytes, const char **name) {
+    size_t size = (size_t)element.size;
+    char *text = arena_alloc(&opening->scratch, size + 1, 1);
+    *name = text;
+    if (element.kind != ELEMENT_BYTES)
+        return unicode_decode(element.big_endian ? "UTF-32BE" : "UTF-32LE", bytes, size, text, size, &(Decoded){0},
+                              &opening->error);
+    memcpy(text, bytes, size);
+    return TN_OK;
 }
 
 static tn_status names_as_targets(Opening *opening, DenseArray array, const unsigned char *data) {
     const char **names = ARENA_NEW(&opening->scratch, const char *, opening->source->count);
     for (int64_t i = 0; i < opening->source->count; i++)
-        names[i] = element_text(&opening->scratch, array.element, data + i * array.element.size);
+        RETURN_IF_FAILED(element_text(opening, array.element, data + i * array.element.size, &names[i]));
     return targets_from_names(opening, stream_name(array.stream), names);
 }
 

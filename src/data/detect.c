@@ -25,9 +25,6 @@ typedef enum Format {
     FORMAT_UNKNOWN
 } Format;
 
-/* The second split is the first of validation and test that there is. */
-typedef enum Split { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_UNNAMED, SPLIT_COUNT } Split;
-
 typedef LIST(const char *) Paths;
 
 static Format format_of(const FileHead *head, const char *path) {
@@ -57,7 +54,7 @@ static Format format_of(const FileHead *head, const char *path) {
 static tn_status unknown_file(Opening *opening, const char *path, const FileHead *head) {
     if (head->length == 0)
         return MALFORMED(opening, head->gzip ? "%s is empty, truncated or corrupt" : "%s is empty", path);
-    const char *what = "not in a format that Tenon reads: idx, CSV, NumPy, CIFAR, NORB, kgsv2, JPEG or PNG";
+    const char *what = "not in a format that Tenon reads: idx, CSV, NumPy, CIFAR, NORB, kgsv2, " IMAGE_FORMATS;
     if (head->bytes[0] == 0x80 && head->bytes[1] <= 5)
         what = "a Python pickle: use the binary version of CIFAR, or save the arrays with numpy.savez";
     else if (memcmp(head->bytes, "\xd0\xcf\x11\xe0", 4) == 0)
@@ -117,7 +114,7 @@ static bool has_word(Arena *arena, const char *name, const char *words) {
     return false;
 }
 
-static Split split_of_file(Arena *arena, const char *name) {
+Split split_of_file(Arena *arena, const char *name) {
     if (has_word(arena, name, "train training trainall trainx xtrain traindata") ||
         starts_ignoring_case(name, "data_batch"))
         return SPLIT_TRAIN;
@@ -289,6 +286,14 @@ static const char *only_inner_folder(Opening *opening, const Listing *listing) {
     return found;
 }
 
+/* Beside a table, train_images and test_images are no classes. */
+static bool has_folders_of_splits(Opening *opening, const Listing *listing) {
+    int splits = 0;
+    for (int i = 0; i < listing->folders.count; i++)
+        splits += split_of_file(&opening->scratch, path_name(listing->folders.at[i])) != SPLIT_UNNAMED;
+    return listing->format == FORMAT_TABLE && splits > 1;
+}
+
 static tn_status read_folder(Opening *opening, const char *path, int depth) {
     Listing listing;
     RETURN_IF_FAILED(list_folder(opening, path, &listing));
@@ -299,7 +304,7 @@ static tn_status read_folder(Opening *opening, const char *path, int depth) {
     if (inner)
         return read_folder(opening, inner, depth + 1);
     int class_folders = listing.format > FORMAT_MANIFEST ? count_class_folders(opening, &listing) : 0;
-    if (class_folders < 2 && listing.format != FORMAT_UNKNOWN)
+    if ((class_folders < 2 && listing.format != FORMAT_UNKNOWN) || has_folders_of_splits(opening, &listing))
         return read_files(opening, &listing);
     /* For evaluation, one folder of images is one class, unless it has classes inside. */
     inner = class_folders < 2 && depth < MOST_DESCENT ? only_inner_folder(opening, &listing) : NULL;

@@ -5,15 +5,15 @@
 #include "base/integer.h"
 #include "base/os.h"
 #include "base/text.h"
+#include "data/checksum.h"
 #include "data/download.h"
-#include "data/sha256.h"
 #include "data/strings.h"
 
 #include <string.h>
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
-enum { COMMIT_LENGTH = 40, SHA256_LENGTH = 64, MAX_WORD = 200, CHUNK_BYTES = 1 << 16 };
+enum { COMMIT_LENGTH = 40, SHA256_LENGTH = 64, MAX_WORD = 200 };
 
 struct Hub {
     Arena *arena;
@@ -154,15 +154,7 @@ static tn_status ask(const Hub *hub, Opening *opening, const char *revision, con
 static tn_status verify(Opening *opening, const Store *store, const char *etag) {
     if (!is_hash(etag, SHA256_LENGTH))
         return TN_OK;
-    unsigned char *chunk = arena_alloc(&opening->scratch, CHUNK_BYTES, 1);
-    Sha256 hash;
-    sha256_start(&hash);
-    for (int64_t offset = 0; offset < store_size(store); offset += CHUNK_BYTES) {
-        size_t bytes = (size_t)min64(CHUNK_BYTES, store_size(store) - offset);
-        RETURN_IF_FAILED(span_read((Span){store, 0}, offset, chunk, bytes, &opening->error));
-        sha256_add(&hash, chunk, bytes);
-    }
-    return strcmp(sha256_finish(&hash).hex, etag) == 0 ? TN_OK : MALFORMED(opening, "its checksum is wrong");
+    return check_sha256(opening, stream_open_store(opening, "the file", store, false), store_size(store), etag);
 }
 
 static void load_partial(const char *path, Store *store) {

@@ -1,43 +1,59 @@
 #include "base/file.h"
+#include "base/integer.h"
 #include "data/pixels.h"
-#include "data/stream.h"
+#include "data/source.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Deflate at its best, on one bit a pixel; JPEG packs less. */
-enum {
-    MOST_PIXELS_IN_A_BYTE = 8 * 1032,
-    MOST_FILE_BYTES = 1 << 30,
-    EXIF_ORIENTATION_TAG = 0x112,
-    EXIF_ENTRY_BYTES = 12
+enum { MOST_PIXELS_IN_A_BYTE = 8 * 1032, MOST_FILE_BYTES = 1 << 30 };
+
+typedef struct Signature {
+    const char *format;
+    const char *magic; /* '?' stands for any byte */
+    size_t length;
+    DecodeImage *decode; /* NULL for a format that is only known */
+} Signature;
+
+#define MAGIC(bytes) bytes, sizeof(bytes) - 1
+static const Signature signatures[] = {
+    {"JPEG", MAGIC("\xff\xd8\xff"), decode_jpeg}, {"PNG", MAGIC("\x89PNG"), decode_png},
+    {"WebP", MAGIC("RIFF????WEBP"), decode_webp}, {"TIFF", MAGIC("II*\0"), decode_tiff},
+    {"TIFF", MAGIC("MM\0*"), decode_tiff},        {"BigTIFF", MAGIC("II+\0"), decode_tiff},
+    {"BigTIFF", MAGIC("MM\0+"), decode_tiff},     {"BMP", MAGIC("BM????\0\0\0\0"), decode_bmp},
+    {"GIF", MAGIC("GIF87a"), decode_gif},         {"GIF", MAGIC("GIF89a"), decode_gif},
+    {"HEIC", MAGIC("????ftyphei"), NULL},         {"HEIC", MAGIC("????ftypmif1"), NULL},
+    {"AVIF", MAGIC("????ftypavif"), NULL},
 };
 
-static bool has_at(const unsigned char *data, size_t bytes, size_t offset, const char *magic, size_t length) {
-    return bytes >= offset + length && memcmp(data + offset, magic, length) == 0;
-}
-
-/* The name of a format that is known but not decoded, or NULL. */
-static const char *other_format(const unsigned char *data, size_t bytes) {
-    if (has_at(data, bytes, 0, "GIF87a", 6) || has_at(data, bytes, 0, "GIF89a", 6))
-        return "GIF";
-    if (has_at(data, bytes, 0, "BM", 2) && has_at(data, bytes, 6, "\0\0\0\0", 4))
-        return "BMP";
-    if (has_at(data, bytes, 0, "II*\0", 4) || has_at(data, bytes, 0, "MM\0*", 4))
-        return "TIFF";
-    if (has_at(data, bytes, 0, "RIFF", 4) && has_at(data, bytes, 8, "WEBP", 4))
-        return "WebP";
-    if (has_at(data, bytes, 4, "ftyphei", 7) || has_at(data, bytes, 4, "ftypmif1", 8))
-        return "HEIC";
-    return has_at(data, bytes, 4, "ftypavif", 8) ? "AVIF" : NULL;
+static const Signature *find_signature(const unsigned char *data, size_t bytes) {
+    for (const Signature *signature = signatures; signature < signatures + COUNT_OF(signatures); signature++) {
+        size_t same = 0;
+        while (same < signature->length && same < bytes &&
+               (signature->magic[same] == '?' || (unsigned char)signature->magic[same] == data[same]))
+            same++;
+        if (same == signature->length)
+            return signature;
+    }
+    return NULL;
 }
 
 ImageFormat image_format(const unsigned char *data, size_t bytes) {
-    if (has_at(data, bytes, 0, "\xff\xd8\xff", 3))
-        return IMAGE_JPEG;
-    if (has_at(data, bytes, 0, "\x89PNG", 4))
-        return IMAGE_PNG;
-    return other_format(data, bytes) ? IMAGE_OTHER : IMAGE_NONE;
+    const Signature *signature = find_signature(data, bytes);
+    return !signature ? IMAGE_NONE : signature->decode ? IMAGE_READABLE : IMAGE_OTHER;
+}
+
+size_t encoded_read(Encoded *file, void *data, size_t bytes) {
+    bytes = bytes < file->bytes - file->position ? bytes : file->bytes - file->position;
+    if (data)
+        memcpy(data, file->data + file->position, bytes);
+    file->position += bytes;
+    return bytes;
+}
+
+tn_status pixels_corrupt(Error *error, const char *format, const char *cause) {
+    return error_set(error, TN_ERROR_FORMAT, "the %s is truncated or corrupt (%s)", format, cause);
 }
 
 tn_status pixels_declare(Pixels *pixels, int planes, uint32_t height, uint32_t width, size_t bytes, Error *error) {
@@ -66,41 +82,36 @@ tn_status pixels_allocate(Pixels *pixels, int bytes_per_pixel, Error *error) {
     return TN_OK;
 }
 
-int exif_orientation(const unsigned char *tiff, size_t bytes) {
-    if (bytes < 8 || (tiff[0] != 'I' && tiff[0] != 'M'))
-        return 1;
-    uint64_t (*number)(const unsigned char *, int) = tiff[0] == 'I' ? little_endian : big_endian;
-    uint64_t at = number(tiff + 4, 4) + 2;
-    for (uint64_t left = at <= bytes ? number(tiff + at - 2, 2) : 0; left > 0 && at + EXIF_ENTRY_BYTES <= bytes;
-         left--) {
-        if (number(tiff + at, 2) == EXIF_ORIENTATION_TAG) {
-            uint64_t value = number(tiff + at + 8, number(tiff + at + 2, 2) == 4 ? 4 : 2);
-            return value >= 1 && value <= 8 ? (int)value : 1;
-        }
-        at += EXIF_ENTRY_BYTES;
+void pixels_flatten(Pixels *pixels, int channels, const ImageRequest *request) {
+    int planes = pixels->size.planes;
+    for (int64_t i = 0; i < (int64_t)pixels->size.height * pixels->size.width; i++) {
+        const unsigned char *pixel = pixels->data + i * channels;
+        int alpha = request->drop_alpha ? 255 : pixel[channels - 1];
+        for (int plane = 0; plane < planes; plane++)
+            pixels->data[i * planes + plane] =
+                (unsigned char)((pixel[plane] * alpha + 255 * (255 - alpha) + 127) / 255);
     }
-    return 1;
 }
 
 static tn_status decode(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
                         Error *error) {
     *pixels = (Pixels){.orientation = 1};
-    switch (image_format(data, bytes)) {
-    case IMAGE_JPEG: return decode_jpeg(data, bytes, request, pixels, error);
-    case IMAGE_PNG: return decode_png(data, bytes, request, pixels, error);
-    case IMAGE_OTHER:
-        return error_set(error, TN_ERROR_FORMAT, "the image is %s; Tenon reads JPEG and PNG",
-                         other_format(data, bytes));
-    default: return error_set(error, TN_ERROR_FORMAT, bytes ? "not a JPEG or PNG image" : "the image is empty");
-    }
+    const Signature *signature = find_signature(data, bytes);
+    if (!signature)
+        return error_set(error, TN_ERROR_FORMAT, bytes ? "not a " IMAGE_FORMATS " image" : "the image is empty");
+    if (!signature->decode)
+        return error_set(error, TN_ERROR_FORMAT, "the image is %s; save it as " IMAGE_FORMATS, signature->format);
+    RETURN_IF_FAILED(signature->decode(data, bytes, request, pixels, error));
+    return pixels->orientation ? TN_OK : error_built_without(error, "libexif");
 }
 
 tn_status image_measure(const unsigned char *data, size_t bytes, ImageSize *size, Error *error) {
     Pixels pixels;
-    RETURN_IF_FAILED(decode(data, bytes, NULL, &pixels, error));
+    tn_status status = decode(data, bytes, NULL, &pixels, error);
     ImageSize stored = pixels.size;
     *size = pixels_are_turned(&pixels, NULL) ? (ImageSize){stored.planes, stored.width, stored.height} : stored;
-    return TN_OK;
+    free(pixels.data);
+    return status;
 }
 
 static tn_status check_size(ImageSize size, Error *error) {

@@ -1,4 +1,4 @@
-/* JPEG and PNG files as pixels. Safe to use from any thread. */
+/* Image files as pixels. Safe to use from any thread. */
 #ifndef TENON_DATA_IMAGE_H
 #define TENON_DATA_IMAGE_H
 
@@ -9,8 +9,9 @@ enum { IMAGE_MAX_SIDE = 65535, IMAGE_MAX_PIXELS = 1 << 28 };
 /* Bytes that image_format looks at. */
 enum { IMAGE_MAGIC_BYTES = 12 };
 
-/* IMAGE_OTHER is a picture that Tenon doesn't decode, such as a GIF. */
-typedef enum ImageFormat { IMAGE_NONE, IMAGE_JPEG, IMAGE_PNG, IMAGE_OTHER } ImageFormat;
+/* IMAGE_OTHER is a picture that Tenon doesn't decode, such as HEIC. */
+typedef enum ImageFormat { IMAGE_NONE, IMAGE_READABLE, IMAGE_OTHER } ImageFormat;
+#define IMAGE_FORMATS "JPEG, PNG, WebP, TIFF, BMP or GIF"
 
 /* Planes are 1 (grey) or 3 (red, green, blue). */
 typedef struct ImageSize {

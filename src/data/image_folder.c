@@ -26,7 +26,7 @@ bool is_stray_name(const char *name) {
 
 bool has_image_name(const char *path) {
     const char *extension = strrchr(path, '.');
-    return extension && is_one_of(extension + 1, "jpg jpeg jpe jfif png");
+    return extension && is_one_of(extension + 1, "jpg jpeg jpe jfif png webp tif tiff bmp gif");
 }
 
 /* A file named as an image counts as one, so that it is reported if it is corrupt. Decoding goes by content. */
@@ -34,7 +34,7 @@ static ImageFormat guess_format(const char *path, PathKind kind) {
     FileHead head;
     Error ignored = {0};
     if (kind != PATH_OTHER && has_image_name(path))
-        return IMAGE_JPEG;
+        return IMAGE_READABLE;
     if (kind != PATH_FILE || read_file_head(path, &head, &ignored) != TN_OK || head.gzip)
         return IMAGE_NONE;
     return image_format(head.bytes, head.length);
@@ -67,7 +67,7 @@ static void add_file(Walk *walk, const char *path, PathKind kind) {
     ImageFormat format = guess_format(path, kind);
     if (format == IMAGE_OTHER && walk->others++ == 0)
         walk->first_other = arena_printf(&opening->scratch, "%s", path);
-    if (format != IMAGE_JPEG && format != IMAGE_PNG)
+    if (format != IMAGE_READABLE)
         return;
     LIST_PUSH(opening->kept, walk->list.paths, arena_printf(opening->kept, "%s", path));
     if (walk->label)
@@ -114,7 +114,7 @@ static tn_status add_classes(Walk *walk, const char *folder) {
         walk->label = names[i];
         RETURN_IF_FAILED(add_folder(walk, path, 1));
         if (walk->list.paths.count == before)
-            context_notice(opening->context, "passing over %s, which has no JPEG or PNG images", path);
+            context_notice(opening->context, "passing over %s, which has no " IMAGE_FORMATS " images", path);
     }
     if (loose && walk->list.paths.count == 0)
         return MALFORMED(opening, "the images in %s have no classes: put them in a folder for each class", folder);
@@ -128,7 +128,7 @@ tn_status read_image_folder(Opening *opening, const char *path) {
     opening->source->format = "images";
     RETURN_IF_FAILED(opening_wants_targets(opening) ? add_classes(&walk, path) : add_folder(&walk, path, 0));
     if (walk.others)
-        context_notice(opening->context, "passing over %lld pictures that are neither JPEG nor PNG, such as %s",
+        context_notice(opening->context, "passing over %lld pictures in HEIC or AVIF, which aren't read, such as %s",
                        (long long)walk.others, walk.first_other);
     RETURN_IF_FAILED(image_list_use(opening, &walk.list, (ImageSize){0}));
     return opening_wants_targets(opening) ? targets_from_names(opening, path, walk.list.labels.at) : TN_OK;

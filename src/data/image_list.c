@@ -130,7 +130,7 @@ static tn_status choose_size(Opening *opening, const ImageList *list, ImageSize 
 tn_status image_list_use(Opening *opening, ImageList *list, ImageSize declared) {
     Source *source = opening->source;
     if (list->paths.count == 0)
-        return MALFORMED(opening, "%s has no JPEG or PNG images", source->path);
+        return MALFORMED(opening, "%s has no " IMAGE_FORMATS " images", source->path);
     if (opening->options->skip_corrupt)
         RETURN_IF_FAILED(drop_corrupt(opening, list));
     ImageRequest *request = ARENA_NEW(opening->kept, ImageRequest, 1);

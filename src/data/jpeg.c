@@ -132,6 +132,6 @@ tn_status decode_jpeg(const unsigned char *data, size_t bytes, const ImageReques
 tn_status decode_jpeg(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
                       Error *error) {
     (void)data, (void)bytes, (void)request, (void)pixels;
-    return error_set(error, TN_ERROR_UNSUPPORTED, "this Tenon was built without libjpeg; install it and build again");
+    return error_built_without(error, "libjpeg");
 }
 #endif

@@ -2,14 +2,14 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "base/os.h"
+#include "data/checksum.h"
 #include "data/download.h"
 #include "data/readers.h"
-#include "data/sha256.h"
 #include "data/strings.h"
 
 #include <string.h>
 
-enum { MOST_FILES = 4, CHUNK_BYTES = 1 << 16, PACKING_OVERHEAD = 1 << 16 };
+enum { MOST_FILES = 4, PACKING_OVERHEAD = 1 << 16 };
 
 typedef struct NamedFile {
     const char *name;
@@ -61,16 +61,7 @@ static const char *find_system_copy(Arena *arena, const NamedSet *set) {
 
 static tn_status verify(Opening *opening, const NamedSet *set, const NamedFile *file, const Store *store) {
     Stream *stream = stream_open_store(opening, "the file", store, set->hashed_unpacked);
-    unsigned char *chunk = arena_alloc(&opening->scratch, CHUNK_BYTES, 1);
-    Sha256 hash;
-    sha256_start(&hash);
-    for (size_t bytes = CHUNK_BYTES; bytes > 0 && (int64_t)hash.length <= file->bytes;) {
-        RETURN_IF_FAILED(stream_read_some(stream, chunk, &bytes));
-        sha256_add(&hash, chunk, bytes);
-    }
-    if (strcmp(sha256_finish(&hash).hex, file->sha256) != 0)
-        return MALFORMED(opening, "its checksum is wrong");
-    return TN_OK;
+    return check_sha256(opening, stream, file->bytes, file->sha256);
 }
 
 static tn_status fetch(Opening *opening, const NamedSet *set, const NamedFile *file, const char *folder) {

@@ -106,7 +106,7 @@ static tn_status open_array(Archive *archive, int index, const char *wanted, Den
 
 static tn_status open_archive(Opening *opening, const char *path, Archive *archive) {
     *archive = (Archive){.opening = opening};
-    RETURN_IF_FAILED(zip_open(opening, path, &archive->zip));
+    RETURN_IF_FAILED(zip_list(opening, path, &archive->zip));
     archive->names = ARENA_NEW(&opening->scratch, const char *, archive->zip.members.count + 1);
     int arrays = 0;
     for (int i = 0; i < archive->zip.members.count; i++) {

@@ -59,7 +59,7 @@ tn_data *tn_data_open(tn_context *context, const char *source, const tn_data_opt
 
 static tn_status adopt_targets(tn_data *data, const tn_data *train) {
     int64_t size = tn_data_target_size(train);
-    if (train->source->target_kind == TN_TARGET_CLASS)
+    if (train->source->target_kind == TN_TARGET_CLASS || (train->source->has_tags && data->source->has_tags))
         return tn_data_set_classes(data, train->classes ? train->classes->names : train->source->class_names, size);
     if (train->source->target_kind == TN_TARGET_NONE || tn_data_target_size(data) == size)
         return TN_OK;

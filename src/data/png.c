@@ -4,18 +4,16 @@
 #include "data/source.h"
 
 #include <png.h>
-#include <string.h>
 
 typedef struct Decoder {
     png_structp png;
     png_infop info;
-    const unsigned char *data;
-    size_t bytes, position;
+    Encoded file;
     Error *error;
 } Decoder;
 
 static void on_error(png_structp png, const char *message) {
-    error_set(png_get_error_ptr(png), TN_ERROR_FORMAT, "the PNG is truncated or corrupt (%s)", message);
+    pixels_corrupt(png_get_error_ptr(png), "PNG", message);
     png_longjmp(png, 1);
 }
 
@@ -25,30 +23,14 @@ static void on_warning(png_structp png, const char *message) {
 }
 
 static void read_bytes(png_structp png, png_bytep data, size_t bytes) {
-    Decoder *decoder = png_get_io_ptr(png);
-    if (bytes > decoder->bytes - decoder->position)
+    if (encoded_read(png_get_io_ptr(png), data, bytes) < bytes)
         png_error(png, "it ends early");
-    memcpy(data, decoder->data + decoder->position, bytes);
-    decoder->position += bytes;
-}
-
-static void lay_over_white(Pixels *pixels) {
-    int planes = pixels->size.planes;
-    for (int64_t i = 0; i < (int64_t)pixels->size.height * pixels->size.width; i++) {
-        const unsigned char *pixel = pixels->data + i * (planes + 1);
-        int alpha = pixel[planes];
-        for (int plane = 0; plane < planes; plane++)
-            pixels->data[i * planes + plane] =
-                (unsigned char)((pixel[plane] * alpha + 255 * (255 - alpha) + 127) / 255);
-    }
 }
 
 static tn_status read_pixels(Decoder *decoder, const ImageRequest *request, Pixels *pixels) {
     png_structp png = decoder->png;
     png_set_expand(png);
     png_set_scale_16(png);
-    if (request->drop_alpha)
-        png_set_strip_alpha(png);
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, decoder->info);
     int channels = png_get_channels(png, decoder->info);
@@ -57,7 +39,7 @@ static tn_status read_pixels(Decoder *decoder, const ImageRequest *request, Pixe
         for (int64_t row = 0; row < pixels->size.height; row++)
             png_read_row(png, pixels->data + row * pixels->size.width * channels, NULL);
     if (channels > pixels->size.planes)
-        lay_over_white(pixels);
+        pixels_flatten(pixels, channels, request);
     return TN_OK;
 }
 
@@ -71,7 +53,7 @@ static tn_status decode_with_escape(Decoder *decoder, const ImageRequest *reques
     png_structp png = decoder->png;
     if (setjmp(png_jmpbuf(png)))
         return decoder->error->status;
-    png_set_read_fn(png, decoder, read_bytes);
+    png_set_read_fn(png, &decoder->file, read_bytes);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* pixels_declare has the limits */
     /* Text and colour profiles are of no use here, and may inflate to any size. */
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
@@ -80,13 +62,13 @@ static tn_status decode_with_escape(Decoder *decoder, const ImageRequest *reques
     pixels->orientation = find_orientation(decoder);
     int planes = png_get_color_type(png, decoder->info) & PNG_COLOR_MASK_COLOR ? 3 : 1;
     RETURN_IF_FAILED(pixels_declare(pixels, planes, png_get_image_height(png, decoder->info),
-                                    png_get_image_width(png, decoder->info), decoder->bytes, decoder->error));
+                                    png_get_image_width(png, decoder->info), decoder->file.bytes, decoder->error));
     return request ? read_pixels(decoder, request, pixels) : TN_OK;
 }
 
 tn_status decode_png(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
                      Error *error) {
-    Decoder decoder = {.data = data, .bytes = bytes, .error = error};
+    Decoder decoder = {.file = {data, bytes, 0}, .error = error};
     decoder.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, error, on_error, on_warning);
     decoder.info = png_create_info_struct(decoder.png);
     tn_status status = decoder.info ? decode_with_escape(&decoder, request, pixels) : error_out_of_memory(error);
@@ -98,6 +80,6 @@ tn_status decode_png(const unsigned char *data, size_t bytes, const ImageRequest
 tn_status decode_png(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
                      Error *error) {
     (void)data, (void)bytes, (void)request, (void)pixels;
-    return error_set(error, TN_ERROR_UNSUPPORTED, "this Tenon was built without libpng; install it and build again");
+    return error_built_without(error, "libpng");
 }
 #endif

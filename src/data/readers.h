@@ -40,6 +40,11 @@ tn_status read_table_in_memory(Opening *opening);
 /* False only for a readable table that lacks the column. */
 bool table_has_target(Opening *opening, const char *path);
 
+/* The second split is the first of validation and test that there is. */
+typedef enum Split { SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST, SPLIT_UNNAMED, SPLIT_COUNT } Split;
+/* The split that a word in the name stands for. */
+Split split_of_file(Arena *arena, const char *name);
+
 /* One image file. */
 tn_status read_image(Opening *opening, const char *path);
 /* The images in a folder for each class; for prediction, all the images below the folder. */

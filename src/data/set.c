@@ -110,12 +110,12 @@ int64_t tn_data_target_size(const tn_data *data) {
 }
 
 size_t set_target_bytes(const tn_data *data) {
-    const Source *source = data->source;
-    return source->target_kind == TN_TARGET_CLASS ? sizeof(int32_t) : (size_t)source->target_size * sizeof(float);
+    bool has_classes = data->source->target_kind == TN_TARGET_CLASS;
+    return has_classes ? sizeof(int32_t) : (size_t)tn_data_target_size(data) * sizeof(float);
 }
 
 const char *tn_data_class_name(const tn_data *data, int64_t index) {
-    if (tn_data_target_kind(data) != TN_TARGET_CLASS || index < 0 || index >= tn_data_target_size(data))
+    if (index < 0 || index >= tn_data_target_size(data) || !set_has_names(data))
         return NULL;
     return data->classes ? data->classes->names[index] : data->source->class_names[index];
 }
@@ -215,13 +215,24 @@ static void widen_in_place(void *input, int64_t count) {
         ((float *)input)[i] = ((const unsigned char *)input)[i];
 }
 
+static void read_values(const tn_data *data, const float *values, float *target) {
+    if (!data->classes) {
+        memcpy(target, values, set_target_bytes(data));
+        return;
+    }
+    memset(target, 0, set_target_bytes(data));
+    for (int64_t i = 0; i < data->source->target_size; i++)
+        if (values[i] != 0)
+            target[data->classes->of_label[i]] = 1;
+}
+
 tn_status set_read_example(const tn_data *data, int64_t index, void *input, void *target, Error *error) {
     const Source *source = data->source;
     index = set_source_index(data, index);
     if (target && source->target_kind == TN_TARGET_CLASS)
         *(int32_t *)target = data->classes ? data->classes->of_label[source->labels[index]] : source->labels[index];
     if (target && source->target_kind == TN_TARGET_VALUES)
-        memcpy(target, source->values + index * source->target_size, set_target_bytes(data));
+        read_values(data, source->values + index * source->target_size, target);
     if (!input)
         return TN_OK;
     RETURN_IF_FAILED((data->view.channels_last ? read_channels_last : read_resized)(data, index, input, error));

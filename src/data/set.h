@@ -69,6 +69,11 @@ void classes_release(Classes *classes);
 /* Whether the file is one that the set reads, or lies in its folder. */
 bool set_holds_file(const tn_data *data, const char *path);
 
+/* Whether the targets are classes or tags, which are matched to a model's by name. */
+static inline bool set_has_names(const tn_data *data) {
+    return data->source->target_kind == TN_TARGET_CLASS || data->source->has_tags;
+}
+
 static inline int32_t set_label(const tn_data *data, int64_t index) {
     int32_t label = data->source->labels[set_source_index(data, index)];
     return data->classes ? data->classes->of_label[label] : label;

@@ -51,6 +51,7 @@ typedef struct Source {
     int32_t *labels;
     float *values;
     const char **class_names; /* or those of several target columns */
+    bool has_tags; /* the values are 0s and 1s for the names that occur, and are matched to a model's by name */
 } Source;
 
 /* Both arenas have an escape, and whatever else a reader takes is listed here or in the source. */

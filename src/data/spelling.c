@@ -2,36 +2,12 @@
 
 #include "api/context.h"
 #include "data/strings.h"
-
-#include <string.h>
-
-/* Writes a letter from U+00C0 to U+00FF in lower case, with its accent as a character of its own. */
-static int decompose(unsigned char second_byte, char *to) {
-    static const char letters[] = "aaaaaa ceeeeiiii nooooo  uuuuy y";
-    static const unsigned char accents[] = {0x00, 0x01, 0x02, 0x03, 0x08, 0x0a, 0,    0x27, 0x00, 0x01, 0x02,
-                                            0x08, 0x00, 0x01, 0x02, 0x08, 0,    0x03, 0x00, 0x01, 0x02, 0x03,
-                                            0x08, 0,    0,    0x00, 0x01, 0x02, 0x08, 0x01, 0,    0x08};
-    int index = second_byte & 0x1f;
-    if (letters[index] == ' ' || second_byte == 0x9f)
-        return utf8_encode(0xc0U + (second_byte & 0x3f), to);
-    *to = letters[index];
-    return 1 + utf8_encode(0x300U + accents[index], to + 1);
-}
+#include "data/unicode.h"
 
 const char *plain_spelling(Arena *arena, const char *name) {
-    char *plain = arena_alloc(arena, strlen(name) + 1, 2), *end = plain;
-    for (const unsigned char *next = (const unsigned char *)name; *next;) {
-        int wide = next[0] == 0xef && (next[1] & 0xfe) == 0xbc && next[2] ? (next[1] & 1) << 6 | (next[2] & 0x3f) : 0;
-        if (wide >= 1 && wide <= '~' - ' ') {
-            *end++ = (char)ascii_lower(' ' + wide);
-            next += 3;
-        } else if (next[0] == 0xc3 && (next[1] & 0xc0) == 0x80) {
-            end += decompose(next[1], end);
-            next += 2;
-        } else {
-            *end++ = (char)ascii_lower(*next++);
-        }
-    }
+    char room[UNICODE_FOLDED_BYTES], *plain = arena_printf(arena, "%s", unicode_fold(name, room)), *end = plain;
+    for (; *end; end++)
+        *end = (char)ascii_lower(*end); /* for what couldn't be folded */
     while (end > plain + 1 && (end[-1] == '.' || end[-1] == ' '))
         *--end = '\0';
     int64_t number;

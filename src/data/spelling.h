@@ -4,7 +4,7 @@
 
 #include "data/source.h"
 
-/* One form for all such spellings. It knows the letters of Latin-1 and full-width ASCII; "07" becomes "7". */
+/* One form for all such spellings. "07" becomes "7". */
 const char *plain_spelling(Arena *arena, const char *name);
 /* Gives a notice if two of the names have one plain spelling. */
 void warn_of_similar_names(Opening *opening, const char *place, const char *const *names, int count);

@@ -56,17 +56,6 @@ bool number_after(Arena *arena, const char *text, const char *key, int64_t *numb
     return parse_whole_number(arena_printf(arena, "%.*s", (int)strspn(digits, "0123456789"), digits), number);
 }
 
-int utf8_encode(uint32_t character, char *bytes) {
-    if (character > 0x10ffff || (character >= 0xd800 && character < 0xe000))
-        character = 0xfffd;
-    static const unsigned char first_byte[] = {0, 0, 0xc0, 0xe0, 0xf0};
-    int count = 1 + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
-    for (int i = count - 1; i > 0; i--, character >>= 6)
-        bytes[i] = (char)(0x80 | (character & 0x3f));
-    bytes[0] = (char)(first_byte[count] | character);
-    return count;
-}
-
 const char *quote_names(Arena *arena, const char *const *names, int64_t count) {
     Text text = {.arena = arena};
     for (int64_t i = 0; i < count && i < MOST_NAMES_QUOTED; i++)

@@ -22,8 +22,6 @@ char *replace_last(Arena *arena, const char *text, const char *old, const char *
 bool parse_whole_number(const char *text, int64_t *number);
 /* Reads the whole number that follows `key` in `text`. */
 bool number_after(Arena *arena, const char *text, const char *key, int64_t *number);
-/* Writes up to 4 bytes, and returns how many. What isn't a character becomes U+FFFD. */
-int utf8_encode(uint32_t character, char *bytes);
 /* The first few names, quoted, for a message. */
 const char *quote_names(Arena *arena, const char *const *names, int64_t count);
 

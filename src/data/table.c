@@ -3,7 +3,9 @@
 
 #include "api/context.h"
 #include "data/cell.h"
+#include "data/image_list.h"
 #include "data/readers.h"
+#include "data/tags.h"
 #include "data/targets.h"
 
 #include <math.h>
@@ -11,7 +13,9 @@
 
 typedef struct Conversion {
     Table *table;
-    bool named_classes;
+    bool named_classes, has_tags; /* tags are named too, and a row may have none */
+    const char *image;
+    ImageList images;
     float *values;
     Store *store;
     NameSet class_names;
@@ -36,7 +40,7 @@ static tn_status read_targets(Conversion *conversion, Row row) {
 /* Among names, "None" and its like are classes. */
 static bool lacks_target(const Conversion *conversion, Row row) {
     const Table *table = conversion->table;
-    for (int i = 0; i < table->targets.count; i++) {
+    for (int i = 0; i < table->targets.count && !conversion->has_tags; i++) {
         const char *text = cell_text(row, table->targets.at[i]);
         if (!*text || (!conversion->named_classes && cell_parse(text).kind == CELL_MISSING))
             return true;
@@ -49,7 +53,8 @@ static tn_status convert_row(Conversion *conversion, Row row) {
     if (row.count > table->width)
         return MALFORMED(table->opening, "%s, line %lld, column %d: the row has %d cells, but the table has %d columns",
                          table->path, (long long)row.line, table->width + 1, row.count, table->width);
-    RETURN_IF_FAILED(table_read_inputs(table, row, conversion->values));
+    RETURN_IF_FAILED(table->images ? table_read_image(table, row, &conversion->image)
+                                   : table_read_inputs(table, row, conversion->values));
     return read_targets(conversion, row);
 }
 
@@ -62,6 +67,8 @@ static tn_status keep_row(Conversion *conversion, Row row) {
         source->kept[(conversion->count + 1) * table->kept.count + i] =
             arena_printf(table->opening->kept, "%s", cell_text(row, table->kept.at[i]));
     source->lines[conversion->count++] = row.line;
+    if (table->images)
+        LIST_PUSH(table->opening->kept, conversion->images.paths, conversion->image);
     return store_append(conversion->store, conversion->values,
                         (size_t)table->value_count * tn_dtype_size(source->dtype), &table->opening->error);
 }
@@ -158,13 +165,38 @@ static tn_status use_target_columns(Table *table, const char *place, const doubl
     return TN_OK;
 }
 
+/* Corrupt images may be skipped, and the rest of their rows goes with them. */
+static tn_status use_images(Conversion *conversion) {
+    const Table *table = conversion->table;
+    Source *source = table->opening->source;
+    const char **all = ARENA_NEW(&table->opening->scratch, const char *, conversion->count + 1);
+    for (int64_t i = 0; i < conversion->count; i++)
+        all[i] = conversion->images.paths.at[i];
+    source->format = "images";
+    RETURN_IF_FAILED(image_list_use(table->opening, &conversion->images, (ImageSize){0}));
+    for (int64_t to = 0, from = 0; to < source->count; to++, from++) {
+        while (all[from] != source->files[to])
+            from++;
+        source->lines[to] = source->lines[from];
+        conversion->labels[to] = conversion->labels[from];
+        for (int i = 0; i < table->targets.count; i++)
+            conversion->numbers[to * table->targets.count + i] = conversion->numbers[from * table->targets.count + i];
+        for (int i = 0; i < table->kept.count; i++)
+            source->kept[(to + 1) * table->kept.count + i] = source->kept[(from + 1) * table->kept.count + i];
+    }
+    return TN_OK;
+}
+
 static tn_status use_table(Table *table) {
     Opening *opening = table->opening;
     Source *source = opening->source;
-    RETURN_IF_FAILED(opening_set_size(opening, table->path, table->row_count, TN_DIMS(table->value_count)));
+    RETURN_IF_FAILED(
+        opening_set_size(opening, table->path, table->row_count, TN_DIMS(table->images ? 1 : table->value_count)));
     Conversion conversion = {
         .table = table, .store = opening_add_store(opening), .class_names.arena = &opening->scratch};
-    conversion.named_classes = table->targets.count == 1 && has_named_classes(table);
+    if (table->images && table->targets.count == 1)
+        RETURN_IF_FAILED(table_has_tags(table, &conversion.has_tags));
+    conversion.named_classes = conversion.has_tags || (table->targets.count == 1 && has_named_classes(table));
     conversion.values = ARENA_NEW(&opening->scratch, float, table->value_count);
     conversion.labels = ARENA_NEW(&opening->scratch, const char *, table->row_count);
     conversion.numbers = ARENA_NEW(&opening->scratch, double, (table->row_count * table->targets.count + 1));
@@ -177,12 +209,17 @@ static tn_status use_table(Table *table) {
     RETURN_IF_FAILED(store_expect(conversion.store, bytes, &opening->error));
     RETURN_IF_FAILED(convert(&conversion));
     RETURN_IF_FAILED(opening_set_size(opening, table->path, conversion.count, source->shape));
-    table_describe_columns(table);
+    if (table->images)
+        RETURN_IF_FAILED(use_images(&conversion));
+    else
+        table_describe_columns(table);
     if (table->memory && table->memory->targets)
         return use_own_targets(opening, table->memory);
     if (table->target < 0)
         return TN_OK;
     const char *place = arena_printf(&opening->scratch, "%s, column %d", table->path, table->target + 1);
+    if (conversion.has_tags)
+        return targets_from_tags(opening, place, conversion.labels);
     return conversion.named_classes ? targets_from_names(opening, place, conversion.labels)
                                     : use_target_columns(table, place, conversion.numbers);
 }
@@ -190,8 +227,11 @@ static tn_status use_table(Table *table) {
 tn_status table_convert(Table *table) {
     table->opening->source->format = "table";
     RETURN_IF_FAILED(table_choose_columns(table));
+    if (table->images)
+        table_leave_out_inputs(table);
     RETURN_IF_FAILED(table_survey(table));
-    RETURN_IF_FAILED(table_place_columns(table));
+    if (!table->images)
+        RETURN_IF_FAILED(table_place_columns(table));
     return use_table(table);
 }
 
@@ -199,6 +239,7 @@ tn_status read_table(Opening *opening, const char *path) {
     Table table = {.opening = opening, .path = path};
     RETURN_IF_FAILED(rows_open(opening, path, &table.rows));
     RETURN_IF_FAILED(table_find_layout(&table));
+    table_find_images(&table);
     table_report_layout(&table);
     return table_convert(&table);
 }

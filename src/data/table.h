@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "base/number.h"
+#include "data/image_search.h"
 #include "data/rows.h"
 #include "data/strings.h"
 
@@ -83,8 +84,11 @@ typedef struct Table {
     LIST(int) targets, kept;
     int marks; /* of all the columns */
     int64_t row_count, notes, unseen;
-    bool ambiguous;  /* a cell was, which is no reason to skip its row */
-    int value_count; /* in an input */
+    bool ambiguous;      /* a cell was, which is no reason to skip its row */
+    int value_count;     /* in an input */
+    ImageSearch *images; /* NULL unless the inputs are the files that `image_column` names */
+    int image_column;
+    const char *guessed_target; /* of such a table, where none was given and no column is called "label" */
 } Table;
 
 /* Finds the separator, the header and the width. */
@@ -97,6 +101,14 @@ void table_name_columns(Table *table);
 bool table_starts_with_names(const Table *table);
 /* All that follows the layout. */
 tn_status table_convert(Table *table);
+
+/* After the layout: finds out whether a column names images, and then corrects the header. */
+void table_find_images(Table *table);
+/* After choosing the columns of such a table. */
+void table_leave_out_inputs(Table *table);
+tn_status table_has_tags(Table *table, bool *has_tags);
+/* The path is in the source's arena. */
+tn_status table_read_image(Table *table, Row row, const char **path);
 
 /* Goes back to the first row of data. */
 void table_restart(Table *table);
@@ -112,6 +124,8 @@ TablePlace table_place(const Table *table, int64_t line);
 
 /* Counts the rows, and the kinds of cell in each column. */
 tn_status table_survey(Table *table);
+/* The column with this name, in any case, or with this number: from 1, or from -1 at the end. -1 if there is none. */
+int table_find_column(const Table *table, const char *name);
 /* Finds the target, and the columns to leave out. The others are numbers for now. */
 tn_status table_choose_columns(Table *table);
 /* After the survey: decides which columns are categories, and where each goes in an input. */
@@ -133,7 +147,8 @@ static inline const char *cell_text(Row row, int column) {
 }
 
 static inline const char *table_target_name(const Table *table) {
-    return table->opening->options->target ? table->opening->options->target : "label";
+    const char *given = table->opening->options->target;
+    return given ? given : table->guessed_target ? table->guessed_target : "label";
 }
 
 #endif

@@ -18,8 +18,7 @@ static const char *column_list(const Table *table) {
     return quote_names(arena, (const char *const *)table->header.cells, table->header.count);
 }
 
-/* The column with this name, in any case, or with this number: from 1, or from -1 at the end. -1 if there is none. */
-static int find_column(const Table *table, const char *name) {
+int table_find_column(const Table *table, const char *name) {
     int found = names_find(&table->column_of_name, name);
     for (int i = 0; found < 0 && i < table->header.count; i++)
         if (same_ignoring_case(table->columns[i].name, name))
@@ -47,7 +46,7 @@ static bool has_only_inputs(const Table *table) {
 
 /* Calls `use` with each name in a list with commas, unless all of it is one column's name. */
 static tn_status for_each_listed(Table *table, const char *list, tn_status (*use)(Table *table, const char *name)) {
-    if (find_column(table, list) >= 0)
+    if (table_find_column(table, list) >= 0)
         return use(table, list);
     for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
         int length = (int)strcspn(list, ",");
@@ -58,7 +57,7 @@ static tn_status for_each_listed(Table *table, const char *list, tn_status (*use
 }
 
 static tn_status keep_column(Table *table, const char *name) {
-    int index = find_column(table, name);
+    int index = table_find_column(table, name);
     if (index < 0)
         return no_such_column(table, name, "--keep");
     table->columns[index].is_kept = true;
@@ -68,7 +67,7 @@ static tn_status keep_column(Table *table, const char *name) {
 
 static tn_status choose_target(Table *table, const char *name) {
     const tn_data_options *options = table->opening->options;
-    table->target = has_only_inputs(table) ? -1 : find_column(table, name);
+    table->target = has_only_inputs(table) ? -1 : table_find_column(table, name);
     if (has_only_inputs(table) || !opening_wants_targets(table->opening)) {
         /* A target given by its number is there only if the row has one value too many. */
         bool named = table->target >= 0 && !table->columns[table->target].unnamed &&
@@ -92,7 +91,7 @@ static tn_status choose_target(Table *table, const char *name) {
 }
 
 static tn_status leave_out(Table *table, const char *name) {
-    int index = find_column(table, name);
+    int index = table_find_column(table, name);
     if (index < 0 && table->opening->options->use == TN_DATA_TRAIN)
         return no_such_column(table, name, "--ignore");
     if (index >= 0 && table->columns[index].role != COLUMN_TARGET)
@@ -131,8 +130,8 @@ static bool place_derived(Table *table, const char *name) {
     Derived kind = derived_kind(name);
     if (kind == DERIVED_COUNT)
         return false;
-    int index =
-        find_column(table, arena_printf(&table->opening->scratch, "%.*s", (int)(strrchr(name, ':') - name), name));
+    int index = table_find_column(
+        table, arena_printf(&table->opening->scratch, "%.*s", (int)(strrchr(name, ':') - name), name));
     Column *column = index >= 0 ? &table->columns[index] : NULL;
     ColumnRole role = kind == DERIVED_EMBEDDING ? COLUMN_EMBEDDED : COLUMN_DATE;
     if (!column || (kind != DERIVED_BLANK && column->role != COLUMN_UNUSED && column->role != role))
@@ -146,7 +145,7 @@ static bool place_derived(Table *table, const char *name) {
  * and have no place in an input. */
 static tn_status place_model_column(Table *table, const char *name) {
     Arena *arena = &table->opening->scratch;
-    int index = find_column(table, name);
+    int index = table_find_column(table, name);
     if (index >= 0 && same_ignoring_case(table->columns[index].name, name) &&
         table->columns[index].role == COLUMN_UNUSED) {
         table->columns[index].role = COLUMN_NUMBER;
@@ -156,7 +155,7 @@ static tn_status place_model_column(Table *table, const char *name) {
     if (place_derived(table, name))
         return TN_OK;
     for (const char *mark = strchr(name, '='); mark; mark = strchr(mark + 1, '=')) {
-        index = find_column(table, arena_printf(arena, "%.*s", (int)(mark - name), name));
+        index = table_find_column(table, arena_printf(arena, "%.*s", (int)(mark - name), name));
         Column *column = index >= 0 ? &table->columns[index] : NULL;
         bool embedded = column && column->role == COLUMN_EMBEDDED;
         if (!column || (column->role != COLUMN_UNUSED && column->role != COLUMN_CATEGORY && !embedded))
@@ -196,7 +195,7 @@ tn_status table_choose_columns(Table *table) {
             return MALFORMED(table->opening, "a table gives at most %d values", ROWS_MAX_CELLS);
         return TN_OK;
     }
-    if (!has_only_inputs(table))
+    if (!has_only_inputs(table) && !table->images)
         leave_out_row_numbers(table);
     return options->ignore ? for_each_listed(table, options->ignore, leave_out) : TN_OK;
 }
@@ -347,5 +346,7 @@ bool table_has_target(Opening *opening, const char *path) {
     Table table = {.opening = opening, .path = path};
     bool readable = rows_open(opening, path, &table.rows) == TN_OK && table_find_layout(&table) == TN_OK;
     error_clear(&opening->error);
-    return !readable || find_column(&table, table_target_name(&table)) >= 0;
+    if (readable)
+        table_find_images(&table);
+    return !readable || table.guessed_target || table_find_column(&table, table_target_name(&table)) >= 0;
 }

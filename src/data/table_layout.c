@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "data/cell.h"
+#include "data/readers.h"
 #include "data/table.h"
 
 #include <math.h>
@@ -144,6 +145,21 @@ static bool is_models_only_column(const Table *table, const Sample *sample) {
            same_ignoring_case(sample->rows[0].cells[0], options->columns[0]);
 }
 
+/* Lists of tags have separators of their own, so the one that counts is that which sets the files' names apart. */
+static bool separates_images(const Sample *sample) {
+    int rows = 0;
+    for (const Row *row = sample->rows; row < sample->rows + sample->count; row++) {
+        bool has_image = false;
+        for (int i = 0; i < row->count; i++) {
+            has_image |= has_image_name(row->cells[i]) && !strpbrk(row->cells[i], ",;\t|");
+            if (row->count > 1 && is_one_of(row->cells[i], "tags labels"))
+                return true;
+        }
+        rows += has_image;
+    }
+    return 2 * rows > sample->count;
+}
+
 /* Commas come late without a known name, since they may be decimal marks between other separators. */
 static char choose_separator(Table *table, Sample *sample) {
     for (const char *separator = ",;\t| "; *separator; separator++) {
@@ -151,6 +167,11 @@ static char choose_separator(Table *table, Sample *sample) {
         int header = find_named_header(table, sample), next = header + (header + 1 < sample->count);
         bool splits = header >= 0 && (sample->rows[next].count > 1 || sample->rows[sample->count - 1].count > 1);
         if (splits && (*separator != ' ' || count_words(sample->rows[next]) < sample->rows[next].count))
+            return *separator;
+    }
+    for (const char *separator = ",;\t|"; *separator; separator++) {
+        take_sample(table, *separator, sample);
+        if (separates_images(sample))
             return *separator;
     }
     for (const char *separator = "\t;|, "; *separator; separator++) {

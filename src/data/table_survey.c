@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "data/cell.h"
 #include "data/date.h"
+#include "data/readers.h"
 #include "data/table.h"
 
 #include <math.h>
@@ -33,6 +34,8 @@ static bool repeats_header(const Table *table, Row row) {
 static bool is_note(const Table *table, Row row) {
     if (row.cells[0][0] == '#' && (row.count != table->width || row.cells[0][1] == ' '))
         return true;
+    if (table->images && row.count == 1 && table->image_column == 0)
+        return !has_image_name(row.cells[0]) && strchr(row.cells[0], ' ');
     return row.count == 1 && table->width > 1 && cell_parse(row.cells[0]).kind == CELL_TEXT &&
            !starts_as_number(row.cells[0]) && (table->target != 0 || strchr(row.cells[0], ' '));
 }

@@ -163,24 +163,29 @@ static tn_status names_as_values(Opening *opening, const char *place, const char
     return set_values(opening, numbers, 1);
 }
 
-tn_status targets_from_names(Opening *opening, const char *place, const char *const *names) {
-    if (opening->options->target_kind == TN_TARGET_VALUES)
-        return names_as_values(opening, place, names);
-    Source *source = opening->source;
+NameSet sorted_names(Opening *opening, const char *place, const char *const *names, int64_t count) {
     NameSet found = {.arena = &opening->scratch}, sorted = {.arena = opening->kept};
     bool numeric = true;
-    for (int64_t i = 0, number; i < source->count; i++) {
+    for (int64_t i = 0, number; i < count; i++) {
         name_set_add(&found, names[i]);
         numeric = numeric && parse_whole_number(names[i], &number);
     }
-    RETURN_IF_FAILED(start_classes(opening, place, found.names.count));
     if (found.names.at)
         qsort(found.names.at, (size_t)found.names.count, sizeof(char *),
               numeric ? compare_numeric_names : compare_names);
     for (int i = 0; i < found.names.count; i++)
         name_set_add(&sorted, found.names.at[i]);
+    warn_of_similar_names(opening, place, sorted.names.at, sorted.names.count);
+    return sorted;
+}
+
+tn_status targets_from_names(Opening *opening, const char *place, const char *const *names) {
+    if (opening->options->target_kind == TN_TARGET_VALUES)
+        return names_as_values(opening, place, names);
+    Source *source = opening->source;
+    NameSet sorted = sorted_names(opening, place, names, source->count);
+    RETURN_IF_FAILED(start_classes(opening, place, sorted.names.count));
     source->class_names = sorted.names.at;
-    warn_of_similar_names(opening, place, source->class_names, sorted.names.count);
     for (int64_t i = 0; i < source->count; i++)
         source->labels[i] = name_set_find(&sorted, names[i]);
     return TN_OK;

@@ -3,6 +3,7 @@
 #define TENON_DATA_TARGETS_H
 
 #include "data/source.h"
+#include "data/strings.h"
 
 typedef enum NumberMeaning {
     NUMBERS_INDICES, /* classes count from 0, whether or not each has an example */
@@ -13,7 +14,9 @@ typedef enum NumberMeaning {
 /* `numbers` has `width` for each example. */
 tn_status targets_from_numbers(Opening *opening, const char *place, const double *numbers, int64_t width,
                                NumberMeaning meaning);
-/* The classes are the distinct names in order: by value if all are whole numbers, else bytewise. */
+/* The distinct names in order, in the source's arena: by value if all are whole numbers, else bytewise. */
+NameSet sorted_names(Opening *opening, const char *place, const char *const *names, int64_t count);
+/* The classes are the sorted names. */
 tn_status targets_from_names(Opening *opening, const char *place, const char *const *names);
 
 #endif

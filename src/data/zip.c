@@ -1,116 +1,127 @@
+/* libzip reads the directory. The members are read as streams, so that a stored array can stay in the file. */
 #include "data/zip.h"
 
 #include "base/integer.h"
 #include "data/readers.h"
 
+#include <stdio.h>
 #include <string.h>
-
-enum { END_BYTES = 22, LOCATOR_BYTES = 20, END64_BYTES = 56, ENTRY_BYTES = 46, LOCAL_BYTES = 30 };
-enum { MOST_COMMENT_BYTES = 65535, MOST_DIRECTORY_BYTES = 16 << 20, STORED = 0, DEFLATED = 8, ENCRYPTED = 1 };
-#define IN_ZIP64 UINT32_MAX
 
 bool is_zip(const FileHead *head) {
     return memcmp(head->bytes, "PK\3\4", 4) == 0 || memcmp(head->bytes, "PK\5\6", 4) == 0;
 }
 
-static tn_status corrupt(Opening *opening, const Zip *zip, const char *part) {
-    return MALFORMED(opening, "%s is truncated or corrupt: %s is missing", zip->path, part);
-}
+#ifdef TN_HAVE_ZIP
+#include <zip.h>
 
-static bool lies_inside(const Zip *zip, int64_t offset, int64_t bytes) {
-    return offset >= 0 && bytes >= 0 && offset <= zip->size && bytes <= zip->size - offset;
-}
+enum { MOST_MEMBERS = 1 << 18 };
 
-static tn_status read_record(Opening *opening, const Zip *zip, int64_t offset, const char *signature,
-                             unsigned char *record, size_t bytes) {
-    if (!lies_inside(zip, offset, (int64_t)bytes))
-        return corrupt(opening, zip, "a zip header");
-    RETURN_IF_FAILED(span_read(zip->span, offset, record, bytes, &opening->error));
-    return memcmp(record, signature, 4) == 0 ? TN_OK : corrupt(opening, zip, "a zip header");
-}
+/* The archive as libzip sees it. */
+typedef struct Cursor {
+    const Zip *zip;
+    int64_t position;
+    zip_error_t failure;
+} Cursor;
 
-static tn_status find_directory(Opening *opening, const Zip *zip, int64_t *offset, int64_t *bytes) {
-    int64_t length = min64(zip->size, LOCATOR_BYTES + END_BYTES + MOST_COMMENT_BYTES), at = length - END_BYTES;
-    unsigned char *tail = arena_alloc(&opening->scratch, (size_t)length + 1, 1), end64[END64_BYTES];
-    RETURN_IF_FAILED(span_read(zip->span, zip->size - length, tail, (size_t)length, &opening->error));
-    while (at >= 0 && memcmp(tail + at, "PK\5\6", 4) != 0)
-        at--;
-    if (at < 0)
-        return corrupt(opening, zip, "the zip directory at its end");
-    *bytes = (int64_t)little_endian(tail + at + 12, 4);
-    *offset = (int64_t)little_endian(tail + at + 16, 4);
-    if (at >= LOCATOR_BYTES && memcmp(tail + at - LOCATOR_BYTES, "PK\6\7", 4) == 0) {
-        int64_t place = (int64_t)little_endian(tail + at - LOCATOR_BYTES + 8, 8);
-        RETURN_IF_FAILED(read_record(opening, zip, place, "PK\6\6", end64, sizeof end64));
-        *bytes = (int64_t)little_endian(end64 + 40, 8);
-        *offset = (int64_t)little_endian(end64 + 48, 8);
+static zip_int64_t serve(void *argument, void *data, zip_uint64_t length, zip_source_cmd_t command) {
+    Cursor *cursor = argument;
+    int64_t size = cursor->zip->size, result;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS: return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_ERROR: return zip_error_to_data(&cursor->failure, data, length);
+    case ZIP_SOURCE_TELL: return cursor->position;
+    case ZIP_SOURCE_STAT:
+        *(zip_stat_t *)data = (zip_stat_t){.valid = ZIP_STAT_SIZE, .size = (zip_uint64_t)size};
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_SEEK:
+        result = zip_source_seek_compute_offset((zip_uint64_t)cursor->position, (zip_uint64_t)size, data, length,
+                                                &cursor->failure);
+        cursor->position = result < 0 ? cursor->position : result;
+        return result < 0 ? -1 : 0;
+    case ZIP_SOURCE_READ:
+        result = min64((int64_t)length, size - cursor->position);
+        if (span_read(cursor->zip->span, cursor->position, data, (size_t)result, &(Error){0}) != TN_OK) {
+            zip_error_set(&cursor->failure, ZIP_ER_READ, 0);
+            return -1;
+        }
+        cursor->position += result;
+        return result;
+    default: return 0;
     }
-    if (!lies_inside(zip, *offset, *bytes))
-        return corrupt(opening, zip, "the zip directory at its end");
-    if (*bytes > MOST_DIRECTORY_BYTES)
-        return MALFORMED(opening, "%s has a zip directory of over %d bytes", zip->path, MOST_DIRECTORY_BYTES);
+}
+
+/* libzip has no call that gives a member's offset, so this watches where it reads the first byte. */
+static ZipMember read_member(zip_t *archive, const Cursor *cursor, int index) {
+    zip_stat_t about;
+    ZipMember member = {.offset = -1};
+    if (zip_stat_index(archive, (zip_uint64_t)index, ZIP_FL_ENC_RAW, &about) != 0)
+        return member;
+    snprintf(member.name, sizeof member.name, "%s", about.name);
+    member.packed = (int64_t)about.comp_size;
+    member.crc = about.crc;
+    member.is_deflated = about.comp_method == ZIP_CM_DEFLATE;
+    member.is_readable =
+        about.encryption_method == ZIP_EM_NONE && (member.is_deflated || about.comp_method == ZIP_CM_STORE);
+    zip_file_t *file = zip_fopen_index(archive, (zip_uint64_t)index, ZIP_FL_COMPRESSED);
+    if (file && zip_fread(file, &(char){0}, 1) == 1)
+        member.offset = cursor->position - 1;
+    if (file)
+        zip_fclose(file);
+    return member;
+}
+
+/* Counts the members, and reads those that there is room for. */
+static tn_status read_members(Opening *opening, Zip *zip) {
+    Cursor cursor = {.zip = zip};
+    zip_error_t failure;
+    zip_error_init(&failure);
+    zip_error_init(&cursor.failure);
+    zip_source_t *source = zip_source_function_create(serve, &cursor, &failure);
+    zip_t *archive = source ? zip_open_from_source(source, ZIP_RDONLY, &failure) : NULL;
+    if (!archive) {
+        error_set(&opening->error, TN_ERROR_FORMAT, "%s is truncated or corrupt (%s)", zip->path,
+                  zip_error_strerror(&failure));
+        zip_source_free(source);
+        zip_error_fini(&failure);
+        return TN_ERROR_FORMAT;
+    }
+    for (int i = 0; i < zip->members.count; i++)
+        zip->members.at[i] = read_member(archive, &cursor, i);
+    zip->members.capacity = (int)min64(zip_get_num_entries(archive, 0), MOST_MEMBERS + 1);
+    zip_discard(archive);
     return TN_OK;
 }
 
-/* Each of the three that overflowed is in the extra field with tag 1, in this order. */
-static void read_zip64_fields(const unsigned char *extra, int64_t length, int64_t fields[3]) {
-    for (int64_t at = 0; at + 4 <= length; at += 4 + (int64_t)little_endian(extra + at + 2, 2)) {
-        if (little_endian(extra + at, 2) != 1)
-            continue;
-        for (int64_t i = 0, next = at + 4; i < 3 && next + 8 <= length; i++) {
-            if (fields[i] == IN_ZIP64) {
-                fields[i] = (int64_t)little_endian(extra + next, 8);
-                next += 8;
-            }
-        }
-    }
-}
-
-static ZipMember parse_entry(Arena *arena, const unsigned char *entry) {
-    int name_length = (int)little_endian(entry + 28, 2);
-    int64_t fields[] = {(int64_t)little_endian(entry + 24, 4), (int64_t)little_endian(entry + 20, 4),
-                        (int64_t)little_endian(entry + 42, 4)};
-    read_zip64_fields(entry + ENTRY_BYTES + name_length, (int64_t)little_endian(entry + 30, 2), fields);
-    return (ZipMember){.name = arena_printf(arena, "%.*s", name_length, (const char *)entry + ENTRY_BYTES),
-                       .packed = fields[1],
-                       .header_offset = fields[2],
-                       .flags = (int)little_endian(entry + 8, 2),
-                       .method = (int)little_endian(entry + 10, 2),
-                       .crc = (uint32_t)little_endian(entry + 16, 4)};
-}
-
-tn_status zip_open(Opening *opening, const char *path, Zip *zip) {
+tn_status zip_list(Opening *opening, const char *path, Zip *zip) {
     Stream *stream;
-    int64_t offset, bytes;
     *zip = (Zip){.path = path};
     RETURN_IF_FAILED(stream_open(opening, path, &stream));
     RETURN_IF_FAILED(stream_keep_rest(stream, &zip->span, &zip->size));
-    RETURN_IF_FAILED(find_directory(opening, zip, &offset, &bytes));
-    unsigned char *directory = arena_alloc(&opening->scratch, (size_t)bytes + ENTRY_BYTES, 1);
-    RETURN_IF_FAILED(span_read(zip->span, offset, directory, (size_t)bytes, &opening->error));
-    for (int64_t at = 0; at < bytes;) {
-        const unsigned char *entry = directory + at;
-        at += ENTRY_BYTES +
-              (int64_t)(little_endian(entry + 28, 2) + little_endian(entry + 30, 2) + little_endian(entry + 32, 2));
-        if (at > bytes || memcmp(entry, "PK\1\2", 4) != 0)
-            return corrupt(opening, zip, "a part of the zip directory");
-        LIST_PUSH(&opening->scratch, zip->members, parse_entry(&opening->scratch, entry));
-    }
-    return TN_OK;
+    RETURN_IF_FAILED(read_members(opening, zip));
+    if (zip->members.capacity > MOST_MEMBERS)
+        return MALFORMED(opening, "%s is a zip archive of over %d files: unpack it, and give its folder", path,
+                         MOST_MEMBERS);
+    /* The arena may escape, so it is asked while libzip holds nothing. */
+    zip->members.at = ARENA_NEW(&opening->scratch, ZipMember, zip->members.capacity + 1);
+    zip->members.count = zip->members.capacity;
+    return read_members(opening, zip);
 }
+
+#else
+tn_status zip_list(Opening *opening, const char *path, Zip *zip) {
+    *zip = (Zip){.path = path};
+    return error_built_without(&opening->error, "libzip");
+}
+#endif
 
 tn_status zip_open_member(Opening *opening, const Zip *zip, const ZipMember *member, Stream **stream) {
     const char *name = arena_printf(&opening->scratch, "%s (%.100s)", zip->path, member->name);
-    if (member->flags & ENCRYPTED || (member->method != STORED && member->method != DEFLATED))
+    if (!member->is_readable)
         return error_set(&opening->error, TN_ERROR_UNSUPPORTED, "%s is encrypted, or not compressed with deflate",
                          name);
-    unsigned char local[LOCAL_BYTES];
-    RETURN_IF_FAILED(read_record(opening, zip, member->header_offset, "PK\3\4", local, sizeof local));
-    int64_t start =
-        member->header_offset + LOCAL_BYTES + (int64_t)(little_endian(local + 26, 2) + little_endian(local + 28, 2));
-    if (!lies_inside(zip, start, member->packed))
-        return corrupt(opening, zip, "a member's data");
-    Span span = {zip->span.store, zip->span.offset + start};
-    *stream = stream_open_member(opening, name, span, member->packed, member->method == DEFLATED, member->crc);
+    if (member->offset < 0 || member->packed < 0 || member->packed > zip->size - member->offset)
+        return MALFORMED(opening, "%s is truncated or corrupt: its data is missing", name);
+    Span span = {zip->span.store, zip->span.offset + member->offset};
+    *stream = stream_open_member(opening, name, span, member->packed, member->is_deflated, member->crc);
     return stream_check_stored(*stream);
 }

@@ -5,9 +5,9 @@
 #include "data/stream.h"
 
 typedef struct ZipMember {
-    const char *name;
-    int64_t header_offset, packed;
-    int method, flags;
+    char name[256];         /* cut short if it is longer */
+    int64_t offset, packed; /* of its data; the offset is -1 if that can't be found */
+    bool is_readable, is_deflated;
     uint32_t crc;
 } ZipMember;
 
@@ -18,7 +18,7 @@ typedef struct Zip {
     LIST(ZipMember) members;
 } Zip;
 
-tn_status zip_open(Opening *opening, const char *path, Zip *zip);
+tn_status zip_list(Opening *opening, const char *path, Zip *zip);
 tn_status zip_open_member(Opening *opening, const Zip *zip, const ZipMember *member, Stream **stream);
 
 #endif

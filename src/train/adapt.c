@@ -64,7 +64,7 @@ static tn_status settle_kind(tn_model *model, tn_data *data) {
 }
 
 static tn_status match_targets(tn_model *model, tn_data *data, int64_t outputs) {
-    if (model->target_kind == TN_TARGET_CLASS)
+    if ((model->target_kind == TN_TARGET_CLASS) != data->source->has_tags)
         return tn_data_set_classes(data, model->classes.count == outputs ? model->classes.at : NULL, outputs);
     if (tn_data_target_kind(data) == TN_TARGET_VALUES && tn_data_target_size(data) == outputs)
         return TN_OK;
@@ -169,7 +169,9 @@ static tn_status adapt_targets(tn_model *model, const tn_data *data) {
     if (model->options.members > 1)
         return error_set(model_error(model), TN_ERROR_UNSUPPORTED, "an ensemble predicts classes, not values");
     return has_other_values(model, data)
-               ? model_set_outputs(model, TN_TARGET_VALUES, data->source->class_names, tn_data_target_size(data))
+               ? model_set_outputs(model, TN_TARGET_VALUES,
+                                   data->classes ? data->classes->names : data->source->class_names,
+                                   tn_data_target_size(data))
                : TN_OK;
 }
 

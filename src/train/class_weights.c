@@ -16,10 +16,13 @@ static void count_classes(const Run *run, bool has_labels, double *counts) {
     int64_t width = data->source->target_size;
     for (int64_t i = 0; i < data->count; i++) {
         for (int64_t k = 0; has_labels && k < width; k++)
-            counts[2 * k + (data->source->values[set_source_index(data, i) * width + k] == 1)]++;
+            if (data->source->values[set_source_index(data, i) * width + k] == 1)
+                counts[2 * (data->classes ? data->classes->of_label[k] : k) + 1]++;
         if (!has_labels)
             counts[set_label(data, i)]++;
     }
+    for (int64_t k = 0; has_labels && k < tn_data_target_size(data); k++)
+        counts[2 * k] = (double)data->count - counts[2 * k + 1];
 }
 
 static void warn_of_imbalance(const Run *run, const double *counts, int64_t classes) {

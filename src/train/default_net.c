@@ -31,7 +31,7 @@ static void add_picture_layers(Text *net, tn_dims shape) {
 
 bool data_has_labels(const tn_data *data) {
     const Source *source = data->source;
-    bool binary = source->target_kind == TN_TARGET_VALUES && source->target_size > 1;
+    bool binary = source->target_kind == TN_TARGET_VALUES && tn_data_target_size(data) > 1;
     for (int64_t i = 0; binary && i < source->count * source->target_size; i++)
         binary = source->values[i] == 0 || source->values[i] == 1;
     return binary;

@@ -1,10 +1,11 @@
-/* Examples as PNG thumbnails inside the page. It needs only zlib, so reports work in builds without libpng. */
+/* Examples as PNG thumbnails inside the page. A build without libpng leaves them out. */
 #include "base/integer.h"
 #include "train/html.h"
 
+#ifdef TN_HAVE_PNG
 #include <math.h>
-#include <string.h>
-#include <zlib.h>
+#include <openssl/evp.h>
+#include <png.h>
 
 enum { MAX_SIDE = 112 };
 
@@ -51,65 +52,40 @@ static unsigned char shade(const Picture *picture, int64_t first, int64_t count,
     return level > 0 ? (unsigned char)lround(fmin(level, 255)) : 0;
 }
 
-static void append_big_endian(Text *bytes, uint32_t value) {
-    const unsigned char parts[] = {value >> 24, value >> 16 & 255, value >> 8 & 255, value & 255};
-    text_append(bytes, (const char *)parts, sizeof parts);
-}
-
-static void append_chunk(Text *png, const char *type, const void *data, size_t bytes) {
-    append_big_endian(png, (uint32_t)bytes);
-    text_puts(png, type);
-    text_append(png, data, bytes);
-    append_big_endian(png, (uint32_t)crc32(crc32(0, (const Bytef *)type, 4), data, (uInt)bytes));
-}
-
-/* Three planes are shown in colour, and any other number as their mean. */
-static void encode_png(Text *png, const Picture *picture) {
+/* Three planes are shown in colour, and any other number as their mean. NULL if memory lacks. */
+static const uint8_t *encode_png(Arena *arena, const Picture *picture, size_t *bytes) {
     int64_t side = ceil_div(max64(picture->height, picture->width), MAX_SIDE), colours = picture->planes == 3 ? 3 : 1;
-    Text rows = {.arena = png->arena}, header = {.arena = png->arena};
-    for (int64_t y = 0; y < picture->height; y += side) {
-        text_append(&rows, "", 1); /* no filter */
+    unsigned char pixels[3 * MAX_SIDE * MAX_SIDE], *next = pixels;
+    for (int64_t y = 0; y < picture->height; y += side)
         for (int64_t x = 0; x < picture->width; x += side)
             for (int64_t colour = 0; colour < colours; colour++)
-                text_append(&rows,
-                            (char *)&(unsigned char){shade(picture, colour, picture->planes / colours, y, x, side)}, 1);
-    }
-    uLongf packed_bytes = compressBound((uLong)rows.length);
-    Bytef *packed = arena_alloc(png->arena, packed_bytes, 1);
-    append_big_endian(&header, (uint32_t)ceil_div(picture->width, side));
-    append_big_endian(&header, (uint32_t)ceil_div(picture->height, side));
-    text_append(&header, (const char[]){8, colours == 3 ? 2 : 0, 0, 0, 0}, 5);
-    png->failed = rows.failed || header.failed || !packed ||
-                  compress(packed, &packed_bytes, (const Bytef *)rows.data, (uLong)rows.length) != Z_OK;
-    if (png->failed)
-        return;
-    text_puts(png, "\x89PNG\r\n\x1a\n");
-    append_chunk(png, "IHDR", header.data, header.length);
-    append_chunk(png, "IDAT", packed, packed_bytes);
-    append_chunk(png, "IEND", "", 0);
-}
-
-static void append_base64(Text *page, const unsigned char *data, size_t bytes) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t i = 0; i < bytes; i += 3) {
-        size_t taken = bytes - i < 3 ? bytes - i : 3;
-        unsigned char part[3] = {0};
-        char group[] = "====";
-        memcpy(part, data + i, taken);
-        for (size_t j = 0; j <= taken; j++)
-            group[j] = digits[(part[0] << 16 | part[1] << 8 | part[2]) >> (18 - 6 * j) & 63];
-        text_append(page, group, 4);
-    }
+                *next++ = shade(picture, colour, picture->planes / colours, y, x, side);
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)ceil_div(picture->width, side),
+                       .height = (png_uint_32)ceil_div(picture->height, side),
+                       .format = colours == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY};
+    *bytes = PNG_IMAGE_PNG_SIZE_MAX(image);
+    uint8_t *png = arena_alloc(arena, *bytes, 1);
+    return png && png_image_write_to_memory(&image, png, bytes, false, pixels, 0, NULL) ? png : NULL;
 }
 
 void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape, bool channels_last) {
     shape = channels_last ? TN_DIMS(shape.at[2], shape.at[0], shape.at[1]) : shape;
     Picture picture = {example, dtype, shape.at[0], shape.at[1], shape.at[2], channels_last, 0, 0};
-    Text png = {.arena = page->arena};
     fit_range(&picture);
-    encode_png(&png, &picture);
-    page->failed |= png.failed;
-    text_puts(page, "<img alt='' src='data:image/png;base64,");
-    append_base64(page, (const unsigned char *)png.data, png.length);
-    text_puts(page, "'>");
+    size_t bytes;
+    const uint8_t *png = encode_png(page->arena, &picture, &bytes);
+    char *base64 = png ? arena_alloc(page->arena, bytes / 3 + 2, 4) : NULL;
+    page->failed |= !base64;
+    if (!base64)
+        return;
+    EVP_EncodeBlock((unsigned char *)base64, png, (int)bytes);
+    text_printf(page, "<img alt='' src='data:image/png;base64,%s'>", base64);
 }
+
+#else
+void html_picture(Text *page, const void *example, tn_dtype dtype, tn_dims shape, bool channels_last) {
+    (void)example, (void)dtype, (void)shape, (void)channels_last;
+    text_puts(page, "(a picture needs libpng)");
+}
+#endif

@@ -25,7 +25,10 @@ static tn_status build_step(Inference *inference) {
     inference->step = tn_step_create(context);
     inputs_open(&inference->inputs, inference->model, inference->data, inference->batch);
     Scored scored = model_score(inference->model, inference->inputs.at);
-    tn_array *outputs = inference->model->target_kind == TN_TARGET_CLASS ? scored.scores : scored_outputs(scored);
+    inference->has_labels =
+        inference->with_targets && scored.ending == ENDING_SIGMOID && data_has_labels(inference->data);
+    bool keeps_logits = inference->model->target_kind == TN_TARGET_CLASS || inference->has_labels;
+    tn_array *outputs = keeps_logits ? scored.scores : scored_outputs(scored);
     inference->ending = scored.ending;
     inference->output = tn_step_output(inference->step, tn_cast(outputs, TN_F32));
     tn_scope_end(context, scope);

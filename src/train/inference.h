@@ -10,7 +10,8 @@ typedef struct Inference {
     const tn_data *data;
     Share share;
     int64_t batch, outputs;
-    Ending ending; /* of a classifier */
+    bool has_labels; /* the targets are several 0s and 1s for sigmoids, whose logits are the outputs */
+    Ending ending;   /* of a classifier */
     bool with_targets;
     bool is_validation; /* the model's batch handler is not told */
     tn_step *step;

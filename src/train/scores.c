@@ -45,9 +45,13 @@ static bool score_values(int64_t example, float *outputs, const void *target, vo
     const float *values = target;
     double loss = 0;
     for (int64_t i = 0; i < scores->outputs; i++) {
+        double against = values[i] == 1 ? -outputs[i] : outputs[i];
+        if (scores->has_labels)
+            outputs[i] = (float)(1 / (1 + exp(-(double)outputs[i])));
         double error = (double)outputs[i] - values[i];
+        double term = scores->has_labels ? fmax(against, 0) + log1p(exp(-fabs(against))) : error * error;
         bool present = values[i] == 1, predicted = outputs[i] >= 0.5F;
-        loss += (scores->weights ? scores->weights[2 * i + present] : 1) * error * error / (double)scores->outputs;
+        loss += (scores->weights ? scores->weights[2 * i + present] : 1) * term / (double)scores->outputs;
         scores->moments[i].sum += values[i];
         scores->moments[i].squares += (double)values[i] * values[i];
         scores->moments[i].squared_error += error * error;
@@ -91,6 +95,7 @@ tn_status scores_measure(Scores *scores, Inference *inference, tn_group *group) 
     scores_free(scores);
     scores->outputs = outputs;
     scores->ending = inference->ending;
+    scores->has_labels = inference->has_labels;
     scores->has_classes = inference->model->target_kind == TN_TARGET_CLASS;
     bool has_confusion = scores->has_classes && outputs <= MAX_CONFUSION_CLASSES;
     scores->classes = ARENA_NEW(&scores->arena, ClassTally, outputs);
@@ -134,13 +139,26 @@ static double mean_r2(const Scores *scores) {
     return sum / (double)scores->outputs;
 }
 
+/* The cross-entropy of always guessing how often the label holds. */
+static double label_entropy(const Scores *scores, int64_t output) {
+    double share = scores->classes[output].examples / scores->totals.examples;
+    return share > 0 && share < 1 ? -share * log(share) - (1 - share) * log1p(-share) : 0;
+}
+
+static double mean_squared_error(const Scores *scores) {
+    double sum = 0;
+    for (int64_t i = 0; i < scores->outputs; i++)
+        sum += scores->moments[i].squared_error;
+    return sum / scores->totals.examples / (double)scores->outputs;
+}
+
 static double baseline(const Scores *scores) {
-    double most = 0, variances = 0;
+    double most = 0, losses = 0;
     for (int64_t i = 0; i < scores->outputs; i++) {
         most = fmax(most, scores->classes[i].examples);
-        variances += target_variance(scores, i);
+        losses += scores->has_labels ? label_entropy(scores, i) : target_variance(scores, i);
     }
-    return scores->has_classes ? most / scores->totals.examples : variances / (double)scores->outputs;
+    return scores->has_classes ? most / scores->totals.examples : losses / (double)scores->outputs;
 }
 
 tn_metrics scores_metrics(const Scores *scores) {
@@ -152,6 +170,7 @@ tn_metrics scores_metrics(const Scores *scores) {
                         .auc = NAN,
                         .r2 = scores_have_tallies(scores) ? NAN : mean_r2(scores),
                         .baseline = baseline(scores),
+                        .squared_error = scores->has_classes ? NAN : mean_squared_error(scores),
                         .accuracy = scores->has_classes ? totals.right / totals.examples : NAN,
                         .absolute_error = scores->has_classes ? NAN : totals.absolute_error / totals.examples};
 }

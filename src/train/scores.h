@@ -39,7 +39,7 @@ typedef struct Answer {
 typedef struct Scores {
     Arena arena;
     int64_t outputs;
-    bool has_classes;
+    bool has_classes, has_labels;
     Ending ending;
     Totals totals;
     /* Set by the caller, and kept: NULL, or one for each class, or for each label's absence and presence. */

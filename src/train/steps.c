@@ -79,14 +79,19 @@ static tn_array *classification_terms(Run *run, tn_step *step, const Batch *batc
 }
 
 /* The loss is reported in the targets' own units, and minimised in units of their deviations; probabilities
- * minimise their cross-entropy. */
+ * minimise their cross-entropy, which for labels is also what is reported. */
 static tn_array *regression_terms(Run *run, tn_step *step, const Batch *batch, Scored scored) {
     tn_array *errors = tn_sub(scored_outputs(scored), batch->targets), *squares = tn_square(errors);
     tn_array *weights = run->class_weights ? label_weights(run, tn_cast(batch->targets, tn_type(errors))) : NULL;
-    accumulate(step, run->steps.loss_sums, tn_mean(weights ? tn_mul(squares, weights) : squares, TN_DIMS(1), false),
+    tn_array *entropies =
+        scored.ending == ENDING_SIGMOID ? sigmoid_terms(scored.scores, batch->targets, weights) : NULL;
+    accumulate(step, run->steps.loss_sums,
+               entropies && data_has_labels(run->train)
+                   ? entropies
+                   : tn_mean(weights ? tn_mul(squares, weights) : squares, TN_DIMS(1), false),
                batch);
-    if (scored.ending == ENDING_SIGMOID)
-        return sigmoid_terms(scored.scores, batch->targets, weights);
+    if (entropies)
+        return entropies;
     if (scored.ending == ENDING_SOFTMAX)
         return tn_cross_entropy(scored.scores, batch->targets, &(tn_loss_options){.reduction = TN_REDUCE_NONE});
     return tn_mean(tn_square(model_in_target_deviations(run->model, errors)), TN_DIMS(1), false);

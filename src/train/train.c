@@ -169,6 +169,7 @@ static tn_status validate(Run *run, Scores *scores) {
     run->progress.loss = metrics.loss;
     run->progress.accuracy = metrics.accuracy;
     run->progress.absolute_error = metrics.absolute_error;
+    run->progress.squared_error = metrics.squared_error;
     return isfinite(metrics.loss) ? TN_OK : fail_not_finite(run, "validation loss");
 }
 
@@ -264,7 +265,8 @@ static tn_status prepare(Run *run) {
                                   .train_accuracy = NAN,
                                   .loss = NAN,
                                   .accuracy = NAN,
-                                  .absolute_error = NAN};
+                                  .absolute_error = NAN,
+                                  .squared_error = NAN};
     return run->history ? run->error->status : error_out_of_memory(run->error);
 }
 

@@ -12,6 +12,8 @@ from PIL import Image, ImageOps
 from readers import EVAL, PREDICT, Refused, assert_holds, load
 from writers import write
 
+FORMATS = ["WEBP", "TIFF", "BMP", "GIF"]
+
 
 def picture(height=37, width=53, seed=0):
     """Smooth colours, which JPEG keeps well."""
@@ -85,6 +87,68 @@ def test_16_bit_png(tmp_path, colour, count):
     np.testing.assert_array_equal(decode(tmp_path, data), np.round(deep / 257).transpose(2, 0, 1))
 
 
+def over_white(image):
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+
+
+KINDS = [
+    *(("WEBP", mode, {"lossless": lossless}) for mode in ("RGB", "RGBA") for lossless in (False, True)),
+    *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "RGBX", "CMYK")),
+    *(("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "packbits", "jpeg")),
+    ("TIFF", "1", {"compression": "group4"}),
+    ("TIFF", "RGB", {"big_tiff": True}),
+    *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB")),
+    *(("GIF", mode, {"interlace": interlace}) for mode in ("L", "P") for interlace in (False, True)),
+    ("GIF", "P", {"transparency": 52}),
+]
+
+
+# Both sides use the same codecs; they may round alpha and inks differently.
+@pytest.mark.parametrize(("form", "mode", "options"), KINDS, ids=str)
+def test_other_formats(tmp_path, form, mode, options):
+    image = picture()
+    image.putalpha(picture(seed=1).convert("L"))
+    data = encoded(image.convert(mode) if "A" in mode else picture().convert(mode), form, **options)
+    expected = over_white(Image.open(io.BytesIO(data)))
+    assert_near(decode(tmp_path, data), expected.convert("L") if mode in ("1", "L", "LA") else expected, 1)
+
+
+@pytest.mark.parametrize("form", ["WEBP", "TIFF", "GIF"])
+def test_first_frame(tmp_path, form):
+    first = Image.new("RGBA", (60, 50))
+    first.paste(picture(), (4, 6))
+    first.paste((0, 0, 0, 0), (20, 20, 30, 30))
+    data = encoded(first, form, save_all=True, append_images=[picture(50, 60, 1)])
+    assert Image.open(io.BytesIO(data)).n_frames == 2
+    assert_near(decode(tmp_path, data), over_white(Image.open(io.BytesIO(data))), 1)
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_16_bit_tiff(tmp_path, order):
+    deep = np.random.default_rng(0).integers(0, 65536, (5, 6)).astype(order + "u2")
+    assert_near(decode(tmp_path, encoded(Image.fromarray(deep), "TIFF")), np.round(deep / 257), 1)
+
+
+def bmp_file(header_bytes, height, bits, compression, extra, rows):
+    header = struct.pack("<IiiHHI20x", header_bytes, 4, height, 1, bits, compression)
+    start = (header + extra).ljust(header_bytes, b"\0")
+    return b"BM" + struct.pack("<3I", 14 + len(start) + len(rows), 0, 14 + len(start)) + start + rows
+
+
+@pytest.mark.parametrize("height", [3, -3])
+def test_bmp_with_alpha_from_either_end(tmp_path, height):
+    masks = struct.pack("<4I", 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    data = bmp_file(124, height, 32, 3, masks, np.random.default_rng(0).bytes(48))
+    assert_near(decode(tmp_path, data), over_white(Image.open(io.BytesIO(data))), 1)
+
+
+def test_kinds_that_are_not_read(tmp_path):
+    with pytest.raises(Refused, match="image: the TIFF has signed or real samples"):
+        decode(tmp_path, encoded(picture().convert("F"), "TIFF"))
+    with pytest.raises(Refused, match="image: the BMP .* is compressed"):
+        decode(tmp_path, bmp_file(40, 1, 8, 1, bytes(1024), b"\4\0\0\1"))
+
+
 def test_interlaced_png(tmp_path):
     pixels = np.asarray(picture(16, 16))
     passes = [(0, 8, 0, 8), (0, 8, 4, 8), (4, 8, 0, 4), (0, 4, 2, 4), (2, 4, 0, 2), (0, 2, 1, 2), (1, 2, 0, 1)]
@@ -92,7 +156,7 @@ def test_interlaced_png(tmp_path):
     assert_near(decode(tmp_path, png_file(16, 16, 8, 2, rows, interlace=1)), pixels, 0)
 
 
-@pytest.mark.parametrize("form", ["JPEG", "PNG"])
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation(tmp_path, form, orientation):
     exif = Image.Exif()
@@ -100,6 +164,7 @@ def test_exif_rotation(tmp_path, form, orientation):
     exif[0x112] = orientation
     data = encoded(picture(), form, exif=exif.tobytes())
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
+    assert upright.size == ((53, 37) if orientation < 5 else (37, 53))
     assert_near(decode(tmp_path, data), upright, 2)
     assert_near(decode(tmp_path, data, (3, 20, 30)), upright.resize((30, 20), Image.BILINEAR), 2)
 
@@ -122,10 +187,12 @@ def test_large_jpeg_decoded_at_a_smaller_scale(tmp_path):
     assert_near(decode(tmp_path, data, (3, 40, 50)), Image.open(io.BytesIO(data)).resize((50, 40), Image.BILINEAR), 3)
 
 
-@pytest.mark.parametrize(("form", "options"), [("PNG", {}), ("JPEG", {}), ("JPEG", {"progressive": True})])
+@pytest.mark.parametrize(
+    ("form", "options"), [("PNG", {}), ("JPEG", {}), ("JPEG", {"progressive": True}), *((form, {}) for form in FORMATS)]
+)
 def test_truncated_images_are_refused(tmp_path, form, options):
     data = encoded(picture(), form, **options)
-    for length in range(4, len(data) - 20, 23):
+    for length in range(12, len(data) - 20, len(data) // 50):
         with pytest.raises(Refused, match="image: the .* is truncated or corrupt"):
             decode(tmp_path, data[:length])
 
@@ -157,7 +224,7 @@ def test_class_folders_with_strays(tmp_path):
         ".git/a.png",
     ):
         write(tmp_path / stray, "label,b\n1,2\n")
-    write(tmp_path / "猫/a.gif", encoded(picture(), "GIF"))
+    write(tmp_path / "猫/a.heic", b"\0\0\0\x18ftypheic")
     (tmp_path / "猫/0.png").rename(tmp_path / "猫/0")
     (tmp_path / "猫/1.png").rename(tmp_path / "猫/1.JPG")
     (tmp_path / "empty").mkdir()
@@ -165,7 +232,7 @@ def test_class_folders_with_strays(tmp_path):
     assert loaded.classes == names
     assert_holds(loaded, np.stack([planes(picture(6, 8, i // 2)) for i in range(10)]), np.arange(10) // 2)
     assert "empty" in loaded.notices[0]
-    assert "a.gif" in loaded.notices[1]
+    assert "a.heic" in loaded.notices[1]
     assert load(tmp_path, use=PREDICT).names == loaded.names
 
 
@@ -213,7 +280,9 @@ def test_mixed_sizes_get_one(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"<html>", encoded(picture(), "JPEG")[:-200], encoded(picture(), "BMP")], ids=len
+    "data",
+    [b"", b"<html>", encoded(picture(), "JPEG")[:-200], *(encoded(picture(), form)[:-200] for form in FORMATS)],
+    ids=len,
 )
 def test_corrupt_image_is_named_or_skipped(tmp_path, data):
     whole = load(write_classes(tmp_path, ["a", "b"]))

@@ -1,6 +1,5 @@
 /* Sets over memory, their subsets and classes, and the loader. */
 #include "base/integer.h"
-#include "data/sha256.h"
 #include "support/support.h"
 #include "tenon/data.h"
 
@@ -228,17 +227,6 @@ static void wrong_arguments_are_refused(void **state) {
     assert_int_equal(tn_loader_next(NULL, NULL, NULL), -1);
 }
 
-static void sha256_gives_the_standard_s_examples(void **state) {
-    (void)state;
-    Sha256 hash;
-    sha256_start(&hash);
-    sha256_add(&hash, "abc", 3);
-    assert_string_equal(sha256_finish(&hash).hex, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
-    sha256_start(&hash);
-    sha256_add(&hash, "abcdbcdecdefdefgefghfghighijhijkijkljklmklmnlmnomnopnopq", 56);
-    assert_string_equal(sha256_finish(&hash).hex, "248d6a61d20638b8e5c026930c3e6039a33ce45964ff2167f6ecedd419db06c1");
-}
-
 #define WITH_SET(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void) {
@@ -252,7 +240,6 @@ int main(void) {
         WITH_SET(the_loader_fails_at_the_batch_of_a_lost_example),
         WITH_SET(named_arrays_lie_side_by_side),
         WITH_SET(wrong_arguments_are_refused),
-        cmocka_unit_test(sha256_gives_the_standard_s_examples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

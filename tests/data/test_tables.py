@@ -64,6 +64,14 @@ def test_encodings(tmp_path, encoding, name):
     assert loaded.classes == ["café", "tea"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_far_into_a_file(tmp_path, encoding):
+    """The first block is ASCII, and later ones end inside characters."""
+    name = "€é" * 40 + "😀" * 40 * (encoding != "cp1252")
+    loaded = table(tmp_path, ("a,label\n" + "1,tea\n" * 12000 + f"22,{name}\n" * 1500).encode(encoding))
+    assert (loaded.classes, list(np.bincount(loaded.y))) == (["tea", name], [12000, 1500])
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_what_the_csv_module_writes(tmp_path, seed):
     generator = np.random.default_rng(seed)

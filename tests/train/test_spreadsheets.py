@@ -214,7 +214,7 @@ def test_several_labels_are_logistic_regressions(tmp_path, out, weighting):
     y = x + random.normal(size=(300, 2)) > [0, 1]
     data = save(tmp_path / "t.csv", a=x[:, 0], b=x[:, 1], red=np.where(y[:, 0], "yes", "no"), big=y[:, 1] * 1)
     words = ("--data", data, "--target", "red,big", "--val-split", 0, "--epochs", 150, "--batch", 300, "--lr", 0.2)
-    run(
+    trained = summary(
         "train",
         "--net",
         "2n",
@@ -233,3 +233,8 @@ def test_several_labels_are_logistic_regressions(tmp_path, out, weighting):
     assert [entry["name"] for entry in end["classes"]] == ["red", "big"]
     assert end["f1"] == pytest.approx(metrics.f1_score(y, ours >= 0.5, average="macro"))
     assert end["auc"] == pytest.approx(metrics.roc_auc_score(y, ours))
+    assert end["loss"] == pytest.approx(metrics.log_loss(y.ravel(), ours.ravel()), rel=1e-4)
+    assert end["rmse"] == pytest.approx(metrics.root_mean_squared_error(y.ravel(), ours.ravel()), rel=1e-4)
+    assert end["baseline"] == pytest.approx(metrics.log_loss(y.ravel(), np.resize(y.mean(0), y.size)))
+    if not weighting:  # the last step hardly moves the weights
+        assert trained["train_loss"] == pytest.approx(end["loss"], rel=1e-3)
