@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "data/strings.h"
+#include "data/unicode.h"
 
 #include <math.h>
 #include <string.h>
@@ -95,11 +96,23 @@ static Cell plain_cell(CellKind kind, double value) {
     return (Cell){kind, MARK_EITHER, value, value};
 }
 
+bool is_error_cell(const char *text) {
+    size_t length = strlen(text);
+    if (text[0] != '#')
+        return strncmp(text, "Err:", 4) == 0 && ascii_is_digit(text[4]);
+    if (length > 2 && strspn(text, "#") == length) /* a column that was too narrow */
+        return true;
+    bool is_capital = !strpbrk(text, " abcdefghijklmnopqrstuvwxyz");
+    return (length > 3 && is_capital && strchr("!?", text[length - 1])) || is_one_of(text, "#N/A #NV #N/D #N/B");
+}
+
 Cell cell_parse(const char *text) {
     int64_t whole;
     if (parse_whole_number(text, &whole))
         return plain_cell(CELL_NUMBER, (double)whole);
     Cell cell = {.kind = CELL_NUMBER};
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
     if (strlen(text) <= MOST_LENGTH) {
         text += text[0] == '\'' && text[1]; /* a spreadsheet's mark for a number kept as text */
         cell.marks |= parse_with_mark(text, '.', &cell.with_point) ? MARK_POINT : 0;
@@ -109,7 +122,8 @@ Cell cell_parse(const char *text) {
         return cell;
     if (is_one_of(text, "true yes false no"))
         return plain_cell(CELL_TRUTH, is_one_of(text, "true yes"));
-    bool missing = !*text || is_one_of(text, "NA N/A #N/A n.a. NaN null None ? - -- . \\N \xe2\x80\x93 \xe2\x80\x94");
+    bool missing = !*text || is_error_cell(text) ||
+                   is_one_of(text, "NA N/A n.a. NaN null None ? - -- . \\N \xe2\x80\x93 \xe2\x80\x94");
     return (Cell){.kind = missing ? CELL_MISSING : CELL_TEXT};
 }
 
@@ -118,6 +132,8 @@ Cell cell_of_number(double value) {
 }
 
 bool starts_as_number(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
     text += *text == '-' || *text == '+';
     return ascii_is_digit(text[*text == '.']) || is_one_of(text, "inf infinity");
 }
@@ -145,6 +161,8 @@ bool is_measure(const char *text) {
 }
 
 bool is_date(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
     if (!skip_all(&text, "0123456789") || !*text || !strchr("-/.:", *text))
         return false;
     char mark = *text++;

@@ -23,6 +23,8 @@ typedef struct Cell {
 Cell cell_parse(const char *text);
 /* NaN is a missing value. */
 Cell cell_of_number(double value);
+/* Whether it is what a spreadsheet shows for a formula that failed, in any language: "#DIV/0!", "#WERT!", "Err:502". */
+bool is_error_cell(const char *text);
 /* Whether a text starts as a number does, such as "2O" and "1st". */
 bool starts_as_number(const char *text);
 /* Whether it is a range or a bound: "18-24", "3+", "<5". */

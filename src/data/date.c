@@ -1,6 +1,7 @@
 #include "data/date.h"
 
 #include "data/strings.h"
+#include "data/unicode.h"
 
 #include <math.h>
 #include <string.h>
@@ -72,7 +73,8 @@ static double days_since_1970(Field year, Field month, Field day) {
 
 Date date_parse(const char *text) {
     Field at[3];
-    char marks[2] = {0};
+    char marks[2] = {0}, room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
     for (int i = 0; i < 3; i++) {
         if (ascii_is_digit(*text) ? !scan_number(&text, &at[i]) : !scan_month(&text, &at[i]))
             return (Date){0};

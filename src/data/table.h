@@ -76,6 +76,7 @@ typedef struct Table {
     Row header;         /* no cells if there is none */
     const Row *sample;  /* the first rows of a file, from its top */
     int sample_count, titles;
+    bool has_units;     /* in the row under the header */
     bool header_counts; /* it is 0, 1, 2 and so on */
     Column *columns;
     int width;

@@ -92,6 +92,7 @@ static void find_header(Table *table) {
     table->titles = header >= 0 ? header : (int)min64(table->titles, first);
     Row row = table->sample[table->titles];
     table->header = header >= 0 ? row : (Row){.cells = row.cells};
+    table->has_units = false;
     table->first_line = row.line + (header >= 0);
     table->width = (int)max64(table->width, row.count);
     table->column_of_name = (NameTable){0};
@@ -99,7 +100,7 @@ static void find_header(Table *table) {
 }
 
 static bool has_only_truths(const Table *table, int column) {
-    for (int i = table->titles + (table->header.count > 0); i < table->sample_count; i++) {
+    for (int i = table->titles + (table->header.count > 0) + table->has_units; i < table->sample_count; i++) {
         Cell cell = cell_parse(cell_text(table->sample[i], column));
         if (cell.kind == CELL_TEXT || (cell_value(cell) != 0 && cell_value(cell) != 1))
             return false;

@@ -245,16 +245,37 @@ void table_name_columns(Table *table) {
     }
 }
 
+/* Whether the row has no value, and nothing that comes again below it, but has a word above a column of numbers. */
+static bool is_row_of_units(const Table *table, const Sample *sample, int index) {
+    const Row *row = &sample->rows[index], *end = sample->rows + sample->count;
+    bool has_unit = false, has_only_dashes = true;
+    for (int i = 0; i < row->count; i++) {
+        const char *text = row->cells[i];
+        CellKind kind = cell_parse(text).kind;
+        if (kind > CELL_TEXT || is_date(text) || has_image_name(text) || (starts_as_number(text) && !strchr(text, '/')))
+            return false;
+        int numbers = 0;
+        for (const Row *below = row + 1; below < end; below++) {
+            numbers += cell_parse(cell_text(*below, i)).kind == CELL_NUMBER;
+            if (kind == CELL_TEXT && strcmp(cell_text(*below, i), text) == 0)
+                return false;
+        }
+        has_only_dashes &= strcmp(text, "-") == 0;
+        has_unit |= kind == CELL_TEXT && numbers > 1 && 2 * (int64_t)numbers >= end - row;
+    }
+    return has_unit || (has_only_dashes && opening_wants_targets(table->opening));
+}
+
 tn_status table_find_layout(Table *table) {
     Sample *sample = ARENA_NEW(&table->opening->scratch, Sample, 1);
     sample->memory = arena_alloc(&table->opening->scratch, SAMPLE_CAPACITY, 1);
     table->separator = choose_separator(table, sample);
-    if (sample->count == 0) {
-        Row row;
-        rows_restart(table->rows, table->separator);
-        RETURN_IF_FAILED(rows_next(table->rows, &row));
+    /* What ended the sample so soon says more than anything that could be guessed from it. */
+    rows_restart(table->rows, table->separator);
+    for (int i = 0; sample->count < 2 && i <= sample->count; i++)
+        RETURN_IF_FAILED(rows_next(table->rows, &(Row){0}));
+    if (sample->count == 0)
         return MALFORMED(table->opening, "%s is empty", table->path);
-    }
     int first = find_named_header(table, sample), share;
     bool is_header = first >= 0;
     if (!is_header)
@@ -268,7 +289,9 @@ tn_status table_find_layout(Table *table) {
     table->titles = first;
     if (is_header && table->separator == ' ' && strcmp(row.cells[0], "#") == 0 && row.count > 1)
         row = (Row){row.cells + 1, row.count - 1, row.line};
-    table->first_line = row.line + is_header;
+    table->has_units =
+        is_header && row.count > 1 && first + 1 < sample->count && is_row_of_units(table, sample, first + 1);
+    table->first_line = table->has_units ? sample->rows[first + 1].line + 1 : row.line + is_header;
     table->header = is_header ? row : (Row){.cells = row.cells};
     table->width = is_header ? row.count : (int)max64(usual_width(sample, &share), 1);
     table_name_columns(table);
@@ -276,7 +299,7 @@ tn_status table_find_layout(Table *table) {
 }
 
 static const Row *first_sampled_example(const Table *table) {
-    return table->sample + table->titles + (table->header.count > 0);
+    return table->sample + table->titles + (table->header.count > 0) + table->has_units;
 }
 
 bool table_starts_with_names(const Table *table) {
@@ -307,6 +330,9 @@ void table_report_layout(const Table *table) {
     if (table->titles > 0)
         context_notice(context, "%s: the table starts here; passing over the %d row%s above, from \"%.60s\" on",
                        start.text, table->titles, table->titles == 1 ? "" : "s", table->sample[0].cells[0]);
+    if (table->has_units)
+        context_notice(context, "%s: passing over this row, which is taken for units",
+                       table_place(table, table->first_line - 1).text);
     if (table->header_counts)
         context_notice(context,
                        "%s: 0, 1 and so on are taken as a header, as pandas writes it, and are the names for --target "

@@ -32,10 +32,10 @@ static bool repeats_header(const Table *table, Row row) {
 
 /* A comment, or a remark alone in its row, such as the source under a table. */
 static bool is_note(const Table *table, Row row) {
-    if (row.cells[0][0] == '#' && (row.count != table->width || row.cells[0][1] == ' '))
+    if (row.cells[0][0] == '#' && !is_error_cell(row.cells[0]) && (row.count != table->width || row.cells[0][1] == ' '))
         return true;
     if (table->images && row.count == 1 && table->image_column == 0)
-        return !has_image_name(row.cells[0]) && strchr(row.cells[0], ' ');
+        return !has_image_name(row.cells[0]) && strpbrk(row.cells[0], " `");
     return row.count == 1 && table->width > 1 && cell_parse(row.cells[0]).kind == CELL_TEXT &&
            !starts_as_number(row.cells[0]) && (table->target != 0 || strchr(row.cells[0], ' '));
 }

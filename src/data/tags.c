@@ -38,7 +38,7 @@ bool cells_are_tags(Opening *opening, const char *column, const char *const *cel
     NameSet distinct = {.arena = &opening->scratch};
     Tags tags = {0};
     int64_t texts = 0, whole = 0, number;
-    bool is_marked = separator == '|' || separator == ';' || is_one_of(column, "tags");
+    bool is_marked = is_one_of(column, "tags");
     for (int64_t i = 0; i < count; i++) {
         split(&opening->scratch, cells[i], separator, &tags);
         texts += cell_parse(cells[i]).kind == CELL_TEXT;
@@ -52,6 +52,7 @@ bool cells_are_tags(Opening *opening, const char *column, const char *const *cel
         return false;
     if (whole == tags.count || 2 * texts <= count)
         return whole == tags.count;
+    is_marked |= (separator == '|' || separator == ';') && tags.count > count;
     /* Names of classes, such as "golden retriever", have more words than combinations of them. */
     return is_marked || opening->options->target_kind == TN_TARGET_VALUES || count > distinct.names.count;
 }

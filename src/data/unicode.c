@@ -2,8 +2,6 @@
 
 #include "base/integer.h"
 
-#include <string.h>
-
 #ifdef TN_HAVE_ICU
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>

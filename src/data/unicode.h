@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <string.h>
+
 /* What spreadsheets in western locales write. */
 #define LEGACY_ENCODING "windows-1252"
 
@@ -24,5 +26,10 @@ tn_status unicode_decode(const char *encoding, const unsigned char *bytes, size_
 /* One form for all cases, widths and encodings of accents: NFKC_Casefold. Gives `text` itself if it is too long for
  * `room`, or isn't UTF-8. */
 const char *unicode_fold(const char *text, char room[UNICODE_FOLDED_BYTES]);
+
+/* The same, but only for a text with the full-width digits and signs that East Asian keyboards type. */
+static inline const char *unicode_narrow(const char *text, char room[UNICODE_FOLDED_BYTES]) {
+    return strstr(text, "\xef\xbc") ? unicode_fold(text, room) : text;
+}
 
 #endif

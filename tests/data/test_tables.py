@@ -72,6 +72,30 @@ def test_accents_far_into_a_file(tmp_path, encoding):
     assert (loaded.classes, list(np.bincount(loaded.y))) == (["tea", name], [12000, 1500])
 
 
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?", "#¡VALOR!", "#NV", "Err:502", "#####"])
+def test_failed_formulas_are_blanks(tmp_path, cell):
+    loaded = table(tmp_path, f"a,label,b\n{cell},p,\n1.5,q,2\n2,{cell},3\n")
+    assert_holds(loaded, np.float32([[np.nan, 1, np.nan, 1], [1.5, 0, 2, 0]]), [0, 1])
+
+
+@pytest.mark.parametrize("units", ["kg,1/s,", "[m],-,text", ",(%),-", "-,-,-"])
+def test_a_row_of_units(tmp_path, units):
+    rows = "1,2,p\n3,4,q\n5,6,p\n"
+    loaded = table(tmp_path, f"a,b,label\n{units}\n{rows}")
+    assert_holds(loaded, np.uint8([[1, 2], [3, 4], [5, 6]]), [0, 1, 0])
+    assert "line 2: passing over this row" in loaded.notices[0]
+    with pytest.raises(Refused, match='line 2, column 1 .*"kg" is not a number'):
+        table(tmp_path, f"a,b,label\nkg,,p\n{rows}")
+
+
+def test_full_width_digits(tmp_path):
+    text = "a,day,label\n-1200.5,2024/01/31,10\n7%,2024/02/01,2\n"
+    wide = text.translate({ord(c): ord(c) + 0xFEE0 for c in "0123456789-./%"})
+    plain = table(tmp_path, text)
+    assert_holds(table(tmp_path, wide), plain.x, plain.y)
+    assert plain.x[0, 0] == -1200.5
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_what_the_csv_module_writes(tmp_path, seed):
     generator = np.random.default_rng(seed)
