@@ -17,6 +17,7 @@ from .errors import (
     UnsupportedError,
 )
 from .functions import Function
+from .measuring import Layer, Summary, Timing
 from .models import ClassScores, Metrics, Model, load
 from .ops import (
     arange,
@@ -89,6 +90,7 @@ __all__ = [
     "ForkError",
     "FormatError",
     "Function",
+    "Layer",
     "Metrics",
     "Model",
     "NumericError",
@@ -98,7 +100,9 @@ __all__ = [
     "Progress",
     "QLearner",
     "Step",
+    "Summary",
     "TenonError",
+    "Timing",
     "UnsupportedError",
     "__version__",
     "arange",

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import math
 import numbers
 import os
+import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +24,7 @@ from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
 from .data import DATA_OPTIONS, FRAME_NAME, Data, _show_download, add_frame, data_options, target_kind
 from .errors import FileError
+from .measuring import Summary, Timing, summarize, time_step
 from .optimizers import setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
 from .progress import Progress, progress_at, show, show_status
@@ -121,6 +125,7 @@ class Model(Handle):
         options = c.struct(
             "tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members, on_download=handler
         )
+        self._recipe = net, {"weights": weights, "seed": seed, "init": init, "members": members}
         if callable(net):
             self._function = net_callback(context, net)
             pointer = context._call("tn_model_create", context, self._function, None, options)
@@ -135,6 +140,25 @@ class Model(Handle):
 
     def __repr__(self) -> str:
         return f"<tenon.Model {self.format} {c.decode(self._call('tn_model_net'))!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """A pickle holds what `save` writes, and opens in the default context. A net's function goes by its name."""
+        net, options = self._recipe
+        is_new = self.format in ("netdef", "function") and not len(self._own_params()) and not options["weights"]
+        if is_new:
+            return functools.partial(type(self), **options), (net,)
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "model.safetensors"))
+            return _unpickle, (path.read_bytes(), net if callable(net) else None)
+
+    def summary(self, shape: c.Dims | None = None) -> Summary:
+        """The layers, as `tenon summary` lists them. `shape` is one example's, for a model that doesn't know it."""
+        return summarize(self, shape)
+
+    def bench(self, batch: int | None = None, shape: c.Dims | None = None, *, infer: bool = False) -> Timing:
+        """Times a step on random data, as `tenon bench` does. It runs on a copy, so the weights stay as they are."""
+        rebuild, arguments = self.__reduce__()
+        return time_step(rebuild(*arguments, context=self.context), batch, shape, infer)
 
     @property
     def format(self) -> str:
@@ -427,6 +451,12 @@ class Model(Handle):
         likeliest = self.predict(data, **options).argmax(1)
         names: npt.NDArray[np.str_] = np.array(self.class_names)[likeliest]
         return names
+
+
+def _unpickle(saved: bytes, function: NetFunction | None, context: Context | None = None) -> Model:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, "model.safetensors")).write_bytes(saved)
+        return Model(function, weights=path, context=context) if function else Model(path, context=context)
 
 
 def load(

@@ -5,15 +5,17 @@
 #include "opencl/program.h"
 
 bool is_pocl_cpu(const OclInfo *info);
+/* Whether it is a version whose cache folder, binaries and header Tenon knows. None of them is a public interface. */
+bool pocl_files_are_known(const OclInfo *info);
 
 /* PoCL lists no device if it can't write its cache folder, so this gives it another. Call before loading drivers. */
 void pocl_ensure_cache(void);
 /* PoCL unpacks a binary into that folder unless the files exist, and aborts if they are damaged. This rewrites those
- * that differ from the binary's. Other drivers' binaries are ignored. */
+ * that differ from the binary's. Only for a version whose files are known. */
 void pocl_repair_cache(Bytes binary);
 
 /* For the helper only, as these change the environment. `scratch` is PoCL's cache folder, and no other process's.
- * The result lasts as long as `arena`; it is NULL on other drivers. */
+ * The result lasts as long as `arena`; it is NULL on other drivers and versions. */
 PoclShortcuts *pocl_shortcuts(const OclInfo *info, const char *scratch, Arena *arena);
 /* Compiles the very code that the build's launches will ask for, and no more. False if that didn't work. */
 bool pocl_compile(PoclShortcuts *shortcuts, Session *session, const OclBuild *build, Arena *arena, Compiled *compiled);

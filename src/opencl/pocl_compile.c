@@ -7,6 +7,7 @@
 #include "opencl/pocl.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Ranges from this size on get code of their own. */
@@ -27,6 +28,14 @@ static const char generic_folder[] = "run/0-0-0";
 
 bool is_pocl_cpu(const OclInfo *info) {
     return info->kind == OCL_CPU && strcmp(info->platform, "Portable Computing Language") == 0;
+}
+
+bool pocl_files_are_known(const OclInfo *info) {
+    enum { OLDEST = 301, NEWEST = 701 }; /* 3.1 and 7.1, which CI runs */
+    char *end;
+    long major = strtol(info->driver, &end, 10), minor = *end == '.' ? strtol(end + 1, NULL, 10) : 0;
+    long version = 100 * clamp64(major, 0, 99) + clamp64(minor, 0, 99);
+    return is_pocl_cpu(info) && version >= OLDEST && version <= NEWEST;
 }
 
 static Bytes read_file(const char *path, Arena *arena) {
@@ -139,7 +148,8 @@ static void choose_variants(const PoclShortcuts *shortcuts, const OclBuild *buil
 }
 
 PoclShortcuts *pocl_shortcuts(const OclInfo *info, const char *scratch, Arena *arena) {
-    if (!is_pocl_cpu(info) || os_environment("POCL_WORK_GROUP_SPECIALIZATION") || os_environment("POCL_KERNEL_CACHE"))
+    if (!pocl_files_are_known(info) || os_environment("POCL_WORK_GROUP_SPECIALIZATION") ||
+        os_environment("POCL_KERNEL_CACHE"))
         return NULL;
     PoclShortcuts *shortcuts = ARENA_NEW(arena, PoclShortcuts, 1);
     if (shortcuts)

@@ -84,7 +84,8 @@ OclProgram *program_from_source(Session *session, const char *source, const char
 }
 
 OclProgram *program_from_binary(Session *session, Bytes binary, Error *error) {
-    pocl_repair_cache(binary);
+    if (pocl_files_are_known(&session->record.info))
+        pocl_repair_cache(binary);
     int32_t code = 0, binary_code = 0;
     OclProgram *program = session->cl.CreateProgramWithBinary(session->context, 1, &session->device, &binary.size,
                                                               &binary.data, &binary_code, &code);

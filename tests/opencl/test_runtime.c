@@ -5,6 +5,7 @@
 #include "support/support.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char tanh_source[] = "#define PASTE(a, b) a##b\n"
@@ -177,9 +178,20 @@ static void pruning_keeps_all_overloads_of_a_name(void **state) {
     arena_free(&arena);
 }
 
+static void only_known_versions_of_pocl_have_their_files_touched(void **state) {
+    (void)state;
+    const char *versions[] = {"3.1+debian", "6.0", "7.1", "1.8", "3.0-rc2", "7.2", "10.0", ""};
+    OclInfo info = {.kind = OCL_CPU, .platform = "Portable Computing Language"};
+    for (int i = 0; i < COUNT_OF(versions); i++) {
+        snprintf(info.driver, sizeof info.driver, "%s", versions[i]);
+        assert_int_equal(pocl_files_are_known(&info), i < 3);
+    }
+}
+
 int main(void) {
     test_set_environment("XDG_CACHE_HOME", test_path("cache"));
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_known_versions_of_pocl_have_their_files_touched),
         cmocka_unit_test(each_build_fails_alone),
         cmocka_unit_test(a_device_works_after_reopening),
         cmocka_unit_test(facts_outlast_the_device),
