@@ -3,12 +3,57 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
+
+_PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16", "I;16B")
+
+
+class Pictures:
+    """Paths and PIL images, as a frame of one column. Images become files, so that both are read by the same rules."""
+
+    columns = ("file",)
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, self.folder, True)
+        self.paths = [self._path(index, item) for index, item in enumerate(items)]
+
+    def _path(self, index: int, item: Any) -> str:
+        if not _is_pil_image(item):
+            return os.fsdecode(item)
+        path = os.path.join(self.folder, f"{index}.png")
+        image = item if item.mode in _PNG_MODES else item.convert("RGBA")
+        image.save(path, compress_level=0, exif=item.getexif())
+        return path
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, _name: str) -> list[str]:
+        return self.paths
+
+
+def _is_pil_image(item: object) -> bool:
+    return hasattr(item, "getexif")
+
+
+def with_pictures_as_frame(data: Any) -> Any:
+    """Anything but a PIL image, or a sequence of those or of paths, stays as it is."""
+    if _is_pil_image(data):
+        return Pictures([data])
+    is_sequence = isinstance(data, list | tuple) or getattr(data, "ndim", 0) == 1
+    first = next(iter(data), None) if is_sequence else None
+    return Pictures(data) if isinstance(first, str | os.PathLike) or _is_pil_image(first) else data
 
 
 def is_frame(data: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import frame_columns, is_frame, table_of
+from ._frames import Pictures, frame_columns, is_frame, table_of
 from .arrays import dtype_code, dtype_name, host_copy, numpy_type
 from .contexts import Context, Handle, default_context
 
@@ -126,6 +126,7 @@ def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regressio
         kind, answers, _ = _targets(targets, len(frame), regression)
         options.target_kind = kind or target_kind(regression)
     table = table_of(columns, answers)
+    table.frame = frame if isinstance(frame, Pictures) else None  # it may own files
     options.table = ctypes.addressof(table)
     return table
 

@@ -18,7 +18,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import is_frame
+from ._frames import is_frame, with_pictures_as_frame
 from ._nets import net_callback
 from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
@@ -31,8 +31,8 @@ from .progress import Progress, progress_at, show, show_status
 
 Inputs: TypeAlias = "npt.ArrayLike | Mapping[str, npt.ArrayLike] | Sequence[npt.ArrayLike]"
 """An array, [examples, ...]; or one for each of a model's inputs, by name or in order."""
-Source: TypeAlias = "c.PathLike | Data | Inputs"
-"""A file, folder or named set; a `Data`; a data frame; or arrays."""
+Source: TypeAlias = "c.PathLike | Data | Inputs | Sequence[Any]"
+"""A file, folder or named set; a `Data`; a data frame; arrays; or a list of paths or PIL images."""
 
 _TRAIN_OPTIONS = (
     "schedule",
@@ -125,7 +125,10 @@ class Model(Handle):
         options = c.struct(
             "tn_model_options", weights=weights, seed=seed, init=init_struct(init), members=members, on_download=handler
         )
-        self._recipe = net, {"weights": weights, "seed": seed, "init": init, "members": members}
+        self._recipe: tuple[Any, dict[str, Any]] = (
+            net,
+            {"weights": weights, "seed": seed, "init": init, "members": members},
+        )
         if callable(net):
             self._function = net_callback(context, net)
             pointer = context._call("tn_model_create", context, self._function, None, options)
@@ -292,6 +295,7 @@ class Model(Handle):
             return Data._adopt(self.context, self._call("tn_model_open_data", source, reading))
         if regression is None and self.is_regression:
             regression = True
+        source = with_pictures_as_frame(source)
         if is_frame(source):
             reading = data_options(self.context, use, regression, **options)
             table = add_frame(reading, source, targets, regression)

@@ -62,13 +62,14 @@ static int find_image_column(const Table *table) {
     int inputs = 0;
     for (int i = 0; i < table->width; i++)
         inputs += is_free(table, i);
-    bool wants_images = options->shape.count == 3, has_no_other_use = inputs == 1 || inputs == table->width;
+    bool wants_images = options->shape.count == 3,
+         has_no_other_use = inputs == 1 || (inputs == table->width && !table->memory);
     for (int i = 0; i < table->width; i++) {
         if (!is_free(table, i))
             continue;
         if (has_extensions(table, i)
                 ? wants_images || has_no_other_use || names_images(table, i)
-                : i < MOST_ID_COLUMNS && (wants_images || has_no_other_use) && names_images(table, i))
+                : i < MOST_ID_COLUMNS && !table->memory && (wants_images || has_no_other_use) && names_images(table, i))
             return i;
     }
     return -1;
@@ -142,8 +143,10 @@ void table_find_images(Table *table) {
         table->images = NULL;
         return;
     }
-    find_header(table);
-    if (!options->target && table_find_column(table, table_target_name(table)) < 0)
+    if (!table->memory)
+        find_header(table);
+    if (!options->target && !(table->memory && table->memory->targets) &&
+        table_find_column(table, table_target_name(table)) < 0)
         table->guessed_target = guess_targets(table);
 }
 

@@ -1,8 +1,11 @@
 /* A table in the caller's memory, read by the same rules as one in a file. */
+#include "base/integer.h"
 #include "data/readers.h"
 #include "data/table.h"
 
 #include <math.h>
+
+enum { SAMPLE_ROWS = 16 };
 
 /* Only columns that aren't read as numbers, and those that are kept, need their numbers spelt out. */
 static const char *text_at(Column *column, const tn_column *given, int64_t row) {
@@ -21,6 +24,21 @@ Row table_next_row_in_memory(Table *table) {
     for (int i = 0; i < table->width; i++)
         table->cells[i] = (char *)text_at(&table->columns[i], &table->memory->columns[i], table->next_row);
     return (Row){table->cells, table->width, table->next_row++};
+}
+
+/* Enough rows to tell whether a column names images. The header is the first, as in a file. */
+static void take_sample(Table *table) {
+    Arena *arena = &table->opening->scratch;
+    table->sample_count = 1 + (int)min64(table->memory->rows, SAMPLE_ROWS);
+    Row *sample = ARENA_NEW(arena, Row, table->sample_count);
+    sample[0] = table->header;
+    for (int row = 1; row < table->sample_count; row++) {
+        sample[row] = (Row){ARENA_NEW(arena, char *, table->width), table->width, row - 1};
+        for (int i = 0; i < table->width; i++)
+            sample[row].cells[i] =
+                arena_printf(arena, "%s", text_at(&(Column){.is_kept = true}, &table->memory->columns[i], row - 1));
+    }
+    table->sample = sample;
 }
 
 static bool is_whole(const tn_table *memory) {
@@ -48,5 +66,7 @@ tn_status read_table_in_memory(Opening *opening) {
     table_name_columns(&table);
     for (int i = 0; i < width; i++)
         table.columns[i].values = memory->columns[i].numbers;
+    take_sample(&table);
+    table_find_images(&table);
     return table_convert(&table);
 }
