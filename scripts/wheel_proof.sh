@@ -28,6 +28,7 @@ inside pip install --quiet --no-index --find-links /wheels tenon-cl
 inside python /wheel_proof.py host /samples
 
 inside apt-get -qq update
-inside env DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends pocl-opencl-icd >/dev/null
+inside env DEBIAN_FRONTEND=noninteractive apt-get -qq install --yes --no-install-recommends \
+    ocl-icd-libopencl1 pocl-opencl-icd >/dev/null
 inside python /wheel_proof.py cpu /samples
 inside tenon train --strict --device cpu --net 2n --data /samples/pictures --epochs 5
