@@ -103,8 +103,8 @@ static bool is_image_file(const char *path) {
             (read_file_head(path, &head, &(Error){0}) == TN_OK && image_format(head.bytes, head.length) != IMAGE_NONE));
 }
 
-ImageMatch image_search_find(ImageSearch *search, const char *given) {
-    char *name = arena_printf(search->arena, "%s", given);
+ImageMatch image_search_find(ImageSearch *search, const char *cell) {
+    char *name = arena_printf(search->arena, "%s", cell);
     for (char *mark = name; (mark = strchr(mark, '\\'));)
         *mark = '/';
     const char *starts[] = {search->folder, "", path_in(search->arena, search->folder, "../")};

@@ -13,7 +13,7 @@ typedef struct ImageMatch {
 } ImageMatch;
 
 ImageSearch *image_search_start(Opening *opening, const char *table_path);
-/* `name` is a path, or its end, with or without the extension. */
-ImageMatch image_search_find(ImageSearch *search, const char *name);
+/* The cell has a path, or its end, with or without the extension. */
+ImageMatch image_search_find(ImageSearch *search, const char *cell);
 
 #endif

@@ -43,14 +43,19 @@ bool is_text(const FileHead *head) {
     return true;
 }
 
+bool rows_are_legacy(const Rows *rows) {
+    return rows->encoding && strcmp(rows->encoding, LEGACY_ENCODING) == 0;
+}
+
 static tn_status read_block(Rows *rows) {
     size_t bytes = RAW_BYTES - rows->raw_left;
     RETURN_IF_FAILED(stream_read_some(rows->stream, rows->raw + rows->raw_left, &bytes));
     bytes += rows->raw_left;
-    rows->encoding = rows->encoding ? rows->encoding : unicode_detect(rows->raw, bytes);
+    rows->raw[bytes] = '\n'; /* a character may go on in the next block, but not past the file's end */
+    rows->encoding = rows->encoding ? rows->encoding : unicode_detect(rows->raw, bytes + (bytes < RAW_BYTES));
     Decoded decoded = {.length = bytes};
     /* Whole lines hold paths, which must keep their bytes. */
-    bool as_is = !rows->encoding || (!rows->separator && strcmp(rows->encoding, LEGACY_ENCODING) == 0);
+    bool as_is = !rows->encoding || (!rows->separator && rows_are_legacy(rows));
     if (!as_is)
         RETURN_IF_FAILED(unicode_decode(rows->encoding, rows->raw, bytes, rows->decoded, DECODED_BYTES, &decoded,
                                         &rows->opening->error));
@@ -87,7 +92,7 @@ static inline int take(Rows *rows) {
 tn_status rows_open(Opening *opening, const char *path, Rows **result) {
     Rows *rows = *result = ARENA_NEW(&opening->scratch, Rows, 1);
     rows->opening = opening;
-    rows->raw = arena_alloc(&opening->scratch, RAW_BYTES, 1);
+    rows->raw = arena_alloc(&opening->scratch, RAW_BYTES + 1, 1);
     rows->decoded = arena_alloc(&opening->scratch, DECODED_BYTES, 1);
     RETURN_IF_FAILED(stream_open(opening, path, &rows->stream));
     rows_restart(rows, '\0');

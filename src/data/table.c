@@ -241,5 +241,8 @@ tn_status read_table(Opening *opening, const char *path) {
     RETURN_IF_FAILED(table_find_layout(&table));
     table_find_images(&table);
     table_report_layout(&table);
-    return table_convert(&table);
+    tn_status status = table_convert(&table);
+    if (rows_are_legacy(table.rows))
+        context_notice(opening->context, "%s is read as Windows-1252; if its names look wrong, save it as UTF-8", path);
+    return status;
 }

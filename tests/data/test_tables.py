@@ -72,6 +72,12 @@ def test_accents_far_into_a_file(tmp_path, encoding):
     assert (loaded.classes, list(np.bincount(loaded.y))) == (["tea", name], [12000, 1500])
 
 
+def test_an_accent_as_the_last_byte(tmp_path):
+    loaded = table(tmp_path, "a,label\n1,tea\n2,café".encode("cp1252"))
+    assert loaded.classes == ["café", "tea"]
+    assert "Windows-1252" in loaded.notices[0]
+
+
 @pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?", "#¡VALOR!", "#NV", "Err:502", "#####"])
 def test_failed_formulas_are_blanks(tmp_path, cell):
     loaded = table(tmp_path, f"a,label,b\n{cell},p,\n1.5,q,2\n2,{cell},3\n")
