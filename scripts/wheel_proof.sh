@@ -6,7 +6,13 @@ set -eu
 wheel=$(realpath "$1")
 cd "$(dirname "$0")/.."
 root=$PWD/build-wheel/root
-inside() { unshare --mount sh -c 'mount -t proc proc "$0/proc" && exec env -i HOME=/root PATH=/env/bin:/usr/sbin:/usr/bin chroot "$0" "$@"' "$root" "$@"; }
+
+# PoCL learns the cores and the memory from /sys. The mounts end with the command.
+inside() {
+    # shellcheck disable=SC2016
+    unshare --mount sh -c 'mount -t proc proc "$0/proc" && mount -t sysfs -o ro sysfs "$0/sys" &&
+        exec env -i HOME=/root PATH=/env/bin:/usr/sbin:/usr/bin chroot "$0" "$@"' "$root" "$@"
+}
 
 rm -rf "$root"
 # shellcheck disable=SC2016
