@@ -22,6 +22,7 @@ void list_input_options(InputFlags *flags, Option options[INPUT_OPTION_COUNT]) {
         {"regression", NULL, "The targets and outputs are values to predict", .flag = &flags->regression},
         {"ignore", "NAME,...", "Columns to leave out", .text = &data->ignore},
         {"decimal", ".|,", "The decimal mark, where a table's numbers don't tell", .text = &flags->decimal_mark},
+        {"encoding", "NAME", "A table's encoding, such as windows-1252; else it is detected", .text = &data->encoding},
         {"date-order", "dmy|mdy", "Day or month first, where a table's dates don't tell", .text = &data->date_order},
         {"mirror", "URL", "Where named data sets are downloaded from", .text = &data->mirror},
         {0}};

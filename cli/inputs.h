@@ -12,7 +12,7 @@ typedef struct InputFlags {
     tn_data_options data;
 } InputFlags;
 
-enum { INPUT_OPTION_COUNT = 15 };
+enum { INPUT_OPTION_COUNT = 16 };
 
 /* Fills a list for Usage's `more_options`, with its closing {0}. */
 void list_input_options(InputFlags *flags, Option options[INPUT_OPTION_COUNT]);

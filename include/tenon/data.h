@@ -95,6 +95,7 @@ typedef struct tn_data_options {
     const char *keep;       /* columns of a table, with commas between their names, for tn_data_kept_cell */
     double crop_share;      /* from 0.1 to 1: resize images to the size over this, and keep their middle */
     bool bicubic;           /* resize with a cubic filter, instead of a linear one */
+    const char *encoding;   /* of a table, such as "windows-1252"; else it is detected */
 } tn_data_options;
 
 /* ---- Opening ---- */

@@ -28,6 +28,7 @@ DATA_OPTIONS = frozenset(
         "ignore",
         "decimal_mark",
         "date_order",
+        "encoding",
         "keep",
         "mirror",
         "inputs",
@@ -135,7 +136,8 @@ class Data(Handle):
     """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
 
     `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
-    skip_corrupt, target, ignore, decimal_mark, date_order, keep, mirror, and inputs (a model's input names, for an .npz file).
+    skip_corrupt, target, ignore, decimal_mark, date_order, encoding, keep, mirror, and inputs (a model's input names,
+    for an .npz file).
     """
 
     _memory: object = None

@@ -11,7 +11,7 @@ enum { END = -1, DOS_END_OF_FILE = 0x1a, ESCAPE = 0x1b, MOST_CONTROLS = 2 };
 struct Rows {
     Opening *opening;
     Stream *stream;
-    const char *encoding; /* NULL while all was ASCII */
+    Encoding encoding; /* has no name while all was ASCII */
     tn_status status;
     unsigned char *raw;
     size_t raw_left; /* the start of a character that the last block cut */
@@ -26,7 +26,8 @@ struct Rows {
 
 /* A few stray control characters leave a file text, so that its reader can say where they are. */
 bool is_text(const FileHead *head) {
-    const char *encoding = unicode_detect(head->bytes, head->length);
+    Encoding detected = unicode_detect(head->bytes, head->length);
+    const char *encoding = detected.is_guess ? NULL : detected.name; /* any bytes get a guess */
     char room[UNICODE_GROWTH * sizeof head->bytes];
     const unsigned char *text = encoding ? (const unsigned char *)room : head->bytes;
     Decoded decoded = {.length = head->length};
@@ -43,21 +44,29 @@ bool is_text(const FileHead *head) {
     return true;
 }
 
-bool rows_are_legacy(const Rows *rows) {
-    return rows->encoding && strcmp(rows->encoding, LEGACY_ENCODING) == 0;
+const char *rows_guessed_encoding(const Rows *rows) {
+    return rows->encoding.is_guess ? rows->encoding.name : NULL;
+}
+
+/* Such a block needs no converting, and tells nothing of the later ones. */
+static bool is_ascii(const unsigned char *bytes, size_t length) {
+    unsigned char bits = 0;
+    for (size_t i = 0; i < length; i++)
+        bits |= bytes[i];
+    return bits < 0x80 && !memchr(bytes, 0, length);
 }
 
 static tn_status read_block(Rows *rows) {
     size_t bytes = RAW_BYTES - rows->raw_left;
     RETURN_IF_FAILED(stream_read_some(rows->stream, rows->raw + rows->raw_left, &bytes));
     bytes += rows->raw_left;
-    rows->raw[bytes] = '\n'; /* a character may go on in the next block, but not past the file's end */
-    rows->encoding = rows->encoding ? rows->encoding : unicode_detect(rows->raw, bytes + (bytes < RAW_BYTES));
+    if (!rows->encoding.name && !is_ascii(rows->raw, bytes))
+        rows->encoding = unicode_detect(rows->raw, bytes);
     Decoded decoded = {.length = bytes};
     /* Whole lines hold paths, which must keep their bytes. */
-    bool as_is = !rows->encoding || (!rows->separator && rows_are_legacy(rows));
+    bool as_is = !rows->encoding.name || (!rows->separator && rows->encoding.is_guess);
     if (!as_is)
-        RETURN_IF_FAILED(unicode_decode(rows->encoding, rows->raw, bytes, rows->decoded, DECODED_BYTES, &decoded,
+        RETURN_IF_FAILED(unicode_decode(rows->encoding.name, rows->raw, bytes, rows->decoded, DECODED_BYTES, &decoded,
                                         &rows->opening->error));
     memmove(rows->raw, rows->raw + bytes - decoded.left, rows->raw_left = decoded.left);
     rows->next = as_is ? rows->raw : (const unsigned char *)rows->decoded;
@@ -92,7 +101,8 @@ static inline int take(Rows *rows) {
 tn_status rows_open(Opening *opening, const char *path, Rows **result) {
     Rows *rows = *result = ARENA_NEW(&opening->scratch, Rows, 1);
     rows->opening = opening;
-    rows->raw = arena_alloc(&opening->scratch, RAW_BYTES + 1, 1);
+    rows->encoding.name = opening->options->encoding;
+    rows->raw = arena_alloc(&opening->scratch, RAW_BYTES, 1);
     rows->decoded = arena_alloc(&opening->scratch, DECODED_BYTES, 1);
     RETURN_IF_FAILED(stream_open(opening, path, &rows->stream));
     rows_restart(rows, '\0');

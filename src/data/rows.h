@@ -27,7 +27,7 @@ tn_status rows_open(Opening *opening, const char *path, Rows **result);
 void rows_restart(Rows *rows, char separator);
 /* Reads the next row that isn't empty. At the end, the row has no cells. */
 tn_status rows_next(Rows *rows, Row *row);
-/* Whether what was read so far is not Unicode, and is taken for Windows-1252. */
-bool rows_are_legacy(const Rows *rows);
+/* The encoding of what was read so far, unless it is certain. */
+const char *rows_guessed_encoding(const Rows *rows);
 
 #endif

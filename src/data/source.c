@@ -22,6 +22,7 @@ static void copy_options(Source *source, const tn_data_options *options) {
     source->options.target = copy_string(arena, options->target);
     source->options.ignore = copy_string(arena, options->ignore);
     source->options.keep = copy_string(arena, options->keep);
+    source->options.encoding = copy_string(arena, options->encoding);
     source->options.date_order = copy_string(arena, options->date_order);
     source->options.mirror = copy_string(arena, options->mirror);
     source->options.columns = copy_strings(arena, options->columns, options->column_count);

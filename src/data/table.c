@@ -235,14 +235,22 @@ tn_status table_convert(Table *table) {
     return use_table(table);
 }
 
+static tn_status read_rows(Table *table) {
+    RETURN_IF_FAILED(table_find_layout(table));
+    table_find_images(table);
+    table_report_layout(table);
+    return table_convert(table);
+}
+
 tn_status read_table(Opening *opening, const char *path) {
     Table table = {.opening = opening, .path = path};
     RETURN_IF_FAILED(rows_open(opening, path, &table.rows));
-    RETURN_IF_FAILED(table_find_layout(&table));
-    table_find_images(&table);
-    table_report_layout(&table);
-    tn_status status = table_convert(&table);
-    if (rows_are_legacy(table.rows))
-        context_notice(opening->context, "%s is read as Windows-1252; if its names look wrong, save it as UTF-8", path);
+    tn_status status = read_rows(&table);
+    const char *guess = rows_guessed_encoding(table.rows);
+    if (guess)
+        context_notice(opening->context,
+                       "%s is read as %s, which is a guess; if its names look wrong, save it as UTF-8, or give "
+                       "--encoding (windows-1252 for a western spreadsheet)",
+                       path, guess);
     return status;
 }

@@ -3,46 +3,31 @@
 #include "base/integer.h"
 
 #ifdef TN_HAVE_ICU
+#include <stdlib.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
 #include <unicode/unorm2.h>
 #include <unicode/ustring.h>
 
-/* ICU tells other code pages apart by the language of a text, and a table has too few words for that. It gives any
- * bytes a confidence of 10 as UTF-16, and 10 more for each Latin character. */
-static const struct {
-    const char *name;
-    int least_confidence;
-} encodings[] = {{"UTF-8", 1}, {"UTF-16LE", 30}, {"UTF-16BE", 30}, {"UTF-32LE", 30}, {"UTF-32BE", 30}};
+/* ICU is certain of UTF-8 only from the fourth character beyond ASCII, so it is shown the sample that often. */
+enum { SAMPLE_COPIES = 4, CERTAIN = 100 };
 
-static const char *accepted_encoding(const UCharsetMatch *match, UErrorCode *status) {
-    for (int i = 0; i < COUNT_OF(encodings); i++)
-        if (ucsdet_getConfidence(match, status) >= encodings[i].least_confidence &&
-            strcmp(ucsdet_getName(match, status), encodings[i].name) == 0)
-            return encodings[i].name;
-    return NULL;
-}
-
-static bool is_ascii(const unsigned char *bytes, size_t length) {
-    unsigned char bits = 0;
-    for (size_t i = 0; i < length; i++)
-        bits |= bytes[i];
-    return bits < 0x80 && !memchr(bytes, 0, length);
-}
-
-const char *unicode_detect(const unsigned char *bytes, size_t length) {
-    if (is_ascii(bytes, length))
-        return NULL;
+Encoding unicode_detect(const unsigned char *bytes, size_t length) {
+    char *sample = malloc(SAMPLE_COPIES * length + 1);
+    if (!sample)
+        return (Encoding){0};
+    for (size_t i = 0; i < SAMPLE_COPIES; i++)
+        memcpy(sample + i * length, bytes, length);
     UErrorCode status = U_ZERO_ERROR;
     UCharsetDetector *detector = ucsdet_open(&status);
-    int32_t count = 0;
-    ucsdet_setText(detector, (const char *)bytes, (int32_t)length, &status);
-    const UCharsetMatch **matches = ucsdet_detectAll(detector, &count, &status);
-    const char *encoding = NULL;
-    for (int i = 0; matches && i < count && !encoding; i++)
-        encoding = accepted_encoding(matches[i], &status);
+    ucsdet_setText(detector, sample, (int32_t)(SAMPLE_COPIES * length), &status);
+    const UCharsetMatch *match = ucsdet_detect(detector, &status);
+    Encoding encoding = {0};
+    if (match)
+        encoding = (Encoding){ucsdet_getName(match, &status), ucsdet_getConfidence(match, &status) < CERTAIN};
     ucsdet_close(detector);
-    return encoding ? encoding : LEGACY_ENCODING;
+    free(sample);
+    return encoding;
 }
 
 tn_status unicode_decode(const char *encoding, const unsigned char *bytes, size_t length, char *text, size_t room,
@@ -59,7 +44,8 @@ tn_status unicode_decode(const char *encoding, const unsigned char *bytes, size_
     ucnv_close(to);
     return U_SUCCESS(status)
                ? TN_OK
-               : error_set(error, TN_ERROR_FORMAT, "ICU can't read %s: %s", encoding, u_errorName(status));
+               : error_set(error, TN_ERROR_FORMAT, "ICU can't read the encoding \"%.60s\" (%s); see --encoding",
+                           encoding, u_errorName(status));
 }
 
 const char *unicode_fold(const char *text, char room[UNICODE_FOLDED_BYTES]) {
@@ -74,9 +60,9 @@ const char *unicode_fold(const char *text, char room[UNICODE_FOLDED_BYTES]) {
 }
 
 #else
-const char *unicode_detect(const unsigned char *bytes, size_t length) {
+Encoding unicode_detect(const unsigned char *bytes, size_t length) {
     (void)bytes, (void)length;
-    return NULL;
+    return (Encoding){0};
 }
 
 tn_status unicode_decode(const char *encoding, const unsigned char *bytes, size_t length, char *text, size_t room,

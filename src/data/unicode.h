@@ -6,14 +6,14 @@
 
 #include <string.h>
 
-/* What spreadsheets in western locales write. */
-#define LEGACY_ENCODING "windows-1252"
-
 /* The most bytes of UTF-8 that one byte becomes; and the room for a folded text. */
 enum { UNICODE_GROWTH = 3, UNICODE_FOLDED_BYTES = 1024 };
 
-/* One of the UTFs, or LEGACY_ENCODING. NULL for ASCII, which leaves the question open. */
-const char *unicode_detect(const unsigned char *bytes, size_t length);
+typedef struct Encoding {
+    const char *name; /* NULL if unknown */
+    bool is_guess;
+} Encoding;
+Encoding unicode_detect(const unsigned char *bytes, size_t length);
 
 typedef struct Decoded {
     size_t length; /* of the text */

@@ -37,6 +37,16 @@ class Options(c.Structure):
         ("mirror", c.c_char_p),
         ("on_download", PROGRESS),
         ("user", c.c_void_p),
+        ("table", c.c_void_p),
+        ("stretch", c.c_bool),
+        ("channels_last", c.c_bool),
+        ("inputs", c.c_void_p),
+        ("input_count", c.c_int64),
+        ("date_order", c.c_char_p),
+        ("keep", c.c_char_p),
+        ("crop_share", c.c_double),
+        ("bicubic", c.c_bool),
+        ("encoding", c.c_char_p),
     )
 
 

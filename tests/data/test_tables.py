@@ -72,10 +72,30 @@ def test_accents_far_into_a_file(tmp_path, encoding):
     assert (loaded.classes, list(np.bincount(loaded.y))) == (["tea", name], [12000, 1500])
 
 
-def test_an_accent_as_the_last_byte(tmp_path):
-    loaded = table(tmp_path, "a,label\n1,tea\n2,café".encode("cp1252"))
-    assert loaded.classes == ["café", "tea"]
-    assert "Windows-1252" in loaded.notices[0]
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("other", ["tea", "the best of them in the shop"])
+def test_one_accent_as_the_last_character(tmp_path, other, encoding):
+    loaded = table(tmp_path, f"a,label\n1,{other}\n2,café".encode(encoding))
+    assert loaded.classes == ["café", other]
+    assert any("is a guess" in notice for notice in loaded.notices) == (encoding != "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("shift_jis", ["とうきょうのまち", "大阪の店です"]), ("cp1251", ["большой дом", "новая квартира"])],
+)
+def test_other_code_pages(tmp_path, encoding, names):
+    text = "a,label\n" + "".join(f"{n},{names[n % 2]}\n" for n in range(20))
+    assert table(tmp_path, text.encode(encoding)).classes == names
+
+
+def test_a_given_encoding_overrules_the_guess(tmp_path):
+    content = "Temperatur (°C);højde;label\n1;2;Århus\n3;4;København\n".encode("cp1252")
+    loaded = table(tmp_path, content, encoding="windows-1252")
+    assert (loaded.columns, loaded.classes) == (["Temperatur (°C)", "højde"], ["København", "Århus"])
+    assert loaded.notices == []
+    with pytest.raises(Refused, match='encoding "klingon"'):
+        table(tmp_path, content, encoding="klingon")
 
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?", "#¡VALOR!", "#NV", "Err:502", "#####"])
