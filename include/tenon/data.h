@@ -96,6 +96,9 @@ typedef struct tn_data_options {
     double crop_share;      /* from 0.1 to 1: resize images to the size over this, and keep their middle */
     bool bicubic;           /* resize with a cubic filter, instead of a linear one */
     const char *encoding;   /* of a table, such as "windows-1252"; else it is detected */
+    /* A table's whole numbers under a name such as "store_id" or "zip" are categories, or are left out if they mostly
+     * differ. tn_model_open_data sets it for the default net. */
+    bool ids_are_categories;
 } tn_data_options;
 
 /* ---- Opening ---- */

@@ -42,6 +42,7 @@ typedef enum Derived {
 typedef struct Column {
     const char *name; /* distinct; its number from 1 where the header has none */
     bool unnamed, is_kept;
+    bool may_hold_ids; /* by its name, so that its numbers are counted as words are */
     ColumnRole role;
     int position;               /* of its value in an input */
     int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */
@@ -132,6 +133,8 @@ tn_status table_choose_columns(Table *table);
 /* After the survey: decides which columns are categories, and where each goes in an input. */
 tn_status table_place_columns(Table *table);
 
+/* "customer_id", "Order No", "PassengerId" and "ZIP", but not "paid". */
+bool is_name_of_id(const char *name);
 /* After the conversion: tells of blanks and IDs, and leaves an account of the columns in the source. */
 void table_describe_columns(Table *table);
 
@@ -145,6 +148,10 @@ int table_date_order(const Table *table, const Column *column);
 
 static inline const char *cell_text(Row row, int column) {
     return column < row.count ? row.cells[column] : "";
+}
+
+static inline bool holds_numeric_ids(const Column *column) {
+    return column->may_hold_ids && column->numbers == column->filled && column->fractions == 0;
 }
 
 static inline const char *table_target_name(const Table *table) {

@@ -6,21 +6,22 @@
 
 enum { LEAST_COUNTED_ROWS = 20 };
 
-/* "customer_id", "Order No" and "PassengerId", but not "paid". */
-static bool is_name_of_id(const char *name) {
+bool is_name_of_id(const char *name) {
     const char *word = name;
     for (const char *c = name; *c; c++)
         if (strchr(" _-.", *c) && c[1])
             word = c + 1;
         else if (*c >= 'a' && *c <= 'z' && c[1] >= 'A' && c[1] <= 'Z')
             word = c + 1;
-    return is_one_of(word, "id uid uuid key") || (word != name && is_one_of(word, "no no. nr"));
+    return is_one_of(word, "id uid uuid key code zip zipcode postcode") ||
+           (word != name && is_one_of(word, "no no. nr"));
 }
 
 static void tell_of_id(const Table *table, const Column *column) {
     int64_t rows = table->opening->source->count;
     bool counts_rows = rows >= LEAST_COUNTED_ROWS && 10 * column->steps_of_one >= 9 * rows;
-    if (column->role == COLUMN_NUMBER && !column->fractions && (counts_rows || is_name_of_id(column->name)))
+    if (column->role == COLUMN_NUMBER && !column->fractions && !column->may_hold_ids &&
+        (counts_rows || is_name_of_id(column->name)))
         context_notice(table->opening->context,
                        "%s: the column \"%s\" looks like an ID, but is used as a number; --ignore leaves it out, and "
                        "predict's --keep carries it through",

@@ -117,6 +117,14 @@ static void leave_out_row_numbers(Table *table) {
     }
 }
 
+static void mark_ids(Table *table) {
+    for (Column *column = table->columns; column < table->columns + table->header.count; column++) {
+        column->may_hold_ids = column->role == COLUMN_NUMBER && is_name_of_id(column->name);
+        if (column->may_hold_ids)
+            column->values = NULL; /* numbers in memory are then spelt out */
+    }
+}
+
 /* The kind that a name ends with, after a colon; DERIVED_COUNT if there is none. */
 static Derived derived_kind(const char *name) {
     const char *mark = strrchr(name, ':');
@@ -197,6 +205,8 @@ tn_status table_choose_columns(Table *table) {
     }
     if (!has_only_inputs(table) && !table->images)
         leave_out_row_numbers(table);
+    if (options->ids_are_categories && options->shape.count == 0)
+        mark_ids(table);
     return options->ignore ? for_each_listed(table, options->ignore, leave_out) : TN_OK;
 }
 
@@ -263,15 +273,16 @@ static bool holds_codes(const Table *table, const Column *column) {
     return codes > FEW_CATEGORIES && !may_be_mistakes;
 }
 
-/* Returns false for a column of numbers, in which any words are mistakes. */
+/* Returns false for a column of quantities, in which any words are mistakes. */
 static bool place_words(Table *table, Column *column) {
     int count = column->categories.names.count;
     bool few = count <= FEW_CATEGORIES || (count <= MOST_CATEGORIES && !mostly_differ(table, column));
-    if (few && holds_categories(table, column)) {
+    bool has_ids = holds_numeric_ids(column);
+    if (has_ids ? few && !mostly_differ(table, column) : few && holds_categories(table, column)) {
         make_category(table, column);
     } else if (2 * column->dates > column->filled) {
         make_date(table, column);
-    } else if (!holds_codes(table, column)) {
+    } else if (!has_ids && !holds_codes(table, column)) {
         return false;
     } else if (!mostly_differ(table, column) && count <= MOST_EMBEDDED_CATEGORIES) {
         make_embedded(table, column);

@@ -260,7 +260,7 @@ static bool is_row_of_units(const Table *table, const Sample *sample, int index)
             if (kind == CELL_TEXT && strcmp(cell_text(*below, i), text) == 0)
                 return false;
         }
-        has_only_dashes &= strcmp(text, "-") == 0;
+        has_only_dashes &= !*text || strcmp(text, "-") == 0;
         has_unit |= kind == CELL_TEXT && numbers > 1 && 2 * (int64_t)numbers >= end - row;
     }
     return has_unit || (has_only_dashes && opening_wants_targets(table->opening));

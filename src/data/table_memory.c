@@ -11,8 +11,8 @@ enum { SAMPLE_ROWS = 16 };
 static const char *text_at(Column *column, const tn_column *given, int64_t row) {
     if (!given->numbers)
         return given->texts[row] ? given->texts[row] : "";
-    if (isnan(given->numbers[row]) ||
-        (!column->is_kept && (column->role == COLUMN_NUMBER || column->role == COLUMN_UNUSED)))
+    bool is_number = column->role == COLUMN_NUMBER && column->values;
+    if (isnan(given->numbers[row]) || (!column->is_kept && (is_number || column->role == COLUMN_UNUSED)))
         return "";
     column->value_text = number_text(given->numbers[row]);
     return column->value_text.text;

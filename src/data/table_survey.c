@@ -168,15 +168,16 @@ static void judge_last_row(Table *table, Row row) {
         survey_row(table, row);
 }
 
-static bool is_mixed(const Column *column) {
-    return column->role == COLUMN_NUMBER && column->numbers > 0 && column->words + column->garbled > 0;
+static bool has_numbers_as_words(const Column *column) {
+    return column->role == COLUMN_NUMBER && column->numbers > 0 &&
+           (column->words + column->garbled > 0 || holds_numeric_ids(column));
 }
 
-/* Numbers are only collected as categories where a column has words too, since most columns have none. */
+/* Numbers are only collected as categories where a column has words or IDs, since most columns have none. */
 static tn_status collect_mixed_categories(Table *table) {
     int mixed = 0;
     for (Column *column = table->columns; column < table->columns + table->width; column++)
-        if (is_mixed(column)) {
+        if (has_numbers_as_words(column)) {
             column->categories = (NameSet){.arena = &table->opening->scratch};
             column->counts.count = 0;
             mixed++;
@@ -187,7 +188,7 @@ static tn_status collect_mixed_categories(Table *table) {
         RETURN_IF_FAILED(table_next_row(table, &row, false));
         for (int i = 0; i < row.count && i < table->width; i++) {
             Column *column = &table->columns[i];
-            if (is_mixed(column) && cell_parse(row.cells[i]).kind != CELL_MISSING)
+            if (has_numbers_as_words(column) && cell_parse(row.cells[i]).kind != CELL_MISSING)
                 count_word(column, row.cells[i]);
         }
     }

@@ -104,7 +104,7 @@ def test_failed_formulas_are_blanks(tmp_path, cell):
     assert_holds(loaded, np.float32([[np.nan, 1, np.nan, 1], [1.5, 0, 2, 0]]), [0, 1])
 
 
-@pytest.mark.parametrize("units", ["kg,1/s,", "[m],-,text", ",(%),-", "-,-,-"])
+@pytest.mark.parametrize("units", ["kg,1/s,", "[m],-,text", ",(%),-", "-,-,-", "-,,"])
 def test_a_row_of_units(tmp_path, units):
     rows = "1,2,p\n3,4,q\n5,6,p\n"
     loaded = table(tmp_path, f"a,b,label\n{units}\n{rows}")

@@ -80,3 +80,13 @@ def test_normalisation_freezing_and_export(host, tmp_path):
     np.testing.assert_allclose(tenon.load(tmp_path / "small.onnx", context=host).predict(x), outputs, atol=0.05)
     with pytest.raises(ValueError, match="no parameter matches 'conv1'"):
         model.fit(x, x[:, 0], freeze="conv1")
+
+
+def test_numeric_ids_in_a_frame(host):
+    pd = pytest.importorskip("pandas")
+    n = np.arange(200)
+    frame = pd.DataFrame({"id": n, "zip": np.where(n % 25 == 0, np.nan, n % 8 * 100000)})
+    model = tenon.Model(context=host)
+    model.fit(frame, n % 2, epochs=10, progress=False)
+    known = frame[["zip"]].dropna()
+    np.testing.assert_array_equal(model.predict(known, progress=False).argmax(1), known.index % 2)

@@ -238,3 +238,19 @@ def test_several_labels_are_logistic_regressions(tmp_path, out, weighting):
     assert end["baseline"] == pytest.approx(metrics.log_loss(y.ravel(), np.resize(y.mean(0), y.size)))
     if not weighting:  # the last step hardly moves the weights
         assert trained["train_loss"] == pytest.approx(end["loss"], rel=1e-3)
+
+
+def test_the_default_net_takes_numeric_ids_as_words(tmp_path, out):
+    n = np.arange(400)
+    store = n * 7 % 40 * 13 + 1000
+    odd = np.where(store // 13 % 2, "odd", "even")
+    data = save(tmp_path / "t.csv", order_id=n + 5000, store_id=store, area_code=n % 7 + 0.5, label=odd)
+    said = run("train", "--data", data, "--epochs", 6, "--out", out).stderr
+    assert 'leaving out the column "order_id"' in said
+    columns = metadata(out, "preprocessing")["columns"]
+    assert sorted(columns) == ["area_code", *(f"store_id={number}" for number in np.unique(store))]
+    new = save(tmp_path / "new.csv", store_id=store.astype(float), area_code=0.5, label=odd)
+    assert summary("eval", out, "--data", new)["accuracy"] == 1
+
+    run("train", "--net", "2n", "--data", data, "--epochs", 1, "--out", out)
+    assert metadata(out, "preprocessing")["columns"] == ["order_id", "store_id", "area_code"]
