@@ -59,6 +59,12 @@ static double scan_time(const char *text) {
     return valid ? (3600 * hour.value + 60 * minute.value + second.value) / 86400.0 : NAN;
 }
 
+double time_parse(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    return ascii_is_digit(*text) ? scan_time(text) : NAN;
+}
+
 /* NaN if there is no such day. */
 static double days_since_1970(Field year, Field month, Field day) {
     static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};

@@ -13,5 +13,7 @@ typedef struct Date {
 /* Reads such as "2024-01-31", "31.1.24", "1/31/2024 9:30 PM", "31-Jan-24" and "January 31, 2024". A time zone is
  * passed over, since it is the local time that tells a morning from a night. */
 Date date_parse(const char *text);
+/* The part of a day that such as "9:30" or "9:30:15 PM" stands for; NaN for any other text. */
+double time_parse(const char *text);
 
 #endif

@@ -187,6 +187,19 @@ static tn_status use_images(Conversion *conversion) {
     return TN_OK;
 }
 
+static void tell_of_lists(const Conversion *conversion, const char *place) {
+    for (int i = 0; i < conversion->class_names.names.count; i++) {
+        const char *name = conversion->class_names.names.at[i];
+        if (!strpbrk(name, ";|"))
+            continue;
+        context_notice(conversion->table->opening->context,
+                       "%s: \"%.60s\" is taken as one class; for several labels, give each a column of 0s and 1s, and "
+                       "name those with --target",
+                       place, name);
+        return;
+    }
+}
+
 static tn_status use_table(Table *table) {
     Opening *opening = table->opening;
     Source *source = opening->source;
@@ -220,6 +233,8 @@ static tn_status use_table(Table *table) {
     const char *place = arena_printf(&opening->scratch, "%s, column %d", table->path, table->target + 1);
     if (conversion.has_tags)
         return targets_from_tags(opening, place, conversion.labels);
+    if (!table->images && opening->options->use == TN_DATA_TRAIN && opening->options->target_kind != TN_TARGET_CLASS)
+        tell_of_lists(&conversion, place);
     return conversion.named_classes ? targets_from_names(opening, place, conversion.labels)
                                     : use_target_columns(table, place, conversion.numbers);
 }

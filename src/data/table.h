@@ -55,9 +55,9 @@ typedef struct Column {
     /* From the survey: */
     int64_t numbers, fractions, truths, words, garbled; /* garbled cells start as numbers do */
     int marks;                                          /* the decimal marks that its cells prove */
-    int64_t filled, dates;
-    int orders;       /* of day and month, that its cells prove */
-    LIST(int) counts; /* of the words among its categories */
+    int64_t filled, dates, times;                       /* the last without a date */
+    int orders;                                         /* of day and month, that its cells prove */
+    LIST(int) counts;                                   /* of the words among its categories */
     bool beyond_bytes, has_bands, has_dates, has_times;
     double sums[2]; /* of its numbers, where the decimal mark is a point, and a comma */
     /* From the conversion: */

@@ -111,6 +111,13 @@ static tn_status read_date(Table *table, Row row, int index, double *days) {
     return TN_OK;
 }
 
+static tn_status read_time(Table *table, Row row, int index, double *days) {
+    *days = time_parse(cell_text(row, index));
+    if (isnan(*days) && cell_parse(cell_text(row, index)).kind != CELL_MISSING)
+        return table_bad_cell(table, row, index, "is not a time of day; correct it, or see --skip-corrupt");
+    return TN_OK;
+}
+
 static void set_derived(const Column *column, Derived kind, double value, float *values) {
     if (column->derived[kind])
         values[column->derived[kind] - 1] = (float)value;
@@ -137,7 +144,7 @@ static tn_status read_cell(Table *table, Row row, int index, float *values) {
         column->steps_of_one += value == column->last_value + 1;
         column->last_value = value;
     } else if (column->role == COLUMN_DATE) {
-        RETURN_IF_FAILED(read_date(table, row, index, &value));
+        RETURN_IF_FAILED((column->derived[DERIVED_YEAR_SINE] ? read_date : read_time)(table, row, index, &value));
         set_date(column, value, values);
     } else if (column->role == COLUMN_CATEGORY || column->role == COLUMN_EMBEDDED) {
         int place = read_category(table, row, index);

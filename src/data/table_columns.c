@@ -253,6 +253,15 @@ static void make_date(Table *table, Column *column) {
                    table->path, column->name, column->has_times ? ", the week and the day" : " and the week");
 }
 
+static void make_time(Table *table, Column *column) {
+    column->role = COLUMN_DATE;
+    add_derived(table, column, DERIVED_DAYS);
+    add_derived(table, column, DERIVED_DAY_SINE);
+    add_derived(table, column, DERIVED_DAY_COSINE);
+    context_notice(table->opening->context, "%s: the times in \"%s\" become a place in the day", table->path,
+                   column->name);
+}
+
 static void make_category(Table *table, Column *column) {
     int count = column->categories.names.count;
     warn_of_similar_names(table->opening, table->path, column->categories.names.at, count);
@@ -282,6 +291,8 @@ static bool place_words(Table *table, Column *column) {
         make_category(table, column);
     } else if (2 * column->dates > column->filled) {
         make_date(table, column);
+    } else if (column->times == column->filled) {
+        make_time(table, column);
     } else if (!has_ids && !holds_codes(table, column)) {
         return false;
     } else if (!mostly_differ(table, column) && count <= MOST_EMBEDDED_CATEGORIES) {

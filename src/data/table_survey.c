@@ -73,6 +73,7 @@ static void survey_date(Column *column, const char *text) {
     Date date = date_parse(text);
     double days = date.orders & ORDER_DAY_FIRST ? date.day_first : date.month_first;
     column->dates += date.orders != 0;
+    column->times += !isnan(time_parse(text));
     column->orders |= date.orders == ORDER_EITHER ? 0 : date.orders;
     column->has_times |= date.orders && days != floor(days);
 }

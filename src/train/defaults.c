@@ -19,6 +19,7 @@ enum {
     MAX_TABLE_EPOCHS = 200,
     AUTOMATIC_UPDATES = 2000,
     AUTOMATIC_TABLE_EPOCHS = 40,
+    WEIGHTED_EPOCH_DECAY = 40,
     BATCH_TOKENS = 8192
 };
 
@@ -147,12 +148,22 @@ static void spare_body(const Run *run, tn_optimizer *optimizer, double updates) 
     optimizer->frozen_updates = floor(fmin(FROZEN_SHARE * updates, INT32_MAX));
 }
 
+/* The default net soon learns a table's few weighted rows by heart. This decay forgets in as many epochs whatever the
+ * number of rows. */
+static void decay_for_class_weights(const Run *run, tn_optimizer *optimizer, int64_t batch) {
+    bool is_table = run->model->is_automatic && run->model->shape.count == 1;
+    double decay = WEIGHTED_EPOCH_DECAY / (double)ceil_div(tn_data_count(run->train), batch);
+    if (is_table && run->class_weights && strcmp(run->options.optimizer, "adamw") == 0)
+        tn_optimizer_set(optimizer, TN_WEIGHT_DECAY, fmin(decay, 1));
+}
+
 tn_optimizer *run_create_optimizer(const Run *run, int64_t batch) {
     const tn_train_options *options = &run->options;
     tn_optimizer *optimizer = tn_optimizer_create(run->model->params, options->optimizer, options->rate);
     double updates = options->schedule_epochs * (double)ceil_div(tn_data_count(run->train), batch), accumulated = 1;
     if (strcmp(options->optimizer, "sgd") == 0)
         tn_optimizer_set(optimizer, TN_MOMENTUM, 0.9);
+    decay_for_class_weights(run, optimizer, batch);
     for (int64_t i = 0; i < options->setting_count; i++) {
         tn_setting_value given = options->settings[i];
         if (!tn_optimizer_set(optimizer, given.setting, given.value) && given.setting == TN_ACCUMULATE)

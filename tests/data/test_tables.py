@@ -275,6 +275,23 @@ def test_dates_are_read_as_pandas_wrote_them(tmp_path, form, time):
     np.testing.assert_allclose(loaded.x, np.transpose(expected), rtol=1e-7, atol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
+def test_times_of_day(tmp_path, form):
+    times = pd.date_range("1970-01-01", periods=30, freq="47min")
+    loaded = one_column(tmp_path, times.strftime(form))
+    days = np.asarray((times - pd.Timestamp(0)) / pd.Timedelta(days=1))
+    expected = np.transpose([days, np.sin(2 * np.pi * days), np.cos(2 * np.pi * days)])
+    np.testing.assert_allclose(loaded.x, expected, atol=1e-6)
+    with pytest.raises(Refused, match="line 3, .* is not a time of day"):
+        one_column(tmp_path, ["9:30", "25:10"], use=PREDICT, columns=loaded.columns)
+
+
+def test_a_list_in_a_cell_is_one_class_with_a_notice(tmp_path):
+    loaded = table(tmp_path, "a,label\n1,rock;pop\n2,pop\n")
+    assert loaded.classes == ["pop", "rock;pop"]
+    assert '"rock;pop" is taken as one class' in loaded.notices[0]
+
+
 @pytest.mark.parametrize(
     ("cells", "message"),
     [

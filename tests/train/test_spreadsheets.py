@@ -173,6 +173,17 @@ def test_class_weights_give_the_weighted_logistic_regression(tmp_path, out, give
     assert "not 'cat=2'" in failure(*words, "--class-weights", "cat=2")
 
 
+def test_the_default_net_decays_faster_with_class_weights(tmp_path):
+    data, _, _ = rare_class(tmp_path / "t.csv", 400)
+
+    def loss(*words):
+        return summary("train", "--data", data, "--epochs", 2, "--device", "host", *words)["loss"]
+
+    balanced = ("--class-weights", "balanced")
+    assert loss(*balanced) == loss(*balanced, "--weight-decay", 1) != loss(*balanced, "--weight-decay", 0.01)
+    assert loss() == loss("--weight-decay", 0.01)
+
+
 def test_scores_of_classes(tmp_path, out):
     metrics = pytest.importorskip("sklearn.metrics")
     random = np.random.default_rng(0)
