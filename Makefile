@@ -13,7 +13,7 @@ COMPILE = cmake --build $(BUILD) --parallel $(JOBS)
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all run test install deb clean
+.PHONY: all run test test-slow install deb clean
 
 all:
 	@scripts/packages.sh build
@@ -25,12 +25,14 @@ run:
 	@$(MAKE) all
 	$(BUILD)/tenon train --net $(NET) --data $(DATA) --epochs 5 --out $(BUILD)/fashion.safetensors
 
-test:
+test: SELECTION = --label-exclude slow
+test-slow: SELECTION = --label-regex slow
+test test-slow:
 	@scripts/packages.sh test
 	@$(if $(filter file,$(origin PYTHON)),scripts/venv.sh .venv tests/requirements.txt)
 	$(CONFIGURE) -DTENON_TESTS=ON
 	$(COMPILE)
-	@scripts/test.sh $(BUILD) --parallel $(JOBS)
+	@scripts/test.sh $(BUILD) --parallel $(JOBS) $(SELECTION)
 
 install: all
 	cmake --install $(BUILD)

@@ -1,4 +1,15 @@
 # Each tests/AREA/test_NAME.c or .py is one CTest test, with the labels AREA and "c" or "python".
+# These have the label "slow" too, and are left to `make test-slow`. The longest come first, and start first.
+set(slow_tests
+    tests/faults/test_faults.py
+    tests/vendors/test_compilers.py
+    tests/python/test_python_install.py
+    tests/onnx/test_conformance.py
+    tests/onnx/test_packed_weights.py
+    tests/train/test_ranks.py
+    tests/python/test_python_faults.py
+    tests/packaging/test_install.py)
+
 if(CMAKE_CROSSCOMPILING AND WIN32)
   add_library(test_runner STATIC tests/windows/runner_windows.c)
   set(CMOCKA_LIBRARY test_runner)
@@ -19,6 +30,11 @@ function(tenon_add_test name source language)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${area};${language}" TIMEOUT 1200 ENVIRONMENT
                                           "TENON_BUILD=${PROJECT_BINARY_DIR}")
+  list(FIND slow_tests ${name} place)
+  if(place GREATER_EQUAL 0)
+    math(EXPR cost "1000 - ${place}")
+    set_tests_properties(${name} PROPERTIES LABELS "${area};${language};slow" COST ${cost})
+  endif()
 endfunction()
 
 file(GLOB support CONFIGURE_DEPENDS tests/support/*.c)

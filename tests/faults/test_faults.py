@@ -1,9 +1,10 @@
-"""Every fault ends in the healthy result, from the command and from the C API. docs/drivers.md lists them."""
+"""Every fault ends in the healthy result, from the command or from the C API. docs/drivers.md lists them."""
 
 import os
 import re
 import shutil
 import struct
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,9 +19,14 @@ def bench(tmp_path_factory):
     return Bench(tmp_path_factory)
 
 
-@pytest.fixture(params=FRONT_ENDS)
+@pytest.fixture
 def front_end(request):
-    return request.param
+    """The library recovers alike under both, so they share the cases out, the same way in each run."""
+    return FRONT_ENDS[zlib.crc32(request.node.name.encode()) % len(FRONT_ENDS)]
+
+
+# For what each does by itself: finding the helper, and reporting an error.
+both_front_ends = pytest.mark.parametrize("front_end", FRONT_ENDS)
 
 
 def assert_unharmed(bench, run):
@@ -50,6 +56,7 @@ def test_no_opencl_library(bench, front_end, library):
     assert_on_host(run, "apt install ocl-icd-libopencl1")
 
 
+@both_front_ends
 def test_no_driver(bench, front_end, tmp_path):
     run = bench.train(front_end, OCL_ICD_VENDORS=tmp_path)
     bench.check_result(run)
@@ -85,6 +92,7 @@ def test_best_gpu(bench):
 
 
 @pytest.mark.parametrize("helper", ["/missing", shutil.which("true")], ids=["missing", "foreign"])
+@both_front_ends
 def test_no_helper(bench, front_end, helper):
     run = bench.train(front_end, TENON_HELPER=helper)
     bench.check_result(run)
@@ -226,6 +234,7 @@ def test_small_buffers(bench, front_end, fault):
 
 
 @pytest.mark.parametrize("fault", ["small_memory", "hidden_small_memory"])
+@both_front_ends
 def test_lack_of_memory(bench, front_end, fault):
     """The second driver claims more memory than it has, and admits that only at a launch."""
     run = bench.train(front_end, fault, batch=1500, FAULT_N=16 << 20)
@@ -284,6 +293,7 @@ def test_verdicts_are_remembered(bench):
 
 
 @pytest.mark.parametrize("match", [GEMM, "run"], ids=["kernel", "device"])
+@both_front_ends
 def test_strict_mode(bench, front_end, match):
     run = bench.train(front_end, "launches_do_nothing", device="cpu", FAULT_MATCH=match, TENON_STRICT=1)
     assert run.status == 1

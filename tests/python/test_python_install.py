@@ -1,4 +1,4 @@
-"""pip installs a wheel, a source distribution and a git URL, each into a new environment outside the checkout."""
+"""pip installs the source distribution's wheel and a git URL, each into a new environment outside the checkout."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pytest
 from staged import ROOT
 
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "TENON_BUILD")}
-# Only the wheel is optimised, which halves the time of the other two builds.
+# Only the wheel is optimised, which halves the time of the other build.
 UNOPTIMISED = {"SKBUILD_CMAKE_BUILD_TYPE": "None"}
 TRAINING = """
 import importlib.metadata, pathlib, pkgutil, sys, tenon
@@ -50,14 +50,10 @@ def work(tmp_path_factory):
     return folder
 
 
-def sdist(work):
-    if not list(work.glob("tenon_cl-*.tar.gz")):
-        run(sys.executable, "-m", "build", "--sdist", "--outdir", work, ROOT, cwd=work)
-    return next(work.glob("tenon_cl-*.tar.gz"))
-
-
 def wheel(work):
-    pip("wheel", "--no-deps", "--no-cache-dir", sdist(work), cwd=work)
+    """Installing the source distribution would build this same wheel."""
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", work, ROOT, cwd=work)
+    pip("wheel", "--no-deps", "--no-cache-dir", next(work.glob("tenon_cl-*.tar.gz")), cwd=work)
     return next(work.glob("tenon_cl-*-py3-none-*.whl"))
 
 
@@ -67,7 +63,7 @@ def git_url(_work):
     return f"git+{ROOT.as_uri()}"
 
 
-@pytest.mark.parametrize("source", [wheel, sdist, git_url])
+@pytest.mark.parametrize("source", [wheel, git_url])
 def test_install_and_train(source, work, tmp_path, fashion, device):
     venv.create(tmp_path / "env", symlinks=True)
     programs = tmp_path / "env/bin"
