@@ -2,10 +2,14 @@
 # These have the label "slow" too, and are left to `make test-slow`. The longest come first, and start first.
 set(slow_tests
     tests/faults/test_faults.py
+    test_kernels
     tests/vendors/test_compilers.py
+    test_attention
     tests/python/test_python_install.py
     tests/onnx/test_conformance.py
     tests/onnx/test_packed_weights.py
+    tests/onnx/test_quantized.py
+    test_small_weights
     tests/train/test_ranks.py
     tests/python/test_python_faults.py
     tests/packaging/test_install.py)
