@@ -34,6 +34,7 @@ typedef struct tn_column {
     const char *name;
     const double *numbers;
     const char *const *texts;
+    bool is_categorical; /* its whole numbers are categories too */
 } tn_column;
 
 /* A table in memory, such as a data frame. With `targets`, which has `target_size` numbers for each row, no column is

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -67,11 +67,18 @@ def is_frame(data: Any) -> bool:
     return values.dtype.kind not in "biuf" or bool(np.isnan(values).any())
 
 
-def frame_columns(frame: Any) -> list[tuple[str, npt.NDArray[Any]]]:
-    return [
-        (str(name).strip(), np.asarray(frame.iloc[:, index] if hasattr(frame, "iloc") else frame[name]))
-        for index, name in enumerate(frame.columns)
-    ]
+class Column(NamedTuple):
+    name: str
+    cells: npt.NDArray[Any]
+    is_categorical: bool = False
+
+
+def frame_columns(frame: Any) -> list[Column]:
+    columns = []
+    for index, name in enumerate(frame.columns):
+        cells = frame.iloc[:, index] if hasattr(frame, "iloc") else frame[name]
+        columns.append(Column(str(name).strip(), np.asarray(cells), str(getattr(cells, "dtype", "")) == "category"))
+    return columns
 
 
 def _text(cell: object) -> bytes:
@@ -79,20 +86,26 @@ def _text(cell: object) -> bytes:
     return b"" if cell is None or text in ("nan", "<NA>", "NaT") else c.encode(text)
 
 
-def _column(name: str, cells: npt.NDArray[Any]) -> Any:
-    if cells.dtype.kind in "biuf":
-        numbers = np.ascontiguousarray(cells, np.float64)
-        return c.struct("tn_column", name=name, numbers=numbers.ctypes.data_as(ctypes.c_void_p))
-    return c.struct("tn_column", name=name, texts=(ctypes.c_char_p * len(cells))(*map(_text, cells)))
+def _column(name: str, cells: npt.NDArray[Any], is_categorical: bool) -> Any:
+    if cells.dtype.kind == "m":
+        cells = cells / np.timedelta64(1, "s")
+    # Long IDs that differ must not round to one real.
+    is_exact = cells.dtype.kind not in "iu" or not (np.abs(cells.astype(np.float64)) >= 2**53).any()
+    contents: dict[str, Any]
+    if cells.dtype.kind in "biuf" and is_exact:
+        contents = {"numbers": np.ascontiguousarray(cells, np.float64).ctypes.data_as(ctypes.c_void_p)}
+    else:
+        contents = {"texts": (ctypes.c_char_p * len(cells))(*map(_text, cells))}
+    return c.struct("tn_column", name=name, is_categorical=is_categorical, **contents)
 
 
-def table_of(named: list[tuple[str, npt.NDArray[Any]]], targets: npt.NDArray[Any] | None) -> Any:
+def table_of(named: list[Column], targets: npt.NDArray[Any] | None) -> Any:
     """The result keeps alive all that it points to."""
-    columns = [_column(name, cells) for name, cells in named]
+    columns = [_column(*column) for column in named]
     answers = None if targets is None else np.ascontiguousarray(targets, np.float64)
     table = c.struct(
         "tn_table",
-        rows=len(named[0][1]) if named else 0,
+        rows=len(named[0].cells) if named else 0,
         column_count=len(columns),
         columns=(c.api.ctype("tn_column") * len(columns))(*columns),
         targets=None if answers is None else answers.ctypes.data_as(ctypes.c_void_p),

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import Pictures, frame_columns, is_frame, table_of
+from ._frames import Column, Pictures, frame_columns, is_frame, table_of
 from .arrays import dtype_code, dtype_name, host_copy, numpy_type
 from .contexts import Context, Handle, default_context
 
@@ -119,9 +119,9 @@ def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regressio
         if len(names := _class_names(targets)) != len(frame):
             raise ValueError(f"there are {len(frame)} inputs, but {len(names)} targets")
         title = str(getattr(targets, "name", None) or "label").strip()
-        while any(name == title for name, _ in columns):
+        while any(column.name == title for column in columns):
             title += "_"
-        columns.append((title, np.array(names, object)))
+        columns.append(Column(title, np.array(names, object)))
         options.target, options.target_kind = c.encode(title), _VALUES if regression else _CLASS
     elif targets is not None:
         kind, answers, _ = _targets(targets, len(frame), regression)

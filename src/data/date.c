@@ -77,10 +77,22 @@ static double days_since_1970(Field year, Field month, Field day) {
     return 365 * (y - 1) + leap_days + before[m - 1] + day.value - 1 - DAYS_BEFORE_1970;
 }
 
+/* The first day of such as "2024-01" or "Jan 2024"; NaN for any other text. */
+static double scan_whole_month(const char *text) {
+    Field year, month;
+    bool found = ascii_is_digit(*text)
+                     ? scan_number(&text, &year) && *text && strchr("-/", *text++) && scan_number(&text, &month)
+                     : scan_month(&text, &month) && *text && strchr("- ", *text++) && scan_number(&text, &year);
+    return found && !*text && year.digits == 4 ? days_since_1970(year, month, (Field){1, 1}) : NAN;
+}
+
 Date date_parse(const char *text) {
     Field at[3];
     char marks[2] = {0}, room[UNICODE_FOLDED_BYTES];
     text = unicode_narrow(text, room);
+    double first_day = scan_whole_month(text);
+    if (!isnan(first_day))
+        return (Date){ORDER_EITHER, first_day, first_day};
     for (int i = 0; i < 3; i++) {
         if (ascii_is_digit(*text) ? !scan_number(&text, &at[i]) : !scan_month(&text, &at[i]))
             return (Date){0};

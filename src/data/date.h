@@ -10,8 +10,8 @@ typedef struct Date {
     double day_first, month_first; /* days since 1970, with the time as a fraction; they differ for "1/2/2024" */
 } Date;
 
-/* Reads such as "2024-01-31", "31.1.24", "1/31/2024 9:30 PM", "31-Jan-24" and "January 31, 2024". A time zone is
- * passed over, since it is the local time that tells a morning from a night. */
+/* Reads such as "2024-01-31", "31.1.24", "1/31/2024 9:30 PM", "31-Jan-24", "January 31, 2024" and "2024-01". A time
+ * zone is passed over, since it is the local time that tells a morning from a night. */
 Date date_parse(const char *text);
 /* The part of a day that such as "9:30" or "9:30:15 PM" stands for; NaN for any other text. */
 double time_parse(const char *text);

@@ -42,7 +42,7 @@ typedef enum Derived {
 typedef struct Column {
     const char *name; /* distinct; its number from 1 where the header has none */
     bool unnamed, is_kept;
-    bool may_hold_ids; /* by its name, so that its numbers are counted as words are */
+    bool may_hold_ids; /* its whole numbers are counted as words are */
     ColumnRole role;
     int position;               /* of its value in an input */
     int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */

@@ -118,8 +118,12 @@ static void leave_out_row_numbers(Table *table) {
 }
 
 static void mark_ids(Table *table) {
-    for (Column *column = table->columns; column < table->columns + table->header.count; column++) {
-        column->may_hold_ids = column->role == COLUMN_NUMBER && is_name_of_id(column->name);
+    const tn_data_options *options = table->opening->options;
+    for (int i = 0; i < table->header.count; i++) {
+        Column *column = &table->columns[i];
+        bool is_declared = table->memory && table->memory->columns[i].is_categorical;
+        column->may_hold_ids = column->role == COLUMN_NUMBER &&
+                               (is_declared || (options->ids_are_categories && is_name_of_id(column->name)));
         if (column->may_hold_ids)
             column->values = NULL; /* numbers in memory are then spelt out */
     }
@@ -205,7 +209,7 @@ tn_status table_choose_columns(Table *table) {
     }
     if (!has_only_inputs(table) && !table->images)
         leave_out_row_numbers(table);
-    if (options->ids_are_categories && options->shape.count == 0)
+    if (options->shape.count == 0)
         mark_ids(table);
     return options->ignore ? for_each_listed(table, options->ignore, leave_out) : TN_OK;
 }

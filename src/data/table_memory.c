@@ -3,15 +3,16 @@
 #include "data/readers.h"
 #include "data/table.h"
 
+#include <float.h>
 #include <math.h>
 
 enum { SAMPLE_ROWS = 16 };
 
-/* Only columns that aren't read as numbers, and those that are kept, need their numbers spelt out. */
+/* Only columns that aren't read as numbers, those that are kept and numbers that will be refused are spelt out. */
 static const char *text_at(Column *column, const tn_column *given, int64_t row) {
     if (!given->numbers)
         return given->texts[row] ? given->texts[row] : "";
-    bool is_number = column->role == COLUMN_NUMBER && column->values;
+    bool is_number = column->role == COLUMN_NUMBER && column->values && fabs(given->numbers[row]) <= FLT_MAX;
     if (isnan(given->numbers[row]) || (!column->is_kept && (is_number || column->role == COLUMN_UNUSED)))
         return "";
     column->value_text = number_text(given->numbers[row]);

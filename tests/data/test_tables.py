@@ -275,6 +275,12 @@ def test_dates_are_read_as_pandas_wrote_them(tmp_path, form, time):
     np.testing.assert_allclose(loaded.x, np.transpose(expected), rtol=1e-7, atol=1e-6)
 
 
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%b %Y", "%B-%Y"])
+def test_months_are_their_first_days(tmp_path, form):
+    months = pd.date_range("2019-11-01", periods=30, freq="MS")
+    np.testing.assert_array_equal(one_column(tmp_path, months.strftime(form)).x[:, 0], (months - pd.Timestamp(0)).days)
+
+
 @pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
 def test_times_of_day(tmp_path, form):
     times = pd.date_range("1970-01-01", periods=30, freq="47min")

@@ -90,3 +90,21 @@ def test_numeric_ids_in_a_frame(host):
     model.fit(frame, n % 2, epochs=10, progress=False)
     known = frame[["zip"]].dropna()
     np.testing.assert_array_equal(model.predict(known, progress=False).argmax(1), known.index % 2)
+
+
+def test_pandas_types_keep_their_meaning(host):
+    pd = pytest.importorskip("pandas")
+    n = np.arange(60)
+    frame = pd.DataFrame(
+        {"kind": pd.Categorical(n % 3 * 10), "wait": pd.to_timedelta(n**2, "min"), "shop_id": n % 2 + 10**17}
+    )
+    words = pd.DataFrame({"kind": [f"k{i % 3}" for i in n], "wait": 60.0 * n**2, "shop": [f"s{i % 2}" for i in n]})
+
+    def answers(data):
+        model = tenon.Model(context=host)
+        model.fit(data, n / 7, epochs=1, progress=False)
+        return model.predict(data, progress=False)
+
+    np.testing.assert_array_equal(answers(frame), answers(words))
+    with pytest.raises(tenon.FormatError, match='row 3, .*"inf" is too large'):
+        answers(words.assign(wait=np.where(n == 3, np.inf, 1)))
