@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import frame_columns, is_frame, table_of
+from ._frames import Column, Pictures, frame_columns, is_frame, table_of
 from .arrays import dtype_code, dtype_name, host_copy, numpy_type
 from .contexts import Context, Handle, default_context
 
@@ -28,6 +28,7 @@ DATA_OPTIONS = frozenset(
         "ignore",
         "decimal_mark",
         "date_order",
+        "encoding",
         "keep",
         "mirror",
         "inputs",
@@ -118,14 +119,15 @@ def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regressio
         if len(names := _class_names(targets)) != len(frame):
             raise ValueError(f"there are {len(frame)} inputs, but {len(names)} targets")
         title = str(getattr(targets, "name", None) or "label").strip()
-        while any(name == title for name, _ in columns):
+        while any(column.name == title for column in columns):
             title += "_"
-        columns.append((title, np.array(names, object)))
+        columns.append(Column(title, np.array(names, object)))
         options.target, options.target_kind = c.encode(title), _VALUES if regression else _CLASS
     elif targets is not None:
         kind, answers, _ = _targets(targets, len(frame), regression)
         options.target_kind = kind or target_kind(regression)
     table = table_of(columns, answers)
+    table.frame = frame if isinstance(frame, Pictures) else None  # it may own files
     options.table = ctypes.addressof(table)
     return table
 
@@ -134,7 +136,8 @@ class Data(Handle):
     """A list of examples. `use` is "train" (the first split), "eval" (the second) or "predict" (inputs only).
 
     `source` is a file, a folder, or a name such as "mnist". `options` are those of tn_data_options: shape, resize, crop,
-    skip_corrupt, target, ignore, decimal_mark, date_order, keep, mirror, and inputs (a model's input names, for an .npz file).
+    skip_corrupt, target, ignore, decimal_mark, date_order, encoding, keep, mirror, and inputs (a model's input names,
+    for an .npz file).
     """
 
     _memory: object = None

@@ -1,6 +1,7 @@
 #include "data/date.h"
 
 #include "data/strings.h"
+#include "data/unicode.h"
 
 #include <math.h>
 #include <string.h>
@@ -58,6 +59,12 @@ static double scan_time(const char *text) {
     return valid ? (3600 * hour.value + 60 * minute.value + second.value) / 86400.0 : NAN;
 }
 
+double time_parse(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    return ascii_is_digit(*text) ? scan_time(text) : NAN;
+}
+
 /* NaN if there is no such day. */
 static double days_since_1970(Field year, Field month, Field day) {
     static const int before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
@@ -70,9 +77,22 @@ static double days_since_1970(Field year, Field month, Field day) {
     return 365 * (y - 1) + leap_days + before[m - 1] + day.value - 1 - DAYS_BEFORE_1970;
 }
 
+/* The first day of such as "2024-01" or "Jan 2024"; NaN for any other text. */
+static double scan_whole_month(const char *text) {
+    Field year, month;
+    bool found = ascii_is_digit(*text)
+                     ? scan_number(&text, &year) && *text && strchr("-/", *text++) && scan_number(&text, &month)
+                     : scan_month(&text, &month) && *text && strchr("- ", *text++) && scan_number(&text, &year);
+    return found && !*text && year.digits == 4 ? days_since_1970(year, month, (Field){1, 1}) : NAN;
+}
+
 Date date_parse(const char *text) {
     Field at[3];
-    char marks[2] = {0};
+    char marks[2] = {0}, room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    double first_day = scan_whole_month(text);
+    if (!isnan(first_day))
+        return (Date){ORDER_EITHER, first_day, first_day};
     for (int i = 0; i < 3; i++) {
         if (ascii_is_digit(*text) ? !scan_number(&text, &at[i]) : !scan_month(&text, &at[i]))
             return (Date){0};

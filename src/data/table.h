@@ -5,6 +5,7 @@
 
 #include "base/names.h"
 #include "base/number.h"
+#include "data/image_search.h"
 #include "data/rows.h"
 #include "data/strings.h"
 
@@ -41,6 +42,7 @@ typedef enum Derived {
 typedef struct Column {
     const char *name; /* distinct; its number from 1 where the header has none */
     bool unnamed, is_kept;
+    bool may_hold_ids; /* its whole numbers are counted as words are */
     ColumnRole role;
     int position;               /* of its value in an input */
     int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */
@@ -53,9 +55,9 @@ typedef struct Column {
     /* From the survey: */
     int64_t numbers, fractions, truths, words, garbled; /* garbled cells start as numbers do */
     int marks;                                          /* the decimal marks that its cells prove */
-    int64_t filled, dates;
-    int orders;       /* of day and month, that its cells prove */
-    LIST(int) counts; /* of the words among its categories */
+    int64_t filled, dates, times;                       /* the last without a date */
+    int orders;                                         /* of day and month, that its cells prove */
+    LIST(int) counts;                                   /* of the words among its categories */
     bool beyond_bytes, has_bands, has_dates, has_times;
     double sums[2]; /* of its numbers, where the decimal mark is a point, and a comma */
     /* From the conversion: */
@@ -75,6 +77,7 @@ typedef struct Table {
     Row header;         /* no cells if there is none */
     const Row *sample;  /* the first rows of a file, from its top */
     int sample_count, titles;
+    bool has_units;     /* in the row under the header */
     bool header_counts; /* it is 0, 1, 2 and so on */
     Column *columns;
     int width;
@@ -83,8 +86,11 @@ typedef struct Table {
     LIST(int) targets, kept;
     int marks; /* of all the columns */
     int64_t row_count, notes, unseen;
-    bool ambiguous;  /* a cell was, which is no reason to skip its row */
-    int value_count; /* in an input */
+    bool ambiguous;      /* a cell was, which is no reason to skip its row */
+    int value_count;     /* in an input */
+    ImageSearch *images; /* NULL unless the inputs are the files that `image_column` names */
+    int image_column;
+    const char *guessed_target; /* of such a table, where none was given and no column is called "label" */
 } Table;
 
 /* Finds the separator, the header and the width. */
@@ -97,6 +103,14 @@ void table_name_columns(Table *table);
 bool table_starts_with_names(const Table *table);
 /* All that follows the layout. */
 tn_status table_convert(Table *table);
+
+/* After the layout: finds out whether a column names images, and then corrects the header. */
+void table_find_images(Table *table);
+/* After choosing the columns of such a table. */
+void table_leave_out_inputs(Table *table);
+tn_status table_has_tags(Table *table, bool *has_tags);
+/* The path is in the source's arena. */
+tn_status table_read_image(Table *table, Row row, const char **path);
 
 /* Goes back to the first row of data. */
 void table_restart(Table *table);
@@ -112,11 +126,15 @@ TablePlace table_place(const Table *table, int64_t line);
 
 /* Counts the rows, and the kinds of cell in each column. */
 tn_status table_survey(Table *table);
+/* The column with this name, in any case, or with this number: from 1, or from -1 at the end. -1 if there is none. */
+int table_find_column(const Table *table, const char *name);
 /* Finds the target, and the columns to leave out. The others are numbers for now. */
 tn_status table_choose_columns(Table *table);
 /* After the survey: decides which columns are categories, and where each goes in an input. */
 tn_status table_place_columns(Table *table);
 
+/* "customer_id", "Order No", "PassengerId" and "ZIP", but not "paid". */
+bool is_name_of_id(const char *name);
 /* After the conversion: tells of blanks and IDs, and leaves an account of the columns in the source. */
 void table_describe_columns(Table *table);
 
@@ -132,8 +150,13 @@ static inline const char *cell_text(Row row, int column) {
     return column < row.count ? row.cells[column] : "";
 }
 
+static inline bool holds_numeric_ids(const Column *column) {
+    return column->may_hold_ids && column->numbers == column->filled && column->fractions == 0;
+}
+
 static inline const char *table_target_name(const Table *table) {
-    return table->opening->options->target ? table->opening->options->target : "label";
+    const char *given = table->opening->options->target;
+    return given ? given : table->guessed_target ? table->guessed_target : "label";
 }
 
 #endif

@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "data/cell.h"
 #include "data/date.h"
+#include "data/readers.h"
 #include "data/table.h"
 
 #include <math.h>
@@ -31,8 +32,10 @@ static bool repeats_header(const Table *table, Row row) {
 
 /* A comment, or a remark alone in its row, such as the source under a table. */
 static bool is_note(const Table *table, Row row) {
-    if (row.cells[0][0] == '#' && (row.count != table->width || row.cells[0][1] == ' '))
+    if (row.cells[0][0] == '#' && !is_error_cell(row.cells[0]) && (row.count != table->width || row.cells[0][1] == ' '))
         return true;
+    if (table->images && row.count == 1 && table->image_column == 0)
+        return !has_image_name(row.cells[0]) && strpbrk(row.cells[0], " `");
     return row.count == 1 && table->width > 1 && cell_parse(row.cells[0]).kind == CELL_TEXT &&
            !starts_as_number(row.cells[0]) && (table->target != 0 || strchr(row.cells[0], ' '));
 }
@@ -70,6 +73,7 @@ static void survey_date(Column *column, const char *text) {
     Date date = date_parse(text);
     double days = date.orders & ORDER_DAY_FIRST ? date.day_first : date.month_first;
     column->dates += date.orders != 0;
+    column->times += !isnan(time_parse(text));
     column->orders |= date.orders == ORDER_EITHER ? 0 : date.orders;
     column->has_times |= date.orders && days != floor(days);
 }
@@ -165,15 +169,16 @@ static void judge_last_row(Table *table, Row row) {
         survey_row(table, row);
 }
 
-static bool is_mixed(const Column *column) {
-    return column->role == COLUMN_NUMBER && column->numbers > 0 && column->words + column->garbled > 0;
+static bool has_numbers_as_words(const Column *column) {
+    return column->role == COLUMN_NUMBER && column->numbers > 0 &&
+           (column->words + column->garbled > 0 || holds_numeric_ids(column));
 }
 
-/* Numbers are only collected as categories where a column has words too, since most columns have none. */
+/* Numbers are only collected as categories where a column has words or IDs, since most columns have none. */
 static tn_status collect_mixed_categories(Table *table) {
     int mixed = 0;
     for (Column *column = table->columns; column < table->columns + table->width; column++)
-        if (is_mixed(column)) {
+        if (has_numbers_as_words(column)) {
             column->categories = (NameSet){.arena = &table->opening->scratch};
             column->counts.count = 0;
             mixed++;
@@ -184,7 +189,7 @@ static tn_status collect_mixed_categories(Table *table) {
         RETURN_IF_FAILED(table_next_row(table, &row, false));
         for (int i = 0; i < row.count && i < table->width; i++) {
             Column *column = &table->columns[i];
-            if (is_mixed(column) && cell_parse(row.cells[i]).kind != CELL_MISSING)
+            if (has_numbers_as_words(column) && cell_parse(row.cells[i]).kind != CELL_MISSING)
                 count_word(column, row.cells[i]);
         }
     }

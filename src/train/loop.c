@@ -247,7 +247,8 @@ void loop_open(tn_loop *loop, tn_context *context, tn_loop_options options) {
                                    .train_accuracy = NAN,
                                    .loss = NAN,
                                    .accuracy = NAN,
-                                   .absolute_error = NAN};
+                                   .absolute_error = NAN,
+                                   .squared_error = NAN};
 }
 
 void loop_close(tn_loop *loop) {

@@ -43,6 +43,7 @@ static tn_status validate(Run *run, Scores *scores) {
     run->loop.progress.loss = metrics.loss;
     run->loop.progress.accuracy = metrics.accuracy;
     run->loop.progress.absolute_error = metrics.absolute_error;
+    run->loop.progress.squared_error = metrics.squared_error;
     return isfinite(metrics.loss) ? TN_OK : fail_not_finite(run, "validation loss");
 }
 

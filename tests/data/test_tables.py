@@ -64,6 +64,64 @@ def test_encodings(tmp_path, encoding, name):
     assert loaded.classes == ["café", "tea"]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_accents_far_into_a_file(tmp_path, encoding):
+    """The first block is ASCII, and later ones end inside characters."""
+    name = "€é" * 40 + "😀" * 40 * (encoding != "cp1252")
+    loaded = table(tmp_path, ("a,label\n" + "1,tea\n" * 12000 + f"22,{name}\n" * 1500).encode(encoding))
+    assert (loaded.classes, list(np.bincount(loaded.y))) == (["tea", name], [12000, 1500])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("other", ["tea", "the best of them in the shop"])
+def test_one_accent_as_the_last_character(tmp_path, other, encoding):
+    loaded = table(tmp_path, f"a,label\n1,{other}\n2,café".encode(encoding))
+    assert loaded.classes == ["café", other]
+    assert any("is a guess" in notice for notice in loaded.notices) == (encoding != "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [("shift_jis", ["とうきょうのまち", "大阪の店です"]), ("cp1251", ["большой дом", "новая квартира"])],
+)
+def test_other_code_pages(tmp_path, encoding, names):
+    text = "a,label\n" + "".join(f"{n},{names[n % 2]}\n" for n in range(20))
+    assert table(tmp_path, text.encode(encoding)).classes == names
+
+
+def test_a_given_encoding_overrules_the_guess(tmp_path):
+    content = "Temperatur (°C);højde;label\n1;2;Århus\n3;4;København\n".encode("cp1252")
+    loaded = table(tmp_path, content, encoding="windows-1252")
+    assert (loaded.columns, loaded.classes) == (["Temperatur (°C)", "højde"], ["København", "Århus"])
+    assert loaded.notices == []
+    with pytest.raises(Refused, match='encoding "klingon"'):
+        table(tmp_path, content, encoding="klingon")
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?", "#¡VALOR!", "#NV", "Err:502", "#####"])
+def test_failed_formulas_are_blanks(tmp_path, cell):
+    loaded = table(tmp_path, f"a,label,b\n{cell},p,\n1.5,q,2\n2,{cell},3\n")
+    assert_holds(loaded, np.float32([[np.nan, 1, np.nan, 1], [1.5, 0, 2, 0]]), [0, 1])
+
+
+@pytest.mark.parametrize("units", ["kg,1/s,", "[m],-,text", ",(%),-", "-,-,-", "-,,"])
+def test_a_row_of_units(tmp_path, units):
+    rows = "1,2,p\n3,4,q\n5,6,p\n"
+    loaded = table(tmp_path, f"a,b,label\n{units}\n{rows}")
+    assert_holds(loaded, np.uint8([[1, 2], [3, 4], [5, 6]]), [0, 1, 0])
+    assert "line 2: passing over this row" in loaded.notices[0]
+    with pytest.raises(Refused, match='line 2, column 1 .*"kg" is not a number'):
+        table(tmp_path, f"a,b,label\nkg,,p\n{rows}")
+
+
+def test_full_width_digits(tmp_path):
+    text = "a,day,label\n-1200.5,2024/01/31,10\n7%,2024/02/01,2\n"
+    wide = text.translate({ord(c): ord(c) + 0xFEE0 for c in "0123456789-./%"})
+    plain = table(tmp_path, text)
+    assert_holds(table(tmp_path, wide), plain.x, plain.y)
+    assert plain.x[0, 0] == -1200.5
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_what_the_csv_module_writes(tmp_path, seed):
     generator = np.random.default_rng(seed)
@@ -215,6 +273,29 @@ def test_dates_are_read_as_pandas_wrote_them(tmp_path, form, time):
     turns = [np.floor(days) / 365.2425, np.floor(days) / 7, *[days] * bool(time)]
     expected = [days, *(wave(2 * np.pi * turn) for turn in turns for wave in (np.sin, np.cos))]
     np.testing.assert_allclose(loaded.x, np.transpose(expected), rtol=1e-7, atol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%b %Y", "%B-%Y"])
+def test_months_are_their_first_days(tmp_path, form):
+    months = pd.date_range("2019-11-01", periods=30, freq="MS")
+    np.testing.assert_array_equal(one_column(tmp_path, months.strftime(form)).x[:, 0], (months - pd.Timestamp(0)).days)
+
+
+@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
+def test_times_of_day(tmp_path, form):
+    times = pd.date_range("1970-01-01", periods=30, freq="47min")
+    loaded = one_column(tmp_path, times.strftime(form))
+    days = np.asarray((times - pd.Timestamp(0)) / pd.Timedelta(days=1))
+    expected = np.transpose([days, np.sin(2 * np.pi * days), np.cos(2 * np.pi * days)])
+    np.testing.assert_allclose(loaded.x, expected, atol=1e-6)
+    with pytest.raises(Refused, match="line 3, .* is not a time of day"):
+        one_column(tmp_path, ["9:30", "25:10"], use=PREDICT, columns=loaded.columns)
+
+
+def test_a_list_in_a_cell_is_one_class_with_a_notice(tmp_path):
+    loaded = table(tmp_path, "a,label\n1,rock;pop\n2,pop\n")
+    assert loaded.classes == ["pop", "rock;pop"]
+    assert '"rock;pop" is taken as one class' in loaded.notices[0]
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,17 @@ def test_class_weights_give_the_weighted_logistic_regression(tmp_path, out, give
     assert "not 'cat=2'" in failure(*words, "--class-weights", "cat=2")
 
 
+def test_the_default_net_decays_faster_with_class_weights(tmp_path):
+    data, _, _ = rare_class(tmp_path / "t.csv", 400)
+
+    def loss(*words):
+        return summary("train", "--data", data, "--epochs", 2, "--device", "host", *words)["loss"]
+
+    balanced = ("--class-weights", "balanced")
+    assert loss(*balanced) == loss(*balanced, "--weight-decay", 1) != loss(*balanced, "--weight-decay", 0.01)
+    assert loss() == loss("--weight-decay", 0.01)
+
+
 def test_scores_of_classes(tmp_path, out):
     metrics = pytest.importorskip("sklearn.metrics")
     random = np.random.default_rng(0)
@@ -214,7 +225,7 @@ def test_several_labels_are_logistic_regressions(tmp_path, out, weighting):
     y = x + random.normal(size=(300, 2)) > [0, 1]
     data = save(tmp_path / "t.csv", a=x[:, 0], b=x[:, 1], red=np.where(y[:, 0], "yes", "no"), big=y[:, 1] * 1)
     words = ("--data", data, "--target", "red,big", "--val-split", 0, "--epochs", 150, "--batch", 300, "--lr", 0.2)
-    run(
+    trained = summary(
         "train",
         "--net",
         "2n",
@@ -233,3 +244,24 @@ def test_several_labels_are_logistic_regressions(tmp_path, out, weighting):
     assert [entry["name"] for entry in end["classes"]] == ["red", "big"]
     assert end["f1"] == pytest.approx(metrics.f1_score(y, ours >= 0.5, average="macro"))
     assert end["auc"] == pytest.approx(metrics.roc_auc_score(y, ours))
+    assert end["loss"] == pytest.approx(metrics.log_loss(y.ravel(), ours.ravel()), rel=1e-4)
+    assert end["rmse"] == pytest.approx(metrics.root_mean_squared_error(y.ravel(), ours.ravel()), rel=1e-4)
+    assert end["baseline"] == pytest.approx(metrics.log_loss(y.ravel(), np.resize(y.mean(0), y.size)))
+    if not weighting:  # the last step hardly moves the weights
+        assert trained["train_loss"] == pytest.approx(end["loss"], rel=1e-3)
+
+
+def test_the_default_net_takes_numeric_ids_as_words(tmp_path, out):
+    n = np.arange(400)
+    store = n * 7 % 40 * 13 + 1000
+    odd = np.where(store // 13 % 2, "odd", "even")
+    data = save(tmp_path / "t.csv", order_id=n + 5000, store_id=store, area_code=n % 7 + 0.5, label=odd)
+    said = run("train", "--data", data, "--epochs", 6, "--out", out).stderr
+    assert 'leaving out the column "order_id"' in said
+    columns = metadata(out, "preprocessing")["columns"]
+    assert sorted(columns) == ["area_code", *(f"store_id={number}" for number in np.unique(store))]
+    new = save(tmp_path / "new.csv", store_id=store.astype(float), area_code=0.5, label=odd)
+    assert summary("eval", out, "--data", new)["accuracy"] == 1
+
+    run("train", "--net", "2n", "--data", data, "--epochs", 1, "--out", out)
+    assert metadata(out, "preprocessing")["columns"] == ["order_id", "store_id", "area_code"]
