@@ -51,7 +51,7 @@ if(NOT TENON_CORE_ONLY)
 endif()
 
 # Each NAME.cl, and the table of tuned schedules, becomes the string `skeleton_NAME`.
-file(GLOB_RECURSE skeletons CONFIGURE_DEPENDS src/*.cl src/plan/tuned.txt)
+file(GLOB_RECURSE skeletons CONFIGURE_DEPENDS src/*.cl src/plan/schedule/tuned.txt)
 add_custom_command(
   OUTPUT skeletons.c
   COMMAND ${CMAKE_COMMAND} "-DFILES=${skeletons}" -DOUTPUT=skeletons.c -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
@@ -88,8 +88,9 @@ set_target_properties(tenon-helper PROPERTIES RUNTIME_OUTPUT_DIRECTORY libexec/t
 add_dependencies(tenon_shared tenon-helper)
 
 if(NOT TENON_CORE_ONLY)
-  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
+  file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS cli/*.c)
   add_executable(tenon ${cli_sources})
+  target_include_directories(tenon PRIVATE cli)
   target_link_libraries(tenon PRIVATE tenon_internal)
   add_dependencies(tenon tenon-helper)
   # The command acts as these programs when it is called by their names.

@@ -1,6 +1,6 @@
 /* Lets fit_costs.py call the planner's own cost model, so that there is only one. */
-#include "plan/cost.h"
-#include "plan/tuned.h"
+#include "plan/schedule/cost.h"
+#include "plan/schedule/tuned.h"
 
 #include <string.h>
 

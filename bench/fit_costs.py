@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fit the cost model's coefficients to files of `tenon tune`, and rewrite src/plan/coefficients.inc.
+"""Fit the cost model's coefficients to files of `tenon tune`, and rewrite src/plan/schedule/coefficients.inc.
 
 Build the model first, with `cmake --build build --target cost_model`. The fit is least squares on logarithms. What
 counts most is how the schedules of one product compare; a weak pull keeps each coefficient near its present value, so
@@ -72,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--model", type=Path, default=ROOT / "build/libcost_model.so")
-    parser.add_argument("--coefficients", type=Path, default=ROOT / "src/plan/coefficients.inc")
+    parser.add_argument("--coefficients", type=Path, default=ROOT / "src/plan/schedule/coefficients.inc")
     parser.add_argument("--only", default="", help="fit only the coefficients whose names match this pattern")
     args = parser.parse_args()
     text = args.coefficients.read_text()

@@ -1,12 +1,12 @@
 #!/usr/bin/env python3
-"""Put the winners from files of `tenon tune` into src/plan/tuned.txt, the shipped table of schedules."""
+"""Put the winners from files of `tenon tune` into src/plan/schedule/tuned.txt, the shipped table of schedules."""
 
 import argparse
 from pathlib import Path
 
 from timings import by_problem
 
-TABLE = Path(__file__).parents[1] / "src/plan/tuned.txt"
+TABLE = Path(__file__).parents[1] / "src/plan/schedule/tuned.txt"
 # Below this, a launch costs as much as the kernel, and timings say little.
 SHORTEST_MICROSECONDS = 10
 # The first timing is of the schedule that the planner chose. Another must beat it by more than noise.

@@ -1,5 +1,5 @@
 /* Finds the command, runs it, and cleans up after it. */
-#include "cli.h"
+#include "common/cli.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ typedef struct Command {
 static const Command commands[] = {
 #define COMMAND(name, function, purpose) {name, function, purpose, false},
 #define PROGRAM(name, function, purpose) {name, function, purpose, true},
-#include "commands.h"
+#include "common/commands.h"
     {0}};
 
 static const Command *find_command(const char *name, size_t length, bool is_program) {

@@ -1,6 +1,6 @@
 /* The only code that is linked with MPI. */
 #include "base/half.h"
-#include "train/mpi_plugin.h"
+#include "train/ranks/mpi_plugin.h"
 
 #include <mpi.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: lint.sh BUILD PYTHON
-# Checks the format and lints all C and Python. BUILD is configured with the tests; PYTHON has ruff and mypy.
+# Checks the format and the layering, and lints all C and Python. BUILD is configured with the tests; PYTHON has ruff and mypy.
 set -u
 status=0
 check() { "$@" || status=1; }
@@ -12,6 +12,7 @@ tidy() {
 format() { sources '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror; }
 
 check format
+check "$2" scripts/include_cycles.py
 check tidy "$1"
 check "$2" -m ruff check --quiet .
 check "$2" -m ruff format --quiet --check .

@@ -1,8 +1,8 @@
 /* Matches a set's classes to a model's. */
 #include "api/context.h"
 #include "data/set.h"
-#include "data/spelling.h"
-#include "data/strings.h"
+#include "data/text/spelling.h"
+#include "data/text/strings.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
 #include "api/context.h"
 #include "base/integer.h"
 #include "base/os.h"
-#include "data/image.h"
-#include "data/readers.h"
-#include "data/strings.h"
+#include "data/pictures/image.h"
+#include "data/source/readers.h"
+#include "data/text/strings.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Fits a set's inputs to a model. */
 #include "api/context.h"
-#include "data/readers.h"
 #include "data/set.h"
-#include "data/strings.h"
+#include "data/source/readers.h"
+#include "data/text/strings.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* Opens sets, from files and from memory. */
 #include "api/context.h"
-#include "data/parts.h"
-#include "data/readers.h"
+#include "data/labels/targets.h"
 #include "data/set.h"
-#include "data/targets.h"
+#include "data/source/parts.h"
+#include "data/source/readers.h"
 
 #include <math.h>
 #include <string.h>

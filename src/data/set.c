@@ -4,8 +4,8 @@
 #include "api/context.h"
 #include "base/os.h"
 #include "base/parallel.h"
-#include "data/image_list.h"
-#include "data/parts.h"
+#include "data/pictures/image_list.h"
+#include "data/source/parts.h"
 
 #include <math.h>
 #include <stdlib.h>

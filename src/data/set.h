@@ -2,9 +2,9 @@
 #ifndef TENON_DATA_SET_H
 #define TENON_DATA_SET_H
 
-#include "data/cache.h"
-#include "data/image.h"
-#include "data/source.h"
+#include "data/pictures/cache.h"
+#include "data/pictures/image.h"
+#include "data/source/source.h"
 
 #include <string.h>
 

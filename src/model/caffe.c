@@ -1,6 +1,6 @@
 /* Caffe nets as models. */
+#include "formats/caffe/data/transform.h"
 #include "formats/caffe/layer.h"
-#include "formats/caffe/transform.h"
 #include "model/architecture.h"
 
 #include <ctype.h>

@@ -1,5 +1,5 @@
 /* A model's shape, preprocessing and classes, to and from a file's metadata. See docs/model-format.md. */
-#include "data/source.h"
+#include "data/source/source.h"
 #include "model/model.h"
 
 #include <string.h>

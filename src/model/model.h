@@ -99,6 +99,8 @@ struct tn_model {
 };
 
 extern const Architecture netdef_architecture, function_architecture, timm_architecture;
+/* Makes a new model the one that `name` stands for, as in tn_is_pretrained. */
+tn_status timm_open(tn_model *model, const char *name);
 
 /* The state of function_architecture. */
 typedef struct NetFunction {

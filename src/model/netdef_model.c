@@ -1,7 +1,7 @@
 /* The architectures that need no file: netdefs, built-in nets, and nets written in C. */
 #include "api/context.h"
 #include "model/model.h"
-#include "nn/netdef.h"
+#include "nn/nets/netdef.h"
 
 #include <stdio.h>
 #include <string.h>

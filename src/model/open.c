@@ -1,7 +1,6 @@
 /* Tells what a NET argument is, and makes the model for it. */
 #include "api/context.h"
 #include "model/model.h"
-#include "model/timm/timm.h"
 
 #include <stdlib.h>
 #include <string.h>

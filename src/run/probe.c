@@ -2,7 +2,7 @@
  * small kernel before anything is planned with it; where that fails, plans do without it from the start. */
 #include "base/integer.h"
 #include "graph/build.h"
-#include "plan/schedule.h"
+#include "plan/schedule/schedule.h"
 #include "run/journal.h"
 #include "run/ladder.h"
 #include "run/state.h"

@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 #include "base/os.h"
-#include "plan/tuned.h"
+#include "plan/schedule/tuned.h"
 #include "run/state.h"
 
 #include <stdio.h>

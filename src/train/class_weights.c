@@ -1,7 +1,7 @@
 /* How much each class counts in the loss. */
 #include "base/number.h"
 #include "data/set.h"
-#include "data/strings.h"
+#include "data/text/strings.h"
 #include "train/run.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Settings that train well when the user gives none. */
 #include "base/integer.h"
 #include "model/timm/timm.h"
-#include "nn/optimizer.h"
+#include "nn/optimizers/optimizer.h"
 #include "train/run.h"
 
 #include <math.h>

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "base/integer.h"
 #include "base/os.h"
-#include "train/lockstep.h"
+#include "train/ranks/lockstep.h"
 
 #include <math.h>
 #include <stdlib.h>

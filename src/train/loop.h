@@ -4,8 +4,8 @@
 
 #include "base/number.h"
 #include "tenon/loop.h"
-#include "train/exchange.h"
-#include "train/html.h"
+#include "train/html/html.h"
+#include "train/ranks/exchange.h"
 
 /* Doubles only: a checkpoint holds these as a tensor. */
 typedef struct EpochRecord {
@@ -56,7 +56,7 @@ void loop_open(tn_loop *loop, tn_context *context, tn_loop_options options);
 void loop_close(tn_loop *loop);
 tn_status loop_record(tn_loop *loop, EpochRecord record);
 
-/* ---- report_page.c ---- */
+/* ---- report/page.c ---- */
 
 #define REPORT_START "<!doctype html>"
 

@@ -1,6 +1,6 @@
 /* Keeps a run from destroying what it reads, or a good model. See "Files that are kept" in docs/training.md. */
 #include "data/set.h"
-#include "data/strings.h"
+#include "data/text/strings.h"
 #include "train/run.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* What the ranks of tn_train must have alike, before any reads a checkpoint. */
 #include "base/hash.h"
 #include "base/integer.h"
-#include "train/lockstep.h"
+#include "train/ranks/lockstep.h"
 #include "train/run.h"
 
 static uint64_t hash_net(const tn_model *model) {

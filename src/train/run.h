@@ -2,11 +2,11 @@
 #ifndef TENON_TRAIN_RUN_H
 #define TENON_TRAIN_RUN_H
 
-#include "data/cache.h"
-#include "train/augment.h"
-#include "train/feed.h"
+#include "data/pictures/cache.h"
+#include "train/inputs/augment.h"
+#include "train/inputs/feed.h"
 #include "train/loop.h"
-#include "train/scores.h"
+#include "train/scoring/scores.h"
 
 /* The compiled steps, and the arrays that only they use. */
 typedef struct Steps {
@@ -134,7 +134,7 @@ tn_status ranks_check_alike(Run *run);
 
 tn_status report_write(Run *run);
 
-/* ---- report_augmented.c ---- */
+/* ---- report/augmented.c ---- */
 
 /* That section of the page, or "". The run owns it. */
 const char *report_augmented(Run *run);

@@ -1,8 +1,8 @@
 /* libFuzzer targets for the data readers; $TENON_FUZZ_PART names one. An input is a byte of options and a file; after
  * the mark "@@@@" comes the file beside it. fuzz_data.py writes the seeds of each. */
 #include "base/integer.h"
-#include "data/pixels.h"
-#include "data/readers.h"
+#include "data/pictures/pixels.h"
+#include "data/source/readers.h"
 #include "support/support.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Products with producers and consumers, which the planner picks only for sizes that are too slow to emulate. */
 #include "api/internal.h"
 #include "base/integer.h"
-#include "plan/tuned.h"
+#include "plan/schedule/tuned.h"
 #include "run/state.h"
 #include "support/expectations.h"
 #include "support/formulas.h"

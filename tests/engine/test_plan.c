@@ -2,8 +2,8 @@
 #include "base/integer.h"
 #include "kernels/kernel.h"
 #include "nn/norm.h"
-#include "plan/schedule.h"
-#include "plan/tuned.h"
+#include "plan/schedule/schedule.h"
+#include "plan/schedule/tuned.h"
 #include "support/expectations.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* The search for schedules, its file, and the advice to run it. GPU schedules are forced, as CPUs have few. */
 #include "api/internal.h"
-#include "plan/tuned.h"
+#include "plan/schedule/tuned.h"
 #include "run/state.h"
 #include "support/expectations.h"
 

@@ -187,7 +187,7 @@ static void a_set_opened_alone_teaches_the_model_its_target(void **state) {
     tn_model_free(model);
     tn_data_free(data);
 
-    const tn_column columns[] = {{"height", heights, NULL}, {"tall", NULL, answers}};
+    const tn_column columns[] = {{"height", heights, NULL, false}, {"tall", NULL, answers, false}};
     const tn_table frame = {.rows = 3, .column_count = 2, .columns = columns};
     options = (tn_data_options){.size = sizeof options, .use = TN_DATA_EVAL, .table = &frame};
     model = tn_model_open(context, test_path("tall"), NULL);

@@ -1,8 +1,8 @@
 /* timm's nets as models. */
 #include "model/model.h"
 #include "model/timm/timm.h"
-#include "nn/builder.h"
 #include "nn/check.h"
+#include "nn/nets/builder.h"
 
 typedef struct State {
     const TimmNet *net;

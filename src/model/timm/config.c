@@ -1,6 +1,6 @@
 /* Reads the config.json that timm saves. Whatever would make timm build another net is refused. */
 #include "base/integer.h"
-#include "data/source.h"
+#include "data/source/source.h"
 #include "model/model.h"
 #include "model/timm/timm.h"
 

@@ -1,6 +1,6 @@
 /* timm's ConvNeXt. */
 #include "model/timm/timm.h"
-#include "nn/builder.h"
+#include "nn/nets/builder.h"
 #include "tenon/nn.h"
 
 /* The two forms differ only in the shape of their weights. */

@@ -1,7 +1,7 @@
 /* timm's nets of inverted residual blocks: MobileNet V2 and V3, and EfficientNet. */
 #include "base/integer.h"
 #include "model/timm/timm.h"
-#include "nn/builder.h"
+#include "nn/nets/builder.h"
 #include "tenon/nn.h"
 
 #include <math.h>

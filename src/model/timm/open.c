@@ -1,6 +1,6 @@
 /* Opens a timm model from a folder, or from the Hugging Face hub. */
 #include "api/context.h"
-#include "data/hub.h"
+#include "data/remote/hub.h"
 #include "model/model.h"
 #include "model/timm/timm.h"
 

@@ -1,6 +1,6 @@
 /* timm's ResNet, Wide ResNet and ResNeXt. */
 #include "model/timm/timm.h"
-#include "nn/builder.h"
+#include "nn/nets/builder.h"
 #include "tenon/nn.h"
 
 static tn_array *unit(const Builder *builder, int number, tn_array *x, int64_t channels, Window filter, int groups) {

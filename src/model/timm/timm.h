@@ -34,8 +34,6 @@ extern const TimmFamily timm_resnet, timm_mobilenet_v2, timm_mobilenet_v3_small,
 /* NULL, with an error that lists those that are covered, for any other architecture. */
 const TimmNet *timm_find(const char *name, Error *error);
 
-/* Makes a new model the one that `name` stands for, as in tn_is_pretrained. */
-tn_status timm_open(tn_model *model, const char *name);
 /* Takes the net's name, the preprocessing and the classes from a config.json. */
 tn_status timm_read_config(tn_model *model, const char *path);
 /* NULL unless the model is one of timm's. */

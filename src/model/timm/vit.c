@@ -1,7 +1,7 @@
 /* timm's vision transformer. */
 #include "model/timm/timm.h"
-#include "nn/builder.h"
 #include "nn/check.h"
+#include "nn/nets/builder.h"
 #include "tenon/nn.h"
 
 #define EPSILON 1e-6

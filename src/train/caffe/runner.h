@@ -2,7 +2,7 @@
 #ifndef TENON_TRAIN_CAFFE_RUNNER_H
 #define TENON_TRAIN_CAFFE_RUNNER_H
 
-#include "formats/caffe/feed.h"
+#include "formats/caffe/data/feed.h"
 #include "formats/caffe/layer.h"
 #include "tenon/caffe.h"
 #include "train/loop.h"

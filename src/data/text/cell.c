@@ -1,0 +1,170 @@
+#include "data/text/cell.h"
+
+#include "base/number.h"
+#include "data/text/strings.h"
+#include "data/text/unicode.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_LENGTH = 400, MOST_UNIT_LENGTH = 6 };
+
+static const char *const minus_signs[] = {"-", "\xe2\x88\x92", "\xe2\x80\x93", NULL};
+static const char *const spaces[] = {" ", "\xc2\xa0", "\xe2\x80\xaf", "\xe2\x80\x89", NULL};
+static const char *const apostrophes[] = {"'", "\xe2\x80\x99", NULL};
+/* Dollar, euro, pound, yen and rupee. */
+static const char *const currencies[] = {"$", "\xe2\x82\xac", "\xc2\xa3", "\xc2\xa5", "\xe2\x82\xb9", NULL};
+
+static bool skip_one_of(const char **text, const char *const *choices) {
+    for (; *choices; choices++) {
+        if (**text == **choices && strncmp(*text, *choices, strlen(*choices)) == 0) {
+            *text += strlen(*choices);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool skip_char(const char **text, char c) {
+    bool found = **text == c;
+    *text += found;
+    return found;
+}
+
+static int copy_digits(const char **text, char **plain) {
+    int count = 0;
+    for (; ascii_is_digit(**text); count++)
+        *(*plain)++ = *(*text)++;
+    return count;
+}
+
+/* Copies digits that may be grouped: in threes, or as in India in twos before the last three. */
+static bool copy_whole_part(const char **text, char grouping, char **plain) {
+    bool zero_first = **text == '0';
+    int digits = copy_digits(text, plain);
+    for (int groups = 0;; groups++) {
+        const char *next = *text;
+        bool marked = skip_char(&next, grouping) || skip_one_of(&next, spaces) || skip_one_of(&next, apostrophes);
+        if (!marked || !ascii_is_digit(*next))
+            return groups == 0 || digits == 3;
+        if (zero_first || digits < (groups ? 2 : 1) || digits > 3 || (groups && digits == 2 && grouping != ','))
+            return false;
+        *text = next;
+        digits = copy_digits(text, plain);
+    }
+}
+
+static void copy_exponent(const char **text, char **plain) {
+    if (ascii_lower(**text) != 'e')
+        return;
+    *(*plain)++ = *(*text)++;
+    if (skip_one_of(text, minus_signs))
+        *(*plain)++ = '-';
+    else
+        skip_char(text, '+');
+    copy_digits(text, plain);
+}
+
+/* Reads such as "-1,234.5e3", "(12.50)", "$ 5", "5-" and "12 %". */
+static bool parse_with_mark(const char *text, char mark, double *value) {
+    char digits[MOST_LENGTH + 1], *plain = digits;
+    bool bracketed = skip_char(&text, '('), negative = skip_one_of(&text, minus_signs);
+    bool signed_before = negative || skip_char(&text, '+');
+    if (skip_one_of(&text, currencies)) {
+        skip_one_of(&text, spaces);
+        negative |= !signed_before && skip_one_of(&text, minus_signs);
+    }
+    if (!copy_whole_part(&text, mark == '.' ? ',' : '.', &plain))
+        return false;
+    if (skip_char(&text, mark)) {
+        *plain++ = '.';
+        copy_digits(&text, &plain);
+    }
+    copy_exponent(&text, &plain);
+    *plain = '\0';
+    negative |= !signed_before && !negative && skip_char(&text, '-');
+    skip_one_of(&text, spaces);
+    bool percent = skip_char(&text, '%');
+    skip_one_of(&text, currencies);
+    if ((bracketed && (negative || !skip_char(&text, ')'))) || *text || !number_parse(digits, value))
+        return false;
+    *value = (negative || bracketed ? -*value : *value) / (percent ? 100 : 1);
+    return true;
+}
+
+static Cell plain_cell(CellKind kind, double value) {
+    return (Cell){kind, MARK_EITHER, value, value};
+}
+
+bool is_error_cell(const char *text) {
+    size_t length = strlen(text);
+    if (text[0] != '#')
+        return strncmp(text, "Err:", 4) == 0 && ascii_is_digit(text[4]);
+    if (length > 2 && strspn(text, "#") == length) /* a column that was too narrow */
+        return true;
+    bool is_capital = !strpbrk(text, " abcdefghijklmnopqrstuvwxyz");
+    return (length > 3 && is_capital && strchr("!?", text[length - 1])) || is_one_of(text, "#N/A #NV #N/D #N/B");
+}
+
+Cell cell_parse(const char *text) {
+    int64_t whole;
+    if (parse_whole_number(text, &whole))
+        return plain_cell(CELL_NUMBER, (double)whole);
+    Cell cell = {.kind = CELL_NUMBER};
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    if (strlen(text) <= MOST_LENGTH) {
+        text += text[0] == '\'' && text[1]; /* a spreadsheet's mark for a number kept as text */
+        cell.marks |= parse_with_mark(text, '.', &cell.with_point) ? MARK_POINT : 0;
+        cell.marks |= parse_with_mark(text, ',', &cell.with_comma) ? MARK_COMMA : 0;
+    }
+    if (cell.marks)
+        return cell;
+    if (is_one_of(text, "true yes false no"))
+        return plain_cell(CELL_TRUTH, is_one_of(text, "true yes"));
+    bool missing = !*text || is_error_cell(text) ||
+                   is_one_of(text, "NA N/A n.a. NaN null None ? - -- . \\N \xe2\x80\x93 \xe2\x80\x94");
+    return (Cell){.kind = missing ? CELL_MISSING : CELL_TEXT};
+}
+
+Cell cell_of_number(double value) {
+    return isnan(value) ? (Cell){.kind = CELL_MISSING} : plain_cell(CELL_NUMBER, value);
+}
+
+bool starts_as_number(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    text += *text == '-' || *text == '+';
+    return ascii_is_digit(text[*text == '.']) || is_one_of(text, "inf infinity");
+}
+
+static bool skip_all(const char **text, const char *characters) {
+    size_t length = strspn(*text, characters);
+    *text += length;
+    return length > 0;
+}
+
+bool is_band(const char *text) {
+    bool bounded = skip_all(&text, "<>=");
+    skip_one_of(&text, spaces);
+    if (!skip_all(&text, "0123456789.,"))
+        return false;
+    skip_one_of(&text, spaces);
+    if (bounded || skip_char(&text, '+'))
+        return !*text;
+    return skip_one_of(&text, minus_signs) && skip_all(&text, " 0123456789.,") && !*text;
+}
+
+bool is_measure(const char *text) {
+    return skip_all(&text, "+-0123456789.,") && !strpbrk(text, "0123456789") && *text &&
+           strlen(text) <= MOST_UNIT_LENGTH;
+}
+
+bool is_date(const char *text) {
+    char room[UNICODE_FOLDED_BYTES];
+    text = unicode_narrow(text, room);
+    if (!skip_all(&text, "0123456789") || !*text || !strchr("-/.:", *text))
+        return false;
+    char mark = *text++;
+    return skip_all(&text, "0123456789") && skip_char(&text, mark) && ascii_is_digit(*text);
+}
