@@ -10,7 +10,8 @@ os.environ["TENON_DEVICE"] = "host"
 torch = pytest.importorskip("torch")
 pytest.importorskip("tenon.torch")
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
-nn, F = torch.nn, torch.nn.functional
+flop_counter = pytest.importorskip("torch.utils.flop_counter")
+nn, F, forward_ad = torch.nn, torch.nn.functional, torch.autograd.forward_ad
 pytestmark = pytest.mark.filterwarnings("ignore::tenon.torch.ocl.FallbackWarning")
 
 
@@ -149,6 +150,120 @@ def test_agrees_with_the_cpu(function):
     torch.testing.assert_close(function(x.to("ocl")).cpu(), function(x))
 
 
+def with_each_default_type(device):
+    results = []
+    try:
+        for dtype in (torch.float32, torch.float64, torch.bfloat16, torch.float32):
+            torch.set_default_dtype(dtype)
+            results += [torch.ones(2, device=device), torch.arange(3, device=device) / 3]
+    finally:
+        torch.set_default_dtype(torch.float32)
+    return results
+
+
+def with_equal_numbers_of_two_types(device):
+    return [torch.arange(end, device=device) for end in (7, 7.0)]
+
+
+def with_numbers_that_no_byte_holds(device):
+    x = torch.tensor([0, 44, 45, 255], dtype=torch.uint8, device=device)
+    return x > 300, x == -1, torch.tensor(300, device=device) < x, x.int() > 2**32 + 44, x > 44.5
+
+
+def with_lists_that_share_tensors(device):
+    a, b = torch.arange(3.0, device=device), torch.ones(3, device=device)
+    torch._foreach_add_([a, a], 1)
+    torch._foreach_add_([a, b], [b, a], alpha=2)
+    torch._foreach_mul_([a[:2], a[1:]], [2.0, 3.0])
+    return a, b
+
+
+def with_gradients_enabled_in_inference(device):
+    layer, gru, x = nn.Linear(3, 3).to(device), nn.GRU(3, 2).to(device), torch.randn(2, 1, 3).to(device)
+    with torch.inference_mode(), torch.enable_grad():
+        return gru(layer(x * 2))
+
+
+def with_features_from_inference(device):
+    layer = nn.Linear(3, 2).to(device)
+    with torch.inference_mode():
+        features = torch.arange(6.0, device=device).reshape(2, 3)
+    with torch.autocast(device, torch.bfloat16):
+        return torch.autograd.grad(layer(features).sum(), layer.weight)
+
+
+class Blocked(torch.autograd.Function):
+    forward = staticmethod(lambda _context, x: x.clone())
+    backward = staticmethod(lambda _context, _slope: None)
+
+
+def with_no_gradient_arriving(device):
+    layer = nn.Linear(3, 3).to(device)
+    x = layer(torch.ones(1, 1, 2, 3, device=device))
+    Blocked.apply(F.scaled_dot_product_attention(x, x, x)).sum().backward()
+    return layer.weight.grad is None
+
+
+def with_other_derivatives_of_whole_layers(device):
+    gru, x = nn.GRU(3, 2).to(device), torch.randn(1, 1, 2, 3).to(device)
+    jacobian = torch.autograd.functional.jacobian(lambda x: F.scaled_dot_product_attention(x, x, x), x, vectorize=True)
+    with forward_ad.dual_level():
+        return jacobian, forward_ad.unpack_dual(gru(forward_ad.make_dual(x[0], x[0]))[0]).tangent
+
+
+def with_limited_norms(device):
+    table = nn.Embedding(5, 4, max_norm=1.5).to(device)
+    layers = [nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 3, 2), dim=dim) for dim in (0, 2)]
+    net = nn.Sequential(table, *layers).to(device)
+    net(torch.tensor([[1, 3, 1]], device=device)).square().sum().backward()
+    return table.weight, [each.grad for each in net.parameters()]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        with_each_default_type,
+        with_equal_numbers_of_two_types,
+        with_numbers_that_no_byte_holds,
+        with_lists_that_share_tensors,
+        with_gradients_enabled_in_inference,
+        with_features_from_inference,
+        with_no_gradient_arriving,
+        with_other_derivatives_of_whole_layers,
+        with_limited_norms,
+    ],
+)
+def test_only_the_name_of_the_device_changes(use):
+    results = []
+    for device in ("ocl", "cpu"):
+        torch.manual_seed(0)
+        with torch.ocl.strict():
+            results.append(use(device))
+    torch.testing.assert_close(*results, check_device=False)
+
+
+def test_a_limit_beyond_the_range_of_bytes_limits_nothing():
+    x = ocl([0, 44, 255]).byte()
+    assert x.clamp(-1, 256).tolist() == x.clamp_max(300).tolist() == x.clamp_min(-1).tolist() == [0, 44, 255]
+
+
+@pytest.mark.parametrize("bad", [[0.5, float("nan")], [1.0, -0.5], [1.0, float("inf")], [0.0, 0.0]])
+@pytest.mark.parametrize(("count", "replacement"), [(1, False), (2, False), (3, True)])
+def test_multinomial_refuses_what_are_no_probabilities(bad, count, replacement):
+    with pytest.raises(IndexError, match="multinomial"):
+        torch.multinomial(ocl([[0.5, 0.5], bad]), count, replacement).cpu()
+    assert torch.multinomial(ocl([0.0, 2.0]), count, replacement)[0].item() == 1
+
+
+def test_the_operations_of_attention_are_counted_as_for_cuda():
+    shapes = (2, 3, 5, 8), (2, 3, 7, 8), (2, 3, 7, 4)
+    with flop_counter.FlopCounterMode(display=False) as counter:
+        y = F.scaled_dot_product_attention(*(torch.ones(shape, device="ocl", requires_grad=True) for shape in shapes))
+        y.sum().backward()
+    expected = flop_counter.sdpa_flop_count(*shapes) + flop_counter.sdpa_backward_flop_count(y.shape, *shapes)
+    assert counter.get_total_flops() == expected
+
+
 def stale_backward(device):
     weight = nn.Parameter(torch.ones(2, device=device))
     loss = (weight * weight).sum()
@@ -168,6 +283,7 @@ def integer_mask(device):
     [
         (stale_backward, "modified by an inplace"),
         (integer_mask, "attn_mask"),
+        (lambda device: torch.ones(2, device=device).multinomial(3), "without replacement"),
         (lambda device: torch.arange(3, device=device).mul_(0.5), "can't be cast"),
         (lambda device: torch.ones(1, device=device).expand(3).add_(torch.ones(3, device=device)), "clone"),
         (lambda device: nn.Linear(2, 1).to(device)(torch.ones(1, 2, device=device).double()), "same dtype"),

@@ -4,9 +4,12 @@ As operators of their own they stay whole, in both directions, and reach Tenon's
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.utils import flop_counter
 
 from ._dispatch import kernel_for
 
@@ -20,7 +23,13 @@ _SCHEMAS = {
     "recurrent_backward": "(Tensor[] slopes, Tensor[] inputs, int states) -> Tensor[]",
 }
 aten, own = torch.ops.aten, torch.ops.tenon
-_is_transformed = torch._C._are_functorch_transforms_active  # torch.func has rules for the parts only
+_is_in_torch_func = torch._C._are_functorch_transforms_active
+is_vectorised = torch._C._functorch.is_legacy_batchedtensor  # a slope, in a vectorised Jacobian
+
+
+def is_transformed() -> bool:
+    """torch.func and forward-mode derivatives have rules for the parts only."""
+    return bool(_is_in_torch_func() or forward_ad._current_level >= 0)
 
 
 def _time_first(like: torch.Tensor, size: int) -> torch.Tensor:
@@ -59,23 +68,25 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, *arguments: Any) -> Any:
         context.save_for_backward(*arguments[:5])
         context.options = arguments[5:]
+        context.set_materialize_grads(False)
         return own.attention(*arguments)
 
     @staticmethod
-    def backward(context: Any, slope: torch.Tensor) -> Any:
+    def backward(context: Any, slope: torch.Tensor | None) -> Any:
+        if slope is None:
+            return (None,) * 8
         inputs, wanted = context.saved_tensors, context.needs_input_grad[:4]
-        if not torch.is_grad_enabled():
+        creates_graph = torch.is_grad_enabled()
+        if not (creates_graph or is_transformed() or is_vectorised(slope)):
             return *own.attention_backward(slope, *inputs, *context.options, wanted[3]), *[None] * (5 - wanted[3])
         dropout, is_causal, scale = context.options
         if dropout:
-            raise NotImplementedError("ocl has no second derivatives of attention with dropout")
-        tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=False)]
-        y = _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
-        found = iter(
-            torch.autograd.grad(
-                y, [x for x, needed in zip(tensors, wanted, strict=True) if needed], slope, create_graph=True
-            )
-        )
+            raise NotImplementedError("ocl has no second or vectorised derivatives of attention with dropout")
+        with torch.enable_grad():
+            tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=False)]
+            y = _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
+        sources = [x for x, needed in zip(tensors, wanted, strict=True) if needed]
+        found = iter(torch.autograd.grad(y, sources, slope, create_graph=creates_graph))
         return *(next(found) if needed else None for needed in wanted), *[None] * 4
 
 
@@ -93,7 +104,7 @@ def _attention(
     if mask is not None and mask.dtype not in (torch.bool, torch.float32, query.dtype):
         raise RuntimeError(f"attn_mask must be bool, float or of the query's dtype, but is {mask.dtype}")
     is_usual = (
-        not _is_transformed()
+        not is_transformed()
         and query.dim() == keys.dim() == values.dim() == 4
         and query.dtype == keys.dtype == values.dtype
         and query.is_floating_point()
@@ -132,7 +143,7 @@ def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tens
         4 if has_biases else 2,
         1 + is_bidirectional,
     )
-    if len(weights) != each * layers * directions or not x.numel() or _is_transformed():
+    if len(weights) != each * layers * directions or not x.numel() or is_transformed():
         return operator.decompose(x, first, weights, *options)
     x, last = x.transpose(0, 1) if batch_first else x, []
     for layer in range(layers):
@@ -166,6 +177,21 @@ def _gru_cell(inputs: Any, hidden: Any, state: Any, input_bias: Any = None, hidd
     return new + torch.sigmoid(inputs[1] + hidden[1]) * (state - new), state.new_empty(0)
 
 
+def _below_autograd(composite: Callable[..., Any]) -> Callable[..., Any]:
+    """Gradients may be enabled even there, as within inference_mode, and a Function would then record them."""
+    without_gradients = torch.no_grad()(composite)
+    return lambda *given, **options: (without_gradients if torch.is_grad_enabled() else composite)(*given, **options)
+
+
+def _attention_flops(query: Sequence[int], _keys: Any, values: Sequence[int], *_: Any, **_options: Any) -> int:
+    return 2 * math.prod(query[:3]) * values[2] * (query[3] + values[3])
+
+
+def _attention_backward_flops(_slope: Any, query: Any, keys: Any, values: Any, *_: Any, **_options: Any) -> int:
+    """Two products for each of the forward ones, and the scores again."""
+    return 2 * _attention_flops(query, keys, values) + _attention_flops(query, keys, keys) // 2
+
+
 def register(library: torch.library.Library, operators: torch.library.Library) -> None:
     for name, schema in _SCHEMAS.items():
         operators.define(name + schema)
@@ -179,5 +205,7 @@ def register(library: torch.library.Library, operators: torch.library.Library) -
         "_thnn_fused_gru_cell": _gru_cell,
     }
     for name, composite in composites.items():
-        for key in ("AutogradPrivateUse1", "PrivateUse1"):
-            library.impl(name, composite, key)
+        library.impl(name, composite, "AutogradPrivateUse1")
+        library.impl(name, _below_autograd(composite), "PrivateUse1")
+    flop_counter.register_flop_formula(own.attention)(_attention_flops)
+    flop_counter.register_flop_formula(own.attention_backward)(_attention_backward_flops)

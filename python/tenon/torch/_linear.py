@@ -6,9 +6,9 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from ._dispatch import kernel_for
+from ._layers import is_transformed, is_vectorised
 
 _SCHEMAS = {
     "whole_linear": "(Tensor x, Tensor weight, Tensor? bias, ScalarType operands) -> Tensor",
@@ -18,7 +18,7 @@ _forward, _backward = kernel_for("tenon::whole_linear"), kernel_for("tenon::whol
 _usual = torch.ops.aten.linear.default.decompose
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _REALS = (torch.float32, torch.float16, torch.bfloat16)
-_is_transformed, _modes = torch._C._are_functorch_transforms_active, torch._C._len_torch_dispatch_stack
+_modes = torch._C._len_torch_dispatch_stack
 
 
 def _meta_backward(_slope: Any, x: Any, weight: Any, bias: torch.dtype | None, wanted: list[bool]) -> list[Any]:
@@ -39,12 +39,15 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
         # As in PyTorch, what no gradient needs may be changed or freed.
         context.save_for_backward(x if wanted[1] else None, weight if wanted[0] else None)
         context.kinds = (x.dtype, x.shape), (weight.dtype, weight.shape), None if bias is None else bias.dtype
+        context.set_materialize_grads(False)  # optimisers skip a weight without a gradient, but not one with zeros
         return _forward(x, weight, bias, operands)
 
     @staticmethod
-    def backward(context: Any, slope: torch.Tensor) -> Any:
+    def backward(context: Any, slope: torch.Tensor | None) -> Any:
+        if slope is None:
+            return None, None, None, None
         (x, weight), wanted = context.saved_tensors, context.needs_input_grad[:3]
-        if torch.is_grad_enabled() or not _are_plain(slope) or torch._C._functorch.is_legacy_batchedtensor(slope):
+        if torch.is_grad_enabled() or not _are_plain(slope) or is_vectorised(slope):
             rows = slope.reshape(-1, slope.shape[-1])
             return (
                 slope @ weight.to(slope.dtype) if wanted[0] else None,
@@ -66,7 +69,7 @@ def _are_plain(*tensors: torch.Tensor) -> bool:
     for x in tensors:
         if type(x) not in _PLAIN or x.is_cpu or x.dtype not in _REALS or x.is_neg():
             return False
-    return not (_is_transformed() or _modes() or forward_ad._current_level >= 0 or torch._C._is_tracing())
+    return not (is_transformed() or _modes() or torch._C._is_tracing())
 
 
 def as_one_operator(x: torch.Tensor, weight: torch.Tensor, bias: Any, operands: torch.dtype) -> Any:
@@ -76,7 +79,12 @@ def as_one_operator(x: torch.Tensor, weight: torch.Tensor, bias: Any, operands: 
         return NotImplemented
     if not (_are_plain(x, weight) if bias is None else bias.shape == shape[:1] and _are_plain(x, weight, bias)):
         return NotImplemented
-    return (_Linear.apply if torch.is_grad_enabled() else _forward)(x, weight, bias, operands)
+    if not torch.is_grad_enabled():
+        return _forward(x, weight, bias, operands)
+    # Autograd can't keep an inference tensor, but can keep autocast's copy of one.
+    if torch.is_inference_mode_enabled() or x.is_inference() or weight.is_inference():
+        return NotImplemented
+    return _Linear.apply(x, weight, bias, operands)
 
 
 def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:

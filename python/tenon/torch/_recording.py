@@ -32,6 +32,7 @@ _OPTION, _OPERAND, _FIXED, _GENERATOR = "option", "operand", "fixed", "generator
 PLACING = ("dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking")
 _Tensor = torch.Tensor
 _graph_task, _grad_is_enabled = torch._C._current_graph_task_id, torch.is_grad_enabled
+_default_dtype = torch.get_default_dtype
 
 
 @dataclass
@@ -51,7 +52,7 @@ class _Call:
     __slots__ = ("key", "numbers", "tensors")
 
     def __init__(self, operator: object) -> None:
-        self.key: list[Any] = [operator, tape.in_optimizer]
+        self.key: list[Any] = [operator, tape.in_optimizer, _default_dtype()]
         self.tensors: list[tuple[Buffer, Layout]] = []
         self.numbers: list[Number] = []
 
@@ -89,7 +90,7 @@ class _Call:
             self.key.append((len(value), is_repeated))
             self.add(value[:1] if is_repeated else value, itertools.repeat(manner))
         elif not isinstance(value, _Tensor):
-            self.key.append(Ellipsis if manner is _GENERATOR else value)
+            self.key.append(Ellipsis if manner is _GENERATOR else (type(value), value))  # as 1 == 1.0
         elif value.dim():
             raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
         else:
@@ -180,6 +181,13 @@ def _tensors_in(value: Any) -> list[torch.Tensor]:
     ]
 
 
+def _share_memory(call: _Call, writes: list[int]) -> bool:
+    """Whether a tensor that is written has the storage of another argument. Those written come first."""
+    buffers = [buffer for buffer, _ in call.tensors]
+    written = set(buffers[: len(writes)])
+    return len(written) < len(writes) or not written.isdisjoint(buffers[len(writes) :])
+
+
 def _fitted(value: Any, layout: Layout) -> Array:
     """Lowerings may leave the last cast, reshape or broadcast undone, and give nothing for what only backward reads."""
     if not isinstance(value, Array) or not layout.size:
@@ -226,6 +234,9 @@ class Recorder:
                     signature = _signatures[key] = self._signature(call, arguments, options)
                 if signature is None:
                     return NotImplemented
+            updates_lists = self.lowering.is_for_lists and signature.writes
+            if updates_lists and len(arguments[0]) > 1 and _share_memory(call, signature.writes):
+                return self._one_by_one(arguments, options)
             if self.lowering.is_random:
                 call.numbers.append(next_key(options.get("generator")))
             cut_between_passes(arguments)
@@ -237,9 +248,14 @@ class Recorder:
             for position in signature.writes:
                 tape.write(*call.tensors[position], number)
                 number += 1
-            if signature.writes and self.lowering.is_for_lists:
+            if updates_lists:
                 torch.autograd.graph.increment_version(arguments[0])  # autograd leaves this to their kernels
             return signature.returns(results, arguments)
+
+    def _one_by_one(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+        """So that each item of the lists sees what those before it wrote."""
+        for i in range(len(arguments[0])):
+            self.operator(*(value[i : i + 1] if type(value) is list else value for value in arguments), **options)
 
     def _check(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
         """What the meta kernels let pass, and other devices don't."""

@@ -14,6 +14,7 @@ from ._pool import pool
 from ._tape import Buffer, buffer_of, tape
 
 _SMALL_BYTES = 1 << 20
+_BAD_PROBABILITIES = "multinomial got probabilities that are negative, infinite, NaN or all 0"
 
 
 def is_on_device(value: object) -> bool:
@@ -26,7 +27,7 @@ def device_errors() -> Iterator[None]:
     try:
         yield
     except tenon.ArgumentError as error:
-        raise IndexError(f"in earlier work on ocl, {error}") from None
+        raise IndexError(f"in earlier work on ocl, {error}; or {_BAD_PROBABILITIES}") from None
     except tenon.OutOfMemoryError as error:
         raise torch.OutOfMemoryError(f"ocl is out of memory: {error}") from None
 

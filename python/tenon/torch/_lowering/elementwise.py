@@ -39,14 +39,20 @@ def _category(x: Scalar) -> int:
     return 2 if "f" in name else int(name != "bool")
 
 
+def _has_axes(x: Scalar) -> bool:
+    return isinstance(x, Array) and x.ndim > 0
+
+
 def _comparison(compare: Callable[[Array, Array], Array]) -> Callable[..., Array]:
     """A number, or a tensor without axes, takes the other's type if that is of its kind."""
 
     def lower(_out: Layout, a: Scalar, b: Scalar) -> Array:
         for x, other in ((a, b), (b, a)):
-            if isinstance(x, Array) and is_real(x) and not (isinstance(other, Array) and other.ndim):
+            if isinstance(x, Array) and is_real(x) and not _has_axes(other):
                 wider = isinstance(other, Array) and not x.ndim and is_real(other)
                 return compare(a, b) if wider else compare(as_type(a, x.dtype), as_type(b, x.dtype))
+            if _has_axes(x) and not _has_axes(other) and _category(x) == _category(other) == 1:
+                return compare(*(y if y is x else as_type(as_type(y, "i64"), x.dtype) for y in (a, b)))
         return compare(
             *(x if isinstance(x, Array) else as_type(x, ("bool", "i64", "f32")[_category(x)]) for x in (a, b))
         )
@@ -74,9 +80,16 @@ def _with_sign(size: Array, x: Array) -> Array:
     return where(_is_negative(x), -size, size)
 
 
-def _clamp(x: Array, low: Array | None = None, high: Array | None = None) -> Array:
-    x = x if low is None else tenon.maximum(x, low)
-    return x if high is None else tenon.minimum(x, high)
+@lowers("clamp clamp_min hardtanh")
+def _clamp(out: Layout, x: Array, low: Scalar = None, high: Scalar = None) -> Array:
+    """A limit may lie outside the range of a short integer, as in pixels.clamp(0, 256)."""
+    name = "i64" if out.type in ("u8", "i32") else working_type(out.type)
+    x = as_type(x, name)
+    x = x if low is None else tenon.maximum(x, as_type(low, name))
+    return x if high is None else tenon.minimum(x, as_type(high, name))
+
+
+lowers("clamp_max")(lambda out, x, high: _clamp(out, x, None, high))
 
 
 def _divide(a: Array, b: Array, rounding_mode: str | None = None) -> Array:
@@ -141,11 +154,10 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "reciprocal": lambda x: 1 / x,
     "trunc": _truncated,
     "frac": lambda x: x - _truncated(x),
-    "maximum clamp_min": tenon.maximum,
-    "minimum clamp_max": tenon.minimum,
+    "maximum": tenon.maximum,
+    "minimum": tenon.minimum,
     "fmax": lambda a, b: where((a > b) | (b != b), a, b),  # noqa: PLR0124
     "fmin": lambda a, b: where((a < b) | (b != b), a, b),  # noqa: PLR0124
-    "clamp hardtanh": _clamp,
     "bitwise_and": operator.and_,
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,

@@ -45,6 +45,15 @@ def _embedding_backward(out: Layout, slope: Array, index: Array, count: int, pad
     return sums / tenon.maximum(tenon.scatter_add(tenon.full((1, 1), 1), index, 0, count), 1) if by_frequency else sums
 
 
+@lowers("embedding_renorm_")
+def _limit_rows(_out: Layout, table: Array, index: Array, most: float, order: float) -> Array:
+    if not 0 < order < math.inf:
+        raise NotImplementedError
+    uses = tenon.scatter_add(tenon.full((1, 1), 1), index.reshape(index.size, 1), 0, table.shape[0])
+    norms = (abs(wide(table)) ** order).sum(1, True) ** (1 / order)
+    return wide(table) * where((uses > 0) & (norms > most), most / (norms + 1e-7), 1)
+
+
 # ---- Scatters. `index` has the rank of x, and may repeat along other axes ----
 
 

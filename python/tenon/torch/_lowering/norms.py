@@ -1,4 +1,4 @@
-"""Batch, layer and group norm. Their gradients take the saved statistics, as PyTorch's own do."""
+"""Batch, layer, group and weight norm. Their gradients take the saved statistics, as PyTorch's own do."""
 
 from __future__ import annotations
 
@@ -115,3 +115,10 @@ def _group_norm_backward(
         _affine(slope, _per_channel(weight, groups, rank), None), normal, factor, range(2, rank + 1)
     )
     return own, (slope * normal).sum(outer), slope.sum(outer)
+
+
+@lowers("_weight_norm_interface_backward")
+def _weight_norm_backward(_out: Layout, slope: Array, direction: Array, length: Array, norm: Array, dim: int) -> Any:
+    slope, unit = wide(slope), wide(direction) / wide(norm)
+    along_unit = (slope * unit).sum([axis for axis in range(unit.ndim) if axis != dim % unit.ndim], True)
+    return wide(length) / wide(norm) * (slope - unit * along_unit), along_unit

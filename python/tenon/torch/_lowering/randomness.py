@@ -71,13 +71,22 @@ def _dropout(out: Layout, x: Array, rate: float, training: bool | None, key: Key
 lowers("native_dropout_backward")(lambda _, slope, keeps, scale: where(keeps, wide(slope) * scale, 0))
 
 
-@lowers("multinomial", is_random=True)
-def _multinomial(out: Layout, weights: Array, count: int, replaces: bool, key: Key) -> Array:
+def _drawn_classes(out: Layout, weights: Array, count: int, replaces: bool, key: Key) -> Array:
     """Each class waits for an exponential time at its own rate, and the first ones win."""
-    weights = wide(weights)
     if replaces and count > 1:
         limits = tenon.cumsum(weights, -1)
         draws = key.uniform(out.shape) * limits[..., -1:]
         return tenon.minimum((limits[..., None, :] <= draws[..., None]).sum(-1), weights.shape[-1] - 1)
     speeds = weights / _exponential(weights.shape, key)
     return speeds.argmax(-1) if count == 1 else formula("tn_argsort", speeds, -1, True, count)
+
+
+@lowers("multinomial", is_random=True)
+def _multinomial(out: Layout, weights: Array, count: int, replaces: bool, key: Key) -> Array:
+    """Bad weights give a class that doesn't exist. The device checks indices, so the host need not wait to refuse them."""
+    weights, classes = wide(weights), weights.shape[-1]
+    if count > classes and not replaces:
+        raise RuntimeError(f"multinomial can't draw {count} of {classes} classes without replacement")
+    largest = where(weights >= 0, weights, math.inf).max(-1, True)
+    drawn = _drawn_classes(out, weights, count, replaces, key).reshape(out.shape)
+    return tenon.take(tenon.arange(classes, "i64"), where((largest > 0) & (largest < math.inf), drawn, classes))
