@@ -300,3 +300,11 @@ def test_an_old_pytorch_is_refused():
     source = "import torch; torch.__version__ = type(torch.__version__)('2.9.1'); import tenon.torch"
     done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=False)
     assert "needs PyTorch 2.10 or later, and this is 2.9.1" in done.stderr
+
+
+def test_free_memory_falls_by_a_new_tensor():
+    torch.ocl.synchronize()
+    torch.ocl.empty_cache()
+    free, total = torch.accelerator.get_memory_info()
+    x = torch.ones(1 << 20).to("ocl")
+    assert free <= total and free - torch.ocl.mem_get_info()[0] >= x.nbytes

@@ -112,6 +112,19 @@ def test_a_compiled_graph_draws_anew_on_the_host_and_needs_no_backend_named():
     assert len({tuple(noisy(ocl([0.0, 0.0])).tolist()) for _ in range(3)}) == 3
 
 
+def test_a_compiled_graph_gives_a_tensor_new_data_each_time():
+    average = ocl([0.0, 8.0])
+
+    @torch.compile(backend="tenon")
+    def update(x):
+        average.data = (average + x) / 2
+        return average * 1
+
+    for _ in range(3):
+        update(ocl([8.0, 0.0]))
+    assert average.tolist() == [7, 1]
+
+
 def test_a_compiled_optimiser():
     def train(device, wrap):
         weight = nn.Parameter(torch.ones(2, device=device))
@@ -262,6 +275,31 @@ def test_the_operations_of_attention_are_counted_as_for_cuda():
         y.sum().backward()
     expected = flop_counter.sdpa_flop_count(*shapes) + flop_counter.sdpa_backward_flop_count(y.shape, *shapes)
     assert counter.get_total_flops() == expected
+
+
+def test_safetensors_loads_to_the_device(tmp_path):
+    safetensors, x = pytest.importorskip("safetensors.torch"), torch.arange(3.0)
+    safetensors.save_file({"x": x}, tmp_path / "x.safetensors")
+    for device, kind in (("ocl:0", "ocl"), ("cpu", "cpu")):
+        loaded = safetensors.load_file(tmp_path / "x.safetensors", device=device)["x"]
+        assert loaded.device.type == kind and torch.equal(loaded.cpu(), x)
+
+
+def test_a_pretrained_model_looks_for_no_kernels_on_the_hub(tmp_path):
+    transformers, tokens = pytest.importorskip("transformers"), torch.tensor([[1, 2, 3]])
+    pytest.importorskip("accelerate")
+    sizes = {"vocab_size": 4, "hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 1}
+    model = transformers.LlamaModel(transformers.LlamaConfig(num_attention_heads=1, **sizes))
+    model.save_pretrained(tmp_path)
+    loaded = transformers.LlamaModel.from_pretrained(tmp_path, device_map="ocl").train()
+    torch.testing.assert_close(loaded(tokens.to("ocl"))[0].cpu(), model(tokens)[0])
+
+
+@pytest.mark.skipif(not hasattr(torch.accelerator, "random"), reason="it came with PyTorch 2.14")
+def test_the_accelerator_gives_its_random_state():
+    state, first = torch.accelerator.random.get_rng_state(), torch.rand(4, device="ocl")
+    torch.ocl.set_rng_state(state)
+    assert torch.equal(torch.rand(4, device="ocl"), first)
 
 
 def stale_backward(device):

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.abc
-import importlib.machinery
 import itertools
 import sys
 from typing import Any
@@ -14,16 +12,25 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from . import ocl
 from ._compile import backend
 from ._tape import DEVICE, tape
-from ._transfers import bytes_of, is_on_device, upload_into, upload_storage
+from ._transfers import bytes_of, is_on_device, names_device, upload_into, upload_storage
+
+_OF_ACCELERATORS = [
+    "synchronize",
+    "empty_cache",
+    "memory_allocated",
+    "memory_reserved",
+    "max_memory_allocated",
+    "max_memory_reserved",
+    "reset_peak_memory_stats",
+    "get_memory_info",
+    "initial_seed",
+    "get_rng_state",
+]
 
 
 class DeviceGuard(torch._C._acc.DeviceGuard):  # type: ignore[misc]
     # PyTorch asks several times for each operator, so no Python runs.
     type_ = itertools.repeat(torch._C._autograd.DeviceType.PrivateUse1).__next__
-
-
-def _names_device(device: Any) -> bool:
-    return isinstance(device, str | torch.device) and torch.device(device).type == "ocl"
 
 
 def _read_storage(storage: torch.UntypedStorage, *source: Any) -> torch.UntypedStorage:
@@ -78,7 +85,7 @@ class Generator(_Generator, metaclass=_GeneratorKind):  # type: ignore[misc]
     __module__ = "torch"  # so that a pickle of one loads without Tenon
 
     def __new__(cls, device: Any = "cpu") -> Any:
-        if _names_device(device):
+        if names_device(device):
             return _Generator.__new__(_DeviceGenerator)
         return _Generator.__new__(_Generator if cls is Generator else cls, device)
 
@@ -117,33 +124,12 @@ def _adapt_optimizers() -> None:
     register_optimizer_step_post_hook(torch.compiler.disable(after))
 
 
-def _adapt_trainer(module: Any) -> None:
-    """Accelerate finds the device, but the Trainer has a list of its own, and would leave the batches on the CPU."""
-    listed = module.TrainingArguments.device.fget
-
-    def device(arguments: Any) -> Any:
-        own, state = listed(arguments), arguments.distributed_state
-        return DEVICE if state is not None and state.device.type == "ocl" else own
-
-    module.TrainingArguments.device = property(device)
-
-
-class _TrainerFinder(importlib.abc.MetaPathFinder):
-    """Waits for the import, which takes seconds and may never come."""
-
-    NAME = "transformers.training_args"
-
-    def find_spec(self, name: str, path: Any, _target: Any = None) -> Any:
-        spec: Any = importlib.machinery.PathFinder.find_spec(name, path) if name == self.NAME else None
-        if spec:
-            execute = spec.loader.exec_module
-
-            def execute_and_adapt(module: Any) -> None:
-                execute(module)
-                _adapt_trainer(module)
-
-            spec.loader.exec_module = execute_and_adapt
-        return spec
+def _adapt_accelerator() -> None:
+    """These would ask for an allocator or a generator. Not every release of PyTorch has them all."""
+    for part, name in itertools.product(("", ".memory", ".random"), _OF_ACCELERATORS):
+        module = sys.modules.get("torch.accelerator" + part)
+        if hasattr(module, name):
+            setattr(module, name, getattr(ocl, name))
 
 
 def register(aten: torch.library.Library) -> None:
@@ -153,19 +139,7 @@ def register(aten: torch.library.Library) -> None:
     _adapt_compiler()
     _adapt_data_parallel()
     _adapt_optimizers()
-    if _TrainerFinder.NAME in sys.modules:
-        _adapt_trainer(sys.modules[_TrainerFinder.NAME])
-    sys.meta_path.insert(0, _TrainerFinder())
-    for name in [
-        "synchronize",
-        "empty_cache",
-        "memory_allocated",
-        "memory_reserved",
-        "max_memory_allocated",
-        "max_memory_reserved",
-        "reset_peak_memory_stats",
-    ]:
-        setattr(torch.accelerator, name, getattr(ocl, name))
+    _adapt_accelerator()
     # So that `model.to` keeps its parameters, and with them any that are tied.
     aten.impl(
         "_has_compatible_shallow_copy_type",

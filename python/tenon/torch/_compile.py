@@ -99,6 +99,10 @@ def _signature(arguments: Sequence[Any], inputs: dict[Buffer, torch.Tensor]) -> 
     return tuple(key)
 
 
+def _placements(arguments: Sequence[Any]) -> list[tuple[Buffer, Layout]]:
+    return [(buffer_of(x), layout_of(x)) for x in arguments if is_on_device(x)]
+
+
 def _draws_on_host(node: torch.fx.Node) -> bool:
     is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
     return is_random and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
@@ -112,11 +116,13 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
     def capture(key: tuple[Any, ...], inputs: dict[Buffer, torch.Tensor], arguments: list[Any]) -> Any:
         reads = [tape.number_of(buffer) for buffer in inputs]
         before, marks = (tape.epoch, tape.downloads), (tape.count, len(tape.records), len(tape.numbers))
+        placements = _placements(arguments)
         outputs = graph(*arguments)
         for output in filter(is_on_device, outputs):
             tape.number_of(buffer_of(output))
         used = {record for record in tape.records[marks[1] :] if type(record) is int and record < marks[0]}
         is_closed = (tape.epoch, tape.downloads) == before and used <= set(reads) and len(set(reads)) == len(reads)
+        is_closed &= placements == _placements(arguments)  # a replay can't repeat `x.data = y`
         if is_closed and not any(torch.is_tensor(output) and output.is_cpu for output in outputs):
             if len(captures) >= _MOST_CAPTURES:
                 del captures[next(iter(captures))]

@@ -4,12 +4,11 @@ As operators of their own they stay whole, in both directions, and reach Tenon's
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
-from torch.utils import flop_counter
 
 from ._dispatch import kernel_for
 
@@ -183,21 +182,12 @@ def _below_autograd(composite: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *given, **options: (without_gradients if torch.is_grad_enabled() else composite)(*given, **options)
 
 
-def _attention_flops(query: Sequence[int], _keys: Any, values: Sequence[int], *_: Any, **_options: Any) -> int:
-    return 2 * math.prod(query[:3]) * values[2] * (query[3] + values[3])
-
-
-def _attention_backward_flops(_slope: Any, query: Any, keys: Any, values: Any, *_: Any, **_options: Any) -> int:
-    """Two products for each of the forward ones, and the scores again."""
-    return 2 * _attention_flops(query, keys, values) + _attention_flops(query, keys, keys) // 2
-
-
 def register(library: torch.library.Library, operators: torch.library.Library) -> None:
     for name, schema in _SCHEMAS.items():
         operators.define(name + schema)
         operators.impl(name, _METAS[name], "Meta")
         operators.impl(name, kernel_for("tenon::" + name), "PrivateUse1")
-    composites = {
+    composites: dict[str, Callable[..., Any]] = {
         "scaled_dot_product_attention": _attention,
         "lstm.input": lambda *arguments: _layers(aten.lstm.input, *arguments),
         "gru.input": lambda *arguments: _layers(aten.gru.input, *arguments),
@@ -207,5 +197,3 @@ def register(library: torch.library.Library, operators: torch.library.Library) -
     for name, composite in composites.items():
         library.impl(name, composite, "AutogradPrivateUse1")
         library.impl(name, _below_autograd(composite), "PrivateUse1")
-    flop_counter.register_flop_formula(own.attention)(_attention_flops)
-    flop_counter.register_flop_formula(own.attention_backward)(_attention_backward_flops)

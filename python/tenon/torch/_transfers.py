@@ -21,6 +21,10 @@ def is_on_device(value: object) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == "ocl"
 
 
+def names_device(device: object) -> bool:
+    return isinstance(device, str | torch.device) and str(device).partition(":")[0] == "ocl"
+
+
 @contextlib.contextmanager
 def device_errors() -> Iterator[None]:
     """Those that show only when the host waits, as PyTorch's own."""

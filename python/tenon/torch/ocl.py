@@ -13,6 +13,7 @@ import tenon
 
 from . import _random
 from ._fallback import FallbackWarning, fallbacks
+from ._handlers import device_bytes
 from ._pool import pool
 from ._programs import Compilation, programs
 from ._tape import tape
@@ -81,7 +82,7 @@ def seed() -> None:
     manual_seed(secrets.randbits(63))
 
 
-def initial_seed() -> int:
+def initial_seed(_device: object = None) -> int:
     return _random.state.seed
 
 
@@ -106,6 +107,17 @@ def memory_allocated(_device: object = None) -> int:
     """The same, less what is kept for the next tensors. Recorded work has no memory yet."""
     with tape.lock:
         return memory_reserved() - pool.held_bytes()
+
+
+def mem_get_info(_device: object = None) -> tuple[int, int]:
+    """Free and total bytes. OpenCL doesn't say what other processes hold, so that counts as free."""
+    total = device_bytes(get_device_name())
+    if not total:
+        raise RuntimeError(f"{get_device_name()} doesn't say how much memory it has")
+    return max(total - memory_reserved(), 0), total
+
+
+get_memory_info = mem_get_info
 
 
 def max_memory_reserved(_device: object = None) -> int:
