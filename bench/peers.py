@@ -70,8 +70,8 @@ def read_arguments() -> list[Work]:
     return works_of(bench_parser().parse_args())
 
 
-def milliseconds(run: Callable[[], object], wait: Callable[[], object]) -> float:
-    """The median over five bursts of at least a tenth of a second, as `tenon bench` takes it."""
+def milliseconds(run: Callable[[], object], wait: Callable[[], object], seconds: float = 0.1) -> float:
+    """The median over five bursts, by default of a tenth of a second, as `tenon bench` takes it."""
 
     def burst(count: int) -> float:
         start = time.perf_counter()
@@ -81,7 +81,7 @@ def milliseconds(run: Callable[[], object], wait: Callable[[], object]) -> float
         return (time.perf_counter() - start) / count
 
     burst(3)
-    count = max(2, round(0.1 / burst(2)))
+    count = max(2, round(seconds / burst(2)))
     return 1e3 * statistics.median(burst(count) for _ in range(5))
 
 

@@ -40,7 +40,8 @@ def training_step(work: Work, device: str, compiled: bool) -> Callable[[], None]
 
 def time_training(work: Work, device: str, compiled: bool) -> None:
     step, wait = training_step(work, device, compiled), torch.get_device_module(device).synchronize
-    ms, host = milliseconds(step, wait), []
+    # Long bursts, as in a real loop: the device idles while the first step of each is recorded.
+    ms, host = milliseconds(step, wait, 0.8), []
     for _ in range(3):
         start = time.perf_counter()
         step()

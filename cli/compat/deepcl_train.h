@@ -1,4 +1,4 @@
-/* deepcl_train: its settings, and the state that its two halves share. */
+/* deepcl_train: its settings, and the state that its parts share. */
 #ifndef TENON_CLI_COMPAT_DEEPCL_TRAIN_H
 #define TENON_CLI_COMPAT_DEEPCL_TRAIN_H
 

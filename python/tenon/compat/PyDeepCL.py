@@ -3,7 +3,6 @@
 # ruff: noqa: N999
 
 from ._layers import ActivationLayer, ConvolutionalLayer, Layer, PoolingLayer, RandomTranslations, SoftMax
-from ._learners import NetLearner, QLearner, Scenario
 from ._makers import (
     ActivationMaker,
     ConvolutionalMaker,
@@ -20,6 +19,8 @@ from ._makers import (
     SquareLossMaker,
 )
 from ._net import NeuralNet
+from ._net_learner import NetLearner
+from ._qlearner import QLearner, Scenario
 from ._support import DeepCL, GenericLoader, RandomSingleton
 from ._trainers import SGD, Adadelta, Adagrad, Annealer, Nesterov, Rmsprop, Trainer, TrainingContext
 

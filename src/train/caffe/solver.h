@@ -26,6 +26,17 @@ typedef struct Solver {
     int64_t measured_steps; /* of this epoch, at the loop's last look */
 } Solver;
 
+static inline int64_t solver_option(const Solver *solver, const char *name) {
+    return pb_int(solver->file.root, name);
+}
+
+/* Gives the session's loop the solver's settings and callbacks, once the training net is open. */
+void solver_open_loop(Solver *solver);
+
+/* ---- In setup.c ---- */
+
+void solver_set_up(Solver *solver);
+
 /* ---- In method.c ---- */
 
 /* Sets `method` and `rate`, and creates the session's optimiser. */

@@ -126,3 +126,10 @@ def _columns(
 
 lowers("im2col")(lambda _, x, *geometry: _columns(x, *geometry))
 lowers("col2im")(lambda out, y, _size, *geometry: linear_backward(lambda x: _columns(x, *geometry), y, out.shape))
+
+
+@lowers("select_backward")
+def _select_backward(out: Layout, slope: Array, _sizes: Any, dim: int, index: int) -> Array:
+    axis, length = dim % len(out.shape), out.shape[dim]
+    row = slope.reshape(*out.shape[:axis], 1, *out.shape[axis + 1 :])
+    return tenon.pad(row, axis, index % length, length - 1 - index % length, 0)
