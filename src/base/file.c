@@ -51,6 +51,10 @@ int64_t file_size(const File *file) {
     return file->size;
 }
 
+double file_free_bytes(const File *file) {
+    return folder_free_bytes(file->path);
+}
+
 tn_status file_read_at(const File *file, int64_t offset, void *data, size_t bytes, Error *error) {
     for (char *next = data; bytes > 0;) {
         int64_t done = handle_read(file->handle, offset, next, bytes < MOST_BYTES_A_CALL ? bytes : MOST_BYTES_A_CALL);

@@ -13,6 +13,8 @@ File *file_open_scratch(const char *folder, Error *error);
 void file_close(File *file);
 
 int64_t file_size(const File *file);
+/* What a scratch file's disk has left; infinite if the system doesn't tell. */
+double file_free_bytes(const File *file);
 /* Reads exactly `bytes`. */
 tn_status file_read_at(const File *file, int64_t offset, void *data, size_t bytes, Error *error);
 /* Writes a part of a scratch file, from any thread. file_size doesn't count it. */

@@ -16,6 +16,8 @@ void handle_close(Handle handle);
 /* These give the bytes moved, or -1; handle_error then records why. */
 int64_t handle_read(Handle handle, int64_t offset, void *data, size_t bytes);
 int64_t handle_write(Handle handle, int64_t offset, const void *data, size_t bytes);
+/* On the disk that holds `folder`; infinite if the system doesn't tell. */
+double folder_free_bytes(const char *folder);
 tn_status handle_error(Error *error);
 
 #endif

@@ -1,6 +1,7 @@
 /* The views through which a run reads its sets, and the memory and disk that their decoded pictures may take. */
 #include "base/number.h"
 #include "data/set.h"
+#include "data/source/store.h"
 #include "train/run.h"
 
 #include <math.h>
@@ -10,10 +11,21 @@
 /* Random crops are taken from pictures this much larger, 256 for 224. More would need a filter against aliasing. */
 #define CROP_MARGIN (8.0 / 7)
 
+/* Checkpoints may go to the same disk, and would fail if the cache filled it. The cache itself reports a folder that
+ * can't be written. */
+static double spare_disk_bytes(void) {
+    File *scratch = store_open_scratch(&(Error){0});
+    double bytes = scratch ? file_free_bytes(scratch) / 2 : INFINITY;
+    file_close(scratch);
+    return bytes;
+}
+
 static CacheBudget choose_budget(const tn_train_options *options) {
-    double usual = options->stream ? 0 : USUAL_MEMORY_SHARE * os_memory_bytes() / tn_group_size(options->group);
+    int ranks = tn_group_size(options->group);
+    double usual = options->stream ? 0 : USUAL_MEMORY_SHARE * os_memory_bytes() / ranks;
     return (CacheBudget){options->cache == 0 ? usual : fmax(options->cache, 0) * GIGABYTE,
-                         fmax(options->disk_cache, 0) * GIGABYTE};
+                         options->disk_cache > 0 ? fmin(options->disk_cache * GIGABYTE, spare_disk_bytes() / ranks)
+                                                 : 0};
 }
 
 static void tell_of_shortfall(const Run *run) {
@@ -21,7 +33,7 @@ static void tell_of_shortfall(const Run *run) {
     if (room > 0 && room < count)
         context_notice(run->context,
                        "the cache holds %lld of %lld pictures, and the others are decoded in each epoch; all would "
-                       "take %s GB (see --cache and --disk-cache)",
+                       "take %s GB (see --cache and --disk-cache, which uses at most half of the free space)",
                        (long long)room, (long long)count,
                        number_rounded((double)count * (double)shape_values(run->fed->shape) / GIGABYTE, 3).text);
 }

@@ -2,6 +2,7 @@
 
 import importlib
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -46,6 +47,20 @@ def test_every_way_gives_the_same_bits(photos, tmp_path):
     notices = {way: run(*words(photos, *ways[way]), "--out", tmp_path / way, device=DEVICE).stderr for way in ways}
     assert len({(tmp_path / way).read_bytes() for way in ways}) == 1
     assert [way for way in ways if f"the cache holds 30 of {COUNT} pictures" in notices[way]] == ["some of each"]
+
+
+def test_the_disk_cache_leaves_room_for_checkpoints(photos, tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    script = 'mount -t tmpfs -o size=1m none "$0" && XDG_CACHE_HOME="$0" "$@" && cp -r "$0" "$0.copy"'
+    on_small_disk = "unshare", "--map-root-user", "--mount", "sh", "-c", script, str(disk)
+    if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"], check=False).returncode:
+        pytest.skip("needs to mount a small disk in a namespace of its own")
+    shutil.rmtree(tmp_path / "disk.copy")
+    result = run(*words(photos, "--stream", "--disk-cache", 1), "--out", disk / "model", launcher=on_small_disk)
+    assert f"the cache holds {int(2**19 / 1e9 / PICTURE_GB)} of {COUNT} pictures" in result.stderr
+    run(*words(photos), "--out", tmp_path / "model")
+    assert (tmp_path / "disk.copy/model").read_bytes() == (tmp_path / "model").read_bytes()
 
 
 def test_streamed_training_matches_pytorch(photos, out):

@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { MOST_PATH_LENGTH = 4096 };
@@ -42,6 +44,11 @@ tn_status handle_create(const char *folder, Handle *handle, Error *error) {
     unlink(name);
     fcntl(*handle, F_SETFD, FD_CLOEXEC);
     return TN_OK;
+}
+
+double folder_free_bytes(const char *folder) {
+    struct statvfs disk;
+    return statvfs(folder, &disk) == 0 && disk.f_blocks ? (double)disk.f_bavail * (double)disk.f_frsize : INFINITY;
 }
 
 int64_t handle_read(Handle handle, int64_t offset, void *data, size_t bytes) {

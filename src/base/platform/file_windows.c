@@ -1,5 +1,6 @@
 #include "base/file_handle.h"
 
+#include <math.h>
 #include <windows.h>
 
 enum { MOST_PATH_LENGTH = 4096 };
@@ -38,6 +39,14 @@ tn_status handle_create(const char *folder, Handle *handle, Error *error) {
         return handle_error(error);
     *handle = CreateFileW(name, GENERIC_READ | GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, FILE_FLAG_DELETE_ON_CLOSE, NULL);
     return *handle == INVALID_HANDLE_VALUE ? handle_error(error) : TN_OK;
+}
+
+double folder_free_bytes(const char *folder) {
+    wchar_t wide[MAX_PATH];
+    ULARGE_INTEGER bytes;
+    if (!MultiByteToWideChar(CP_UTF8, 0, folder, -1, wide, MAX_PATH) || !GetDiskFreeSpaceExW(wide, &bytes, NULL, NULL))
+        return INFINITY;
+    return (double)bytes.QuadPart;
 }
 
 int64_t handle_read(Handle handle, int64_t offset, void *data, size_t bytes) {
