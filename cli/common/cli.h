@@ -127,7 +127,7 @@ bool is_folder(const char *path);
 bool same_file(const char *first, const char *second);
 /* Creates a folder and its missing parents. If that fails, errno says why. */
 bool make_folders(const char *path);
-/* After this, a first Ctrl-C or SIGTERM only makes stop_requested true, and a second ends the process. */
+/* After this, SIGTERM or a first Ctrl-C only makes stop_requested true, and a second Ctrl-C ends the process. */
 void catch_stop_signals(void);
 bool stop_requested(void);
 

@@ -67,6 +67,7 @@ void catch_stop_signals(void) {
 #else
     struct sigaction action = {.sa_handler = note_stop, .sa_flags = SA_RESTART | SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
+    action.sa_flags = SA_RESTART; /* `timeout` sends SIGTERM twice, to the process and then to its group */
     sigaction(SIGTERM, &action, NULL);
     signal(SIGXFSZ, SIG_IGN); /* so that a file size limit is an error with a message */
 #endif

@@ -53,6 +53,9 @@ def test_a_signal_saves_and_stops(words, out, tmp_path, number):
     with start(words, out) as process:
         wait_for_checkpoint(process, out)
         process.send_signal(number)
+        while number == signal.SIGTERM and process.poll() is None:  # `timeout` sends it twice
+            process.send_signal(number)
+            time.sleep(0.0001)
         output, notes = process.communicate()
     assert process.returncode == 1
     assert json.loads(output.splitlines()[-1])["interrupted"]
