@@ -183,7 +183,7 @@ static tn_status restore_position(Run *run, const TensorFile *file, const cJSON 
     int64_t epochs;
     if (!read_count(training, "epochs", &epochs) || !read_count(training, "epoch", &run->loop.epoch) ||
         !read_count(training, "step", &run->loop.step) || !read_count(training, "best_epoch", &run->loop.best_epoch) ||
-        run->loop.step >= run->loop.progress.steps || run->loop.best_epoch > run->loop.epoch ||
+        run->loop.step > run->loop.progress.steps || run->loop.best_epoch > run->loop.epoch ||
         !has_values(history, TN_F64, RECORD_VALUES * run->loop.epoch) ||
         !has_values(tensor_file_find(file, SUMS), TN_F32, 2 * run->options.batch))
         return error_set(run->error, TN_ERROR_FORMAT, "its training state is damaged");

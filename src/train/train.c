@@ -54,6 +54,20 @@ static bool is_better(const Run *run, EpochRecord a, EpochRecord b) {
     return by_loss || isnan(a.accuracy) || a.accuracy == b.accuracy ? a.loss < b.loss : a.accuracy > b.accuracy;
 }
 
+/* A file that can't be read leaves the steps before it whole, so they are saved. Ranks would have to fail together. */
+static bool fail_keeping_steps(Run *run) {
+    Error cause = *run->error;
+    bool is_of_file = cause.status == TN_ERROR_FILE || cause.status == TN_ERROR_FORMAT;
+    if (!is_of_file || !run->options.out || !run->loop.step || tn_group_size(run->options.group) > 1)
+        return false;
+    error_clear(run->error);
+    if (!check_weights(run) && !checkpoint_save(run))
+        context_notice(run->context, "the steps so far are saved in %s; replace the file, and resume",
+                       run->options.out);
+    *run->error = cause;
+    return false;
+}
+
 /* ---- The callbacks ---- */
 
 static bool compile(tn_progress *progress, void *user) {
@@ -75,12 +89,14 @@ static bool start_epoch(tn_progress *progress, void *user) {
     Run *run = user;
     uint64_t key = hash_mix(hash_mix(0, run->options.seed), (uint64_t)run->loop.epoch);
     run->model->pretrained = true;
-    return !feed_seek(&run->steps.feed, run->options.in_order ? NULL : &key, progress->step);
+    /* A run that failed in validation resumes with no step left in its epoch. */
+    return progress->step == progress->steps ||
+           !feed_seek(&run->steps.feed, run->options.in_order ? NULL : &key, progress->step);
 }
 
 static bool run_step(tn_progress *progress, void *user) {
     (void)progress;
-    return !steps_run(user);
+    return !steps_run(user) || fail_keeping_steps(user);
 }
 
 /* Waits for the device. */
@@ -109,7 +125,7 @@ static bool measure(tn_progress *progress, void *user) {
 static bool end_epoch(tn_progress *now, void *user) {
     Run *run = user;
     if (validate(run, &run->scores))
-        return false;
+        return fail_keeping_steps(run);
     EpochRecord record = {now->train_loss, now->train_accuracy, now->loss, now->accuracy};
     if (run->options.keep_best &&
         (!run->loop.best_epoch || is_better(run, record, run->loop.history[run->loop.best_epoch - 1]))) {

@@ -154,7 +154,7 @@ def gradient_through_an_lstm(x):
         lambda x: F.scaled_dot_product_attention(x, x, x).view(4, 3, 4),
         lambda x: torch.complex(x, x).conj().imag * 1,
         lambda x: nn.LazyBatchNorm2d().to(x.device)(x),
-        lambda x: nn.DataParallel(nn.Softmax(1))(x),
+        lambda x: x.softmax(1) if x.is_cpu else nn.DataParallel(nn.Softmax(1))(x),
     ],
     ids=["func.grad of attention", "func.grad of LSTM", "a view of attention", "negated views", "lazy", "DataParallel"],
 )

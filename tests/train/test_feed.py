@@ -107,6 +107,26 @@ def test_cached_pictures_are_not_read_again(photos, budget, suffices):
             fit()
 
 
+@pytest.mark.parametrize("damaged", ["train", "held"])
+def test_a_damaged_picture_loses_no_steps(tmp_path, damaged):
+    """There are more than a run reads before its first step."""
+    for name, count in (("train", 1200), ("held", 8)):
+        for index in range(count):
+            (tmp_path / name / "ab"[index % 2]).mkdir(parents=True, exist_ok=True)
+            Image.new("L", (4, 4), index % 251).save(tmp_path / name / "ab"[index % 2] / f"{index:04}.png")
+    line = "train", "--net", "2n", "--data", tmp_path / "train", "--val", tmp_path / "held", "--epochs", 2, "--stream"
+    line += "--batch", 16, "--mean", 0, "--std", 255, "--out"
+    run(*line, tmp_path / "whole", device="host")
+    path = tmp_path / damaged / "b" / "0005.png"
+    content = path.read_bytes()
+    path.write_bytes(content[:45])
+    assert "0005.png" in failure(*line, tmp_path / "broken", device="host")
+    assert (tmp_path / "broken").exists()
+    path.write_bytes(content)
+    run(*line, tmp_path / "broken", "--resume", device="host")
+    assert (tmp_path / "broken").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
 def test_a_damaged_picture_is_named(photos):
     path = photos / "b" / "51.png"
     path.write_bytes(path.read_bytes()[:200])
