@@ -103,19 +103,19 @@ tn_status set_fit_inputs(tn_data *data, const tn_data_options *options) {
         return TN_OK;
     if (options->shape.count == 3 && data->shape.count == 3)
         return fit_pictures(data, options);
-    bool turns = options->channels_last && options->shape.count == 3;
-    return tn_data_reshape(data, turns ? planes_last(options->shape) : options->shape);
+    bool transposes = options->channels_last && options->shape.count == 3;
+    return tn_data_reshape(data, transposes ? planes_last(options->shape) : options->shape);
 }
 
 void set_enlarge_files(tn_data *data, double factor) {
     const Source *source = data->source;
     tn_dims from = source->shape;
-    bool turns = data->view.channels_last;
-    if (!source->files || !dims_equal(data->shape, turns ? planes_last(from) : from))
+    bool transposes = data->view.channels_last;
+    if (!source->files || !dims_equal(data->shape, transposes ? planes_last(from) : from))
         return;
     tn_dims to = TN_DIMS(from.at[0], llround((double)from.at[1] * factor), llround((double)from.at[2] * factor));
-    data->view = (PictureView){from, to, source->options.crop, turns, .bicubic = source->options.bicubic};
-    data->shape = turns ? planes_last(to) : to;
+    data->view = (PictureView){from, to, source->options.crop, transposes, .bicubic = source->options.bicubic};
+    data->shape = transposes ? planes_last(to) : to;
 }
 
 tn_status set_fill_blanks(tn_data *data, const double *fills, int64_t count) {

@@ -167,8 +167,8 @@ def other_softmaxes_stay_apart(dtype):
     (q, k, v), (their_q, their_k, their_v) = ours, theirs
     check(dtype, fn.softmax(q @ k, 1) @ v, (their_q @ their_k).softmax(1) @ their_v, *reals)
     check(dtype, fn.softmax((q @ k) * -2, 2) @ v, (their_q @ their_k * -2).softmax(2) @ their_v, *reals)
-    turned = (their_q @ their_k).transpose(0, 1).softmax(2).reshape(HEADS, KEYS, KEYS)
-    check(dtype, fn.softmax((q @ k).swapaxes(0, 1), 2).reshape(q.shape) @ v, turned @ their_v, *reals)
+    transposed = (their_q @ their_k).transpose(0, 1).softmax(2).reshape(HEADS, KEYS, KEYS)
+    check(dtype, fn.softmax((q @ k).swapaxes(0, 1), 2).reshape(q.shape) @ v, transposed @ their_v, *reals)
 
 
 ODD_ONES = with_nan_removed, repeated_positions, rows_that_straddle_others

@@ -128,8 +128,8 @@ def language_model(opset, dtype=np.float32):
         node("Constant", [], ["dense"], value=numpy_helper.from_array((normal(256, 256) / 16).astype(dtype))),
         node("Gather", ["table", "ids"], ["rows"]),
         node("MatMul", ["rows", "dense"], ["hidden"]),
-        node("Transpose", ["table"], ["turned"], perm=[1, 0]),
-        node("MatMul", ["hidden", "turned"], ["y"]),
+        node("Transpose", ["table"], ["transposed"], perm=[1, 0]),
+        node("MatMul", ["hidden", "transposed"], ["y"]),
     ]
     model = make_model(nodes, {"ids": IDS[:2, :3]}, ["y"], {"table": (normal(1024, 256) / 4).astype(dtype)}, opset)
     return free_batch(typed(model, 3, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))))

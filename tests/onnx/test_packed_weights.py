@@ -122,8 +122,8 @@ PRODUCTS = {
     ),
     "DequantizeLinear": (
         [
-            node("Transpose", ["w"], ["turned"]),
-            node("DequantizeLinear", ["turned", "scales"], ["real"]),
+            node("Transpose", ["w"], ["transposed"]),
+            node("DequantizeLinear", ["transposed", "scales"], ["real"]),
             node("MatMul", ["x", "real"], ["y"]),
         ],
         {"w": levels("INT8", SIDE, SIDE), "scales": normal(SIDE) / 64},
@@ -202,12 +202,12 @@ def test_any_operator_sees_the_values(name, tmp_path):
     w, ids = levels(name, 37, 41), np.array([36, 0, -2])
     nodes = [
         node("Cast", ["w"], ["wide"], to=TensorProto.INT64),
-        node("Transpose", ["w"], ["turned"]),
+        node("Transpose", ["w"], ["transposed"]),
         node("Gather", ["w", "ids"], ["rows"]),
         node("Concat", ["rows", "w"], ["joined"], axis=0),
         node("Add", ["w", "w"], ["wrapped"]),
     ]
-    outputs = ["w", "wide", "turned", "rows", "joined", "wrapped"]
+    outputs = ["w", "wide", "transposed", "rows", "joined", "wrapped"]
     path = save(make_model(nodes, {"ids": ids}, outputs, {"w": w}, opset=25), tmp_path / "model.onnx")
     (low, high), w = RANGES[name], w.astype(np.int64)
     expected = [w, w, w.T, w[ids], np.concatenate([w[ids], w]), (2 * w - low) % (high - low) + low]

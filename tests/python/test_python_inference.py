@@ -56,8 +56,8 @@ def test_an_onnx_model_plans_for_bounds(context, tmp_path):
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["": 17]>
         pool (float[1, length, 8] x) => (float[1, 1, 8] y) {
-            turned = Transpose<perm = [0, 2, 1]>(x)
-            scores = MatMul(x, turned)
+            transposed = Transpose<perm = [0, 2, 1]>(x)
+            scores = MatMul(x, transposed)
             shares = Softmax(scores)
             mixed = MatMul(shares, x)
             y = ReduceMean<axes = [1]>(mixed)

@@ -109,7 +109,7 @@ tn_status image_measure(const unsigned char *data, size_t bytes, ImageSize *size
     Pixels pixels;
     tn_status status = decode(data, bytes, NULL, &pixels, error);
     ImageSize stored = pixels.size;
-    *size = pixels_are_turned(&pixels, NULL) ? (ImageSize){stored.planes, stored.width, stored.height} : stored;
+    *size = pixels_are_transposed(&pixels, NULL) ? (ImageSize){stored.planes, stored.width, stored.height} : stored;
     free(pixels.data);
     return status;
 }

@@ -59,9 +59,9 @@ static int find_orientation(const struct jpeg_decompress_struct *jpeg) {
 
 /* Decoding at 1/2, 1/4 or 1/8 is much faster. Twice the final size is left, so that the resizer does the filtering. */
 static int choose_reduction(const Pixels *pixels, const ImageRequest *request) {
-    bool turned = pixels_are_turned(pixels, request);
-    int height = turned ? request->size.width : request->size.height;
-    int width = turned ? request->size.height : request->size.width;
+    bool transposed = pixels_are_transposed(pixels, request);
+    int height = transposed ? request->size.width : request->size.height;
+    int width = transposed ? request->size.height : request->size.width;
     int reduction = 1;
     while (reduction < 8 && pixels->size.height >= 4 * reduction * height &&
            pixels->size.width >= 4 * reduction * width)

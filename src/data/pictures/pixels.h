@@ -39,7 +39,7 @@ tn_status pixels_corrupt(Error *error, const char *format, const char *cause);
 /* The orientation in EXIF data that starts with its TIFF header; 1 if there is none, and 0 without libexif. */
 int exif_orientation(const unsigned char *tiff, size_t bytes);
 
-static inline bool pixels_are_turned(const Pixels *pixels, const ImageRequest *request) {
+static inline bool pixels_are_transposed(const Pixels *pixels, const ImageRequest *request) {
     return pixels->orientation >= 5 && !(request && request->ignore_rotation);
 }
 

@@ -86,14 +86,14 @@ typedef struct Placement {
 static Placement place(int orientation, ImageSize size) {
     /* For each orientation: whether the stored rows, and the stored columns, run backwards. */
     static const bool backwards[9][2] = {{0}, {0, 0}, {0, 1}, {1, 1}, {1, 0}, {0, 0}, {1, 0}, {1, 1}, {0, 1}};
-    bool turned = orientation >= 5;
-    Placement at = {0, turned ? 1 : size.width, turned ? size.width : 1, (int64_t)size.height * size.width};
+    bool transposed = orientation >= 5;
+    Placement at = {0, transposed ? 1 : size.width, transposed ? size.width : 1, (int64_t)size.height * size.width};
     if (backwards[orientation][0]) {
-        at.origin += ((turned ? size.width : size.height) - 1) * at.row_step;
+        at.origin += ((transposed ? size.width : size.height) - 1) * at.row_step;
         at.row_step = -at.row_step;
     }
     if (backwards[orientation][1]) {
-        at.origin += ((turned ? size.height : size.width) - 1) * at.column_step;
+        at.origin += ((transposed ? size.height : size.width) - 1) * at.column_step;
         at.column_step = -at.column_step;
     }
     return at;
@@ -153,9 +153,9 @@ static void place_row(const unsigned char *bytes, int values, int width, int pla
 }
 
 tn_status pixels_resize(const Pixels *pixels, ImageRequest request, unsigned char *result, Error *error) {
-    bool turned = pixels_are_turned(pixels, &request);
-    int height = turned ? request.size.width : request.size.height;
-    int width = turned ? request.size.height : request.size.width;
+    bool transposed = pixels_are_transposed(pixels, &request);
+    int height = transposed ? request.size.width : request.size.height;
+    int width = transposed ? request.size.height : request.size.width;
     double scale = fmin(pixels->height / height, pixels->width / width);
     Extent down = middle(request.crop ? scale * height : pixels->height, pixels->height);
     Extent across = middle(request.crop ? scale * width : pixels->width, pixels->width);

@@ -218,11 +218,11 @@ static Draws *new_draws(Draws *draws, tn_params *params, tn_array *x) {
 }
 
 Augmented augment_batch(const Augmentation *amounts, const tn_model *model, tn_params *params, tn_array *x) {
-    bool turns = model_takes_channels_last(model) && augmentation_is_on(amounts), is_bytes = tn_type(x) == TN_U8;
-    const int64_t *size = model->shape.at + !turns;
+    bool transposes = model_takes_channels_last(model) && augmentation_is_on(amounts), is_bytes = tn_type(x) == TN_U8;
+    const int64_t *size = model->shape.at + !transposes;
     bool resamples = amounts->crop_area > 0 || amounts->rotate > 0;
     Draws draws;
-    x = turns ? tn_permute(x, TN_DIMS(0, 3, 1, 2)) : x;
+    x = transposes ? tn_permute(x, TN_DIMS(0, 3, 1, 2)) : x;
     if (resamples)
         x = crop_flip_and_rotate(amounts, new_draws(&draws, params, x), x,
                                  TN_DIMS(tn_dim(x, 0), tn_dim(x, PLANES), size[0], size[1]));
@@ -235,6 +235,6 @@ Augmented augment_batch(const Augmentation *amounts, const tn_model *model, tn_p
     Augmented result = {x, NULL};
     if (amounts->mixup > 0 || amounts->cutmix > 0)
         result = mix(amounts, new_draws(&draws, params, x), tn_cast(x, TN_F32));
-    result.inputs = turns ? tn_permute(result.inputs, TN_DIMS(0, 2, 3, 1)) : result.inputs;
+    result.inputs = transposes ? tn_permute(result.inputs, TN_DIMS(0, 2, 3, 1)) : result.inputs;
     return result;
 }

@@ -26,7 +26,7 @@ static const char style[] =
     "th{font-weight:400;color:var(--soft);text-align:left;max-width:130px;overflow:hidden;text-overflow:ellipsis;"
     "white-space:nowrap}"
     ".counts{width:100%;font-size:12px}.counts td,.counts thead th{text-align:center;padding:6px 3px}"
-    ".turned{writing-mode:vertical-rl;max-height:100px;overflow:hidden;text-overflow:ellipsis}"
+    ".vertical{writing-mode:vertical-rl;max-height:100px;overflow:hidden;text-overflow:ellipsis}"
     ".settings{columns:280px}.settings div{display:flex;gap:8px;overflow-wrap:anywhere}"
     ".settings span{flex:0 0 110px;color:var(--soft)}"
     ".mistakes{display:grid;grid-template-columns:repeat(auto-fill,minmax(76px,1fr));gap:8px}"

@@ -25,10 +25,10 @@ static void add_scores(Text *page, const Scores *scores) {
     text_puts(page, "</div>\n");
 }
 
-static void add_class_heading(Text *page, const Run *run, int64_t index, bool turned) {
+static void add_class_heading(Text *page, const Run *run, int64_t index, bool vertical) {
     text_puts(page, "<th title='");
     html_text(page, tn_model_class_name(run->model, index));
-    text_puts(page, turned ? "'><span class='turned'>" : "'><span>");
+    text_puts(page, vertical ? "'><span class='vertical'>" : "'><span>");
     html_text(page, tn_model_class_name(run->model, index));
     text_puts(page, "</span></th>");
 }
