@@ -57,7 +57,7 @@ Node *multiply(const Contraction *c, Node *a, bool a_along_k, Node *b, bool b_al
 /* The same, with a given schedule. */
 Node *multiply_as(const Contraction *c, Node *a, Node *b, Gemm gemm);
 /* The same with an instruction for bytes; NULL if there is none, or the operands are no bytes. */
-Node *multiply_bytes(const Contraction *c, Node *a, Node *b);
+Node *multiply_bytes(const Contraction *whole, Node *a, Node *b);
 
 Placed lower_depthwise(const Contraction *c);
 /* Gives no node where Winograd's algorithm doesn't apply, or would be slower. */
