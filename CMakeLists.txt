@@ -58,6 +58,16 @@ add_custom_command(
   DEPENDS ${skeletons} cmake/embed.cmake
   VERBATIM)
 
+# A saved plan serves only the source that made it.
+set(planner_folders base graph hardware kernels plan run)
+list(TRANSFORM planner_folders REPLACE "(.+)" "src/\\1/*")
+file(GLOB_RECURSE planner CONFIGURE_DEPENDS include/*.h ${planner_folders})
+add_custom_command(
+  OUTPUT digest.c
+  COMMAND ${CMAKE_COMMAND} "-DFILES=${planner}" -DOUTPUT=digest.c -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
+  DEPENDS ${planner} cmake/digest.cmake
+  VERBATIM)
+
 # The library with its internal symbols in reach. cmake/libraries.cmake makes the installed forms from its objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.c)
 if(WIN32)
@@ -68,7 +78,7 @@ endif()
 if(TENON_CORE_ONLY)
   list(FILTER sources EXCLUDE REGEX "^src/(formats|model|train)/")
 endif()
-add_library(tenon_internal STATIC ${sources} skeletons.c)
+add_library(tenon_internal STATIC ${sources} skeletons.c digest.c)
 target_compile_definitions(tenon_internal PRIVATE TN_BUILDING)
 target_include_directories(tenon_internal PUBLIC include src)
 target_include_directories(tenon_internal SYSTEM PUBLIC ${ZLIB_INCLUDE_DIRS} ${CJSON_INCLUDE_DIR})

@@ -108,7 +108,8 @@ typedef enum tn_counter {
     TN_COUNT_PEAK_BYTES = 3, /* the most device memory held at once */
     TN_COUNT_ARRAYS = 4,     /* live arrays */
     TN_COUNT_RECOVERIES = 5, /* times that work was redone after a device failure */
-    TN_COUNT_PLANS = 6       /* times that work was planned for the device */
+    TN_COUNT_PLANS = 6,      /* plans that were set up on the device */
+    TN_COUNT_SAVED_PLANS = 7 /* of those, the ones that came from the disk cache, with no planning */
 } tn_counter;
 
 /* Reads one of the context's counters. */

@@ -301,7 +301,7 @@ class Context(Handle):
         return bool(self._call("tn_has_matrix_units", self, c.constant("TN_PRECISION_", precision, "precision")))
 
     def count(self, counter: str) -> int:
-        """Reads "fallbacks", "kernels", "plans", "bytes", "peak_bytes", "arrays" or "recoveries"."""
+        """Reads "fallbacks", "kernels", "plans", "saved_plans", "bytes", "peak_bytes", "arrays" or "recoveries"."""
         return int(self._call("tn_count", self, c.constant("TN_COUNT_", counter, "counter")))
 
     def finish(self) -> None:

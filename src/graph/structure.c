@@ -46,15 +46,21 @@ static void take_in(Arena *arena, Structure *structure, Node *node) {
     structure->axes += node->shape.count;
 }
 
-/* Nodes' ages depend on what else is alive, so they are taken in the order in which they are reached. */
-Structure structure_of(Arena *arena, const Assignment *assignments, int count) {
+NodeList assignments_order(Arena *arena, const Assignment *assignments, int count) {
     Node **ends = ARENA_NEW(arena, Node *, 2 * (int64_t)count);
     for (int i = 0; i < 2 * count; i++)
         ends[i] = i % 2 ? assignments[i / 2].value : assignments[i / 2].target;
-    Structure structure = {.skeleton = {{(uint64_t)count}}, .order = graph_order(arena, ends, 2 * count, NULL, NULL)};
+    return graph_order(arena, ends, 2 * count, NULL, NULL);
+}
+
+/* Nodes' ages depend on what else is alive, so they are taken in the order in which they are reached. */
+Structure structure_of(Arena *arena, const Assignment *assignments, int count) {
+    Structure structure = {.skeleton = {{(uint64_t)count}}, .order = assignments_order(arena, assignments, count)};
     Walk walk = {arena, &structure, ARENA_NEW(arena, int, structure.order.count)};
-    for (int i = 0; i < 2 * count; i++)
-        refer_to(&walk, ends[i]);
+    for (int i = 0; i < count; i++) {
+        refer_to(&walk, assignments[i].target);
+        refer_to(&walk, assignments[i].value);
+    }
     for (int next = 0; next < structure.nodes.count; next++) {
         Node *node = structure.nodes.at[next];
         take_in(arena, &structure, node);

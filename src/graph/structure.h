@@ -28,6 +28,7 @@ typedef struct Structure {
 } Structure;
 
 /* The arena has an escape. */
+NodeList assignments_order(Arena *arena, const Assignment *assignments, int count);
 Structure structure_of(Arena *arena, const Assignment *assignments, int count);
 
 Scalar number_of(const Node *node);

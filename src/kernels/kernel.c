@@ -5,6 +5,7 @@
  *     }
  *
  * A kind of task that writes a whole program, such as a product, gets only the parameters from here. */
+#include "base/hash.h"
 #include "base/integer.h"
 #include "kernels/skeletons.h"
 
@@ -195,12 +196,15 @@ Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung
                          ? first->kind->write_program(&program, first, &body)
                          : write_tasks(&program, tasks, &body);
     kernel.uses_f64 = program.uses_f64;
-    if (!groups || kernel.arguments.count > plan->target.max_arguments)
+    if (!groups || kernel.arguments.count > plan->target.max_arguments) {
+        kernel.key = hash_string(rung, describe_tasks(arena, plan, tasks));
         return kernel;
+    }
     write_preamble(&program, describe_tasks(arena, plan, tasks), &source);
     text_puts(&source, text_string(&body));
     kernel.instruction = program.instruction;
     kernel.source = text_string(&source);
+    kernel.key = hash_string(rung, kernel.source);
     kernel.group_size = (size_t)program.group_size;
     kernel.items = (size_t)groups * kernel.group_size;
     return kernel;

@@ -20,6 +20,7 @@ typedef struct Argument {
 
 typedef struct Kernel {
     const char *source; /* NULL if the rung can't do these tasks */
+    uint64_t key;       /* a hash of the rung, and of the source or else the description */
     size_t items, group_size;
     LIST(Argument) arguments;
     const Instruction *instruction; /* that it multiplies with, or NULL */
@@ -29,6 +30,11 @@ typedef struct Kernel {
 
 /* `rung` is not RUNG_HOST, and only RUNG_TUNED takes several tasks. The arena has an escape. */
 Kernel kernel_generate(Arena *arena, const Plan *plan, TaskList tasks, Rung rung);
+
+/* The same, with only the kernel left in the arena: generating makes much garbage. */
+Kernel kernel_generate_kept(Arena *arena, const Plan *plan, TaskList tasks, Rung rung);
+/* Gives each launch its kernel, in the plan's own arena. Equal sources are one string. */
+tn_status kernels_generate(Plan *plan, Error *error);
 
 /* A kernel of 16 times `rounds` instructions and nothing else, whose work-items each write a vector of `width`. */
 const char *ceiling_source(Arena *arena, const Plan *plan, const Instruction *instruction, int width, int rounds);

@@ -180,6 +180,15 @@ bool ocl_recall(OclDevice *device, uint64_t key, void *fact, size_t bytes) {
     return found;
 }
 
+const void *ocl_recall_whole(OclDevice *device, uint64_t key, Arena *arena) {
+    jmp_buf *escape = arena->escape;
+    Bytes entry;
+    arena->escape = NULL; /* a jump would leave the file mapped */
+    bool found = cache_load(&device->cache, fact_key(device, key), arena, &entry);
+    arena->escape = escape;
+    return found ? entry.data : NULL;
+}
+
 void ocl_remember(OclDevice *device, uint64_t key, const void *fact, size_t bytes) {
     cache_store(&device->cache, fact_key(device, key), (Bytes){fact, bytes});
 }

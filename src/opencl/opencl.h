@@ -108,9 +108,11 @@ tn_status ocl_set_long(OclDevice *device, OclKernel *kernel, int position, int64
 /* Queues `items` work-items in one dimension. A `group_size` of 0 lets the driver choose. */
 tn_status ocl_launch(OclDevice *device, OclKernel *kernel, size_t items, size_t group_size, Error *error);
 
-/* Small facts that outlast the process, such as a kernel's verdict. `key` is combined with the device's identity. A
+/* Facts that outlast the process, such as a kernel's verdict. `key` is combined with the device's identity. A
  * fact that is missing, damaged or of another size is not found; one that can't be saved is dropped silently. */
 bool ocl_recall(OclDevice *device, uint64_t key, void *fact, size_t bytes);
+/* One of any size, or NULL. */
+const void *ocl_recall_whole(OclDevice *device, uint64_t key, Arena *arena);
 void ocl_remember(OclDevice *device, uint64_t key, const void *fact, size_t bytes);
 
 #endif

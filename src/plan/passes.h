@@ -16,8 +16,6 @@ void plan_slots(Plan *plan);
 
 /* A copy that is distinct from every other node. */
 Node *unique_copy(Plan *plan, Node *node);
-/* Extends `values` to all of the graph's nodes. */
-void grow_values(Plan *plan);
 bool list_has(NodeList list, const Node *node);
 
 Task *task_create(Plan *plan, const TaskKind *kind, int64_t size);

@@ -95,35 +95,58 @@ int64_t task_bytes(const Plan *plan, const Task *task) {
     return (int64_t)bytes;
 }
 
-static bool run_passes(Plan *plan, const Assignment *assignments, int count) {
+static bool fill_or_escape(Plan *plan, bool (*fill)(Plan *plan, void *argument), void *argument) {
     jmp_buf escape;
     plan->arena.escape = plan->graph.escape = &escape;
     if (setjmp(escape)) {
         plan->arena.escape = plan->graph.escape = NULL;
         return false;
     }
-    plan_lower(plan, assignments, count);
+    bool is_filled = fill(plan, argument);
+    plan->arena.escape = plan->graph.escape = NULL;
+    return is_filled;
+}
+
+Plan *plan_build(const Target *target, tn_precision precision, bool (*fill)(Plan *plan, void *argument), void *argument,
+                 Error *error) {
+    Plan *plan = malloc(sizeof *plan);
+    if (!plan)
+        return NULL;
+    *plan = (Plan){.graph = {.error = error, .simplifies = true}, .target = *target, .precision = precision};
+    if (fill_or_escape(plan, fill, argument))
+        return plan;
+    plan_free(plan);
+    return NULL;
+}
+
+typedef struct Work {
+    const Assignment *assignments;
+    int count;
+} Work;
+
+static bool run_passes(Plan *plan, void *argument) {
+    const Work *work = argument;
+    plan_lower(plan, work->assignments, work->count);
     plan_fuse(plan, plan_materialise(plan));
     plan_buffers(plan);
     plan_order(plan);
     plan_slots(plan);
-    plan->arena.escape = plan->graph.escape = NULL;
     return true;
 }
 
 tn_status plan_create(const Assignment *assignments, int count, const Target *target, tn_precision precision,
                       Plan **plan, Error *error) {
-    Plan *made = calloc(1, sizeof *made);
-    *plan = NULL;
-    if (!made)
-        return error_out_of_memory(error);
-    *made = (Plan){.graph = {.error = error, .simplifies = true}, .target = *target, .precision = precision};
-    if (!run_passes(made, assignments, count)) {
-        plan_free(made);
-        return error_out_of_memory(error);
+    *plan = plan_build(target, precision, run_passes, &(Work){assignments, count}, error);
+    return *plan ? TN_OK : error_out_of_memory(error);
+}
+
+void plan_point_at(Plan *plan, Storage *const *storages) {
+    for (int i = 0; i < plan->stored.count; i++) {
+        Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
+        plan->stored.at[i]->storage = storages[i];
+        if (buffer && buffer->storage)
+            buffer->storage = storages[i];
     }
-    *plan = made;
-    return TN_OK;
 }
 
 void plan_free(Plan *plan) {

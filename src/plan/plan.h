@@ -21,7 +21,7 @@ enum { TF32_HALF_PLACE = 0x1000 };
 typedef struct Buffer {
     Storage *storage; /* of a stored array; NULL for a padded one, and for all that lasts within a run */
     size_t bytes;
-    int first_launch, last_launch, slot;
+    int position, first_launch, last_launch, slot;
     int readers;    /* tasks */
     int reads_left; /* by tasks that have no launch yet */
     bool is_array;  /* a stored array's, even if padded */
@@ -88,8 +88,10 @@ typedef struct Gemm {
 /* Independent tasks. A matrix product is alone. */
 typedef struct Launch {
     TaskList tasks;
+    struct Kernel *kernel; /* of the first rung, once it is generated */
 } Launch;
 
+/* run/saved_plan.c must know of each pointer in a plan. */
 struct Plan {
     Arena arena;
     Graph graph;
@@ -111,6 +113,13 @@ struct Plan {
 /* The plan's stored nodes borrow the storage of the assignments' graph, and need nothing else from it. */
 tn_status plan_create(const Assignment *assignments, int count, const Target *target, tn_precision precision,
                       Plan **plan, Error *error);
+/* Has `fill` fill an empty plan, whose arena has an escape meanwhile. NULL if that says no, or escapes. */
+Plan *plan_build(const Target *target, tn_precision precision, bool (*fill)(Plan *plan, void *argument), void *argument,
+                 Error *error);
+/* Extends `values` to all of the graph's nodes. */
+void grow_values(Plan *plan);
+/* Gives its stored nodes other storage, in their order. */
+void plan_point_at(Plan *plan, Storage *const *storages);
 void plan_free(Plan *plan);
 
 static inline Value *value_of(const Plan *plan, const Node *node) {

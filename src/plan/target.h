@@ -30,6 +30,7 @@ typedef enum Choice { CHOICE_BY_COST, CHOICE_NEVER, CHOICE_ALWAYS } Choice;
 
 enum { FUSION_ATTENTION = 1, FUSION_WINOGRAD = 2, FUSION_RECURRENT = 4 };
 
+/* Each field is part of a saved plan's key, in run/saved_plan.c. */
 typedef struct Target {
     const Card *card;
     uint64_t instructions; /* a bit for each row that may be used */

@@ -45,5 +45,7 @@ extern const TaskKind task_map, task_reduce, task_scatter, task_gemm, task_matve
 
 /* The kind of task that a node anchors; for most nodes, a map. */
 const TaskKind *kind_of(const Node *node);
+const TaskKind *kind_at(int row);
+int kind_row(const TaskKind *kind);
 
 #endif

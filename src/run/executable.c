@@ -102,27 +102,6 @@ void executable_unbind(Executable *executable) {
     executable->ready = false;
 }
 
-double scratch_bytes(const Plan *plan) {
-    double bytes = 0;
-    for (int i = 0; i < plan->slots.count; i++)
-        bytes += (double)plan->slots.at[i].bytes;
-    return bytes;
-}
-
-static double needed_bytes(const Plan *plan) {
-    double bytes = scratch_bytes(plan);
-    for (int i = 0; i < plan->stored.count; i++)
-        bytes += is_evictable(plan, plan->stored.at[i]) ? 0 : (double)node_bytes(plan->stored.at[i]);
-    return bytes;
-}
-
-static tn_status lack_of_memory(const Executable *executable, Error *error) {
-    const OclInfo *info = ocl_info(executable->runtime->device);
-    return error_set(
-        error, TN_ERROR_MEMORY, "the device lacks memory: this work needs %lld MB, and %s has %lld MB in all",
-        (long long)(needed_bytes(executable->plan) / 1e6) + 1, info->name, (long long)(info->memory_bytes / 1000000));
-}
-
 /* An array that is only written needs no contents. */
 static tn_status upload_stored(const Plan *plan, Error *trouble) {
     tn_status status = TN_OK;
@@ -142,7 +121,7 @@ static tn_status bind_all(Executable *executable, Error *trouble) {
     Arena *arena = &executable->arena;
     const Plan *plan = executable->plan;
     for (int i = 0; i < plan->launches.count; i++)
-        LIST_PUSH(arena, executable->units, ((Unit){.tasks = plan->launches.at[i].tasks}));
+        LIST_PUSH(arena, executable->units, unit_of(&plan->launches.at[i]));
     executable->slots = ARENA_NEW(arena, Scratch *, plan->slots.count);
     tn_status status = ladder_settle(runtime, arena, plan, &executable->units, trouble);
     packs_find_shared(executable);
@@ -175,7 +154,7 @@ static tn_status explained(Executable *executable, tn_status status, Error *trou
     if (status != TN_ERROR_MEMORY)
         return status;
     error_clear(trouble);
-    return lack_of_memory(executable, trouble);
+    return lack_of_memory(executable->runtime, executable->plan, trouble);
 }
 
 tn_status executable_prepare(void *argument, Error *trouble) {
@@ -261,93 +240,22 @@ static tn_status hold_for_host(Executable *executable, const Assignment *assignm
     return TN_OK;
 }
 
-typedef struct Verdict {
-    Runtime *runtime;
-    const Plan *plan;
-    Error *trouble;
-} Verdict;
-
-static tn_status judge_fusions(Arena *arena, void *argument) {
-    const Verdict *v = argument;
-    UnitList units = {0};
-    for (int i = 0; i < v->plan->launches.count; i++)
-        if (v->plan->launches.at[i].tasks.at[0]->kind->fusion)
-            LIST_PUSH(arena, units, ((Unit){.tasks = v->plan->launches.at[i].tasks}));
-    tn_status status = ladder_judge(v->runtime, arena, v->plan, units, v->trouble);
-    for (int i = 0; i < units.count && !status; i++) {
-        const TaskKind *kind = units.at[i].tasks.at[0]->kind;
-        if (units.at[i].compiled->verdict != VERDICT_BAD || !(v->runtime->target.fusions & kind->fusion))
-            continue;
-        v->runtime->target.fusions &= ~kind->fusion;
-        v->runtime->fallbacks++;
-        runtime_notice(v->runtime, "%s, as \"%s\" can't run: %s", kind->unfused,
-                       describe_tasks(arena, v->plan, units.at[i].tasks), units.at[i].compiled->cause);
-    }
-    return status;
-}
-
-static tn_status check_fusions(void *argument, Error *trouble) {
-    Verdict *v = argument;
-    v->trouble = trouble;
-    return v->runtime->device ? arena_call(judge_fusions, v, trouble) : TN_OK;
-}
-
-/* The rung below a fusion's kernel is its parts, which take a plan of their own. Strict mode has no rungs. */
-static tn_status plan_with_fusions(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
-                                   Plan **plan) {
-    tn_status status = plan_create(assignments, count, &runtime->target, precision, plan, runtime->error);
-    unsigned used = 0;
-    for (int i = 0; !status && i < (*plan)->tasks.count; i++)
-        used |= (*plan)->tasks.at[i]->kind->fusion;
-    if (!used || runtime->strict)
-        return status;
-    status = with_recovery(runtime, check_fusions, &(Verdict){runtime, *plan, NULL});
-    if (!status && !(used & ~runtime->target.fusions))
-        return TN_OK;
-    plan_free(*plan);
-    *plan = NULL;
-    return status ? status : plan_with_fusions(runtime, assignments, count, precision, plan);
-}
-
-static tn_status plan_for_device(Executable *executable, const Assignment *assignments, int count,
-                                 tn_precision precision) {
+static tn_status plan_and_bind(Executable *executable, const Assignment *assignments, int count,
+                               tn_precision precision) {
     Runtime *runtime = executable->runtime;
-    tn_status status = plan_with_fusions(runtime, assignments, count, precision, &executable->plan);
+    tn_status status = plan_for_device(runtime, assignments, count, precision, &executable->plan);
     if (status)
         return status;
-    runtime->plans_made++;
     for (int i = 0; i < executable->plan->stored.count; i++)
         executable->plan->stored.at[i]->storage->references++;
-    if (needed_bytes(executable->plan) > (double)ocl_info(runtime->device)->memory_bytes)
-        return lack_of_memory(executable, runtime->error);
     status = packs_make_room(runtime, executable->plan);
     return status ? status : with_recovery(runtime, executable_prepare, executable);
 }
 
-typedef struct Products {
-    const Assignment *assignments;
-    int count;
-    unsigned types; /* a bit for each */
-} Products;
-
-static tn_status find_product_types(Arena *arena, void *argument) {
-    Products *products = argument;
-    Node **values = ARENA_NEW(arena, Node *, products->count);
-    for (int i = 0; i < products->count; i++)
-        values[i] = products->assignments[i].value;
-    NodeList order = graph_order(arena, values, products->count, NULL, NULL);
-    for (int i = 0; i < order.count; i++)
-        products->types |= (order.at[i]->op == OP_CONTRACT) << order.at[i]->type | (order.at[i]->op == OP_UNPACK)
-                                                                                       << TN_U8;
-    return TN_OK;
-}
-
 tn_status executable_create(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
                             Executable **executable) {
-    Products products = {assignments, count, 0};
-    if (runtime->device && arena_call(find_product_types, &products, runtime->error))
+    if (target_probe_for(runtime, assignments, count, precision))
         return TN_ERROR_MEMORY;
-    target_probe(runtime, precision, products.types);
     Executable *made = malloc(sizeof *made);
     if (!made)
         return error_out_of_memory(runtime->error);
@@ -356,8 +264,8 @@ tn_status executable_create(Runtime *runtime, const Assignment *assignments, int
     if (made->next)
         made->next->link = &made->next;
     runtime->executables = made;
-    tn_status status = runtime->device ? plan_for_device(made, assignments, count, precision)
-                                       : hold_for_host(made, assignments, count);
+    tn_status status =
+        runtime->device ? plan_and_bind(made, assignments, count, precision) : hold_for_host(made, assignments, count);
     if (status)
         executable_unreference(made);
     else
@@ -408,16 +316,6 @@ void executable_share(Executable *executable) {
         storage_unreference(executable->plan->stored.at[i]->storage);
 }
 
-void executable_point_at(Executable *executable, Storage *const *storages) {
-    const Plan *plan = executable->plan;
-    for (int i = 0; i < plan->stored.count; i++) {
-        Buffer *buffer = value_of(plan, plan->stored.at[i])->buffer;
-        plan->stored.at[i]->storage = storages[i];
-        if (buffer && buffer->storage)
-            buffer->storage = storages[i];
-    }
-}
-
 tn_status executable_run_on(Executable *executable, Storage *const *storages, const int *positions) {
     Runtime *runtime = executable->runtime;
     int count = executable->plan->stored.count;
@@ -428,7 +326,7 @@ tn_status executable_run_on(Executable *executable, Storage *const *storages, co
         own[i] = storages[positions[i]];
     if (!runtime->borrowed_queue)
         return journal_add(runtime, (Entry){.executable = executable, .storages = own});
-    executable_point_at(executable, own);
+    plan_point_at(executable->plan, own);
     free((void *)own);
     return executable_enqueue(executable, false, runtime->error);
 }

@@ -51,10 +51,8 @@ tn_status enqueue_unit(Executable *executable, Unit *unit, bool carefully, Error
 tn_status executable_enqueue(Executable *executable, bool carefully, Error *trouble);
 /* Lets go of its arrays. It then runs only on those that each run names, in the order of its plan's. */
 void executable_share(Executable *executable);
-void executable_point_at(Executable *executable, Storage *const *storages);
 /* On storages[positions[i]]. */
 tn_status executable_run_on(Executable *executable, Storage *const *storages, const int *positions);
-double scratch_bytes(const Plan *plan);
 void executable_unbind(Executable *executable);
 void executable_unreference(Executable *executable);
 

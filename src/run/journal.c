@@ -91,7 +91,7 @@ static tn_status apply_write(Runtime *runtime, Entry entry, const void *data, Er
 static tn_status apply(Runtime *runtime, Entry entry, Error *trouble) {
     const Journal *journal = &runtime->journal;
     if (entry.storages)
-        executable_point_at(entry.executable, entry.storages);
+        plan_point_at(entry.executable->plan, entry.storages);
     /* Waiting for each launch shows which one fails. */
     if (entry.executable)
         return executable_enqueue(entry.executable, journal->failures > 0, trouble);

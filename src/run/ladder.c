@@ -1,7 +1,6 @@
 /* No kernel runs on a user's data before it has built, launched and agreed with the host on this driver. One that
  * doesn't is replaced, alone, by the next rung. Verdicts are remembered. */
 #include "run/ladder.h"
-#include "base/hash.h"
 #include "run/memory.h"
 #include "run/state.h"
 #include "run/trial.h"
@@ -72,35 +71,11 @@ static Compiled *find_compiled(Runtime *runtime, Arena *arena, uint64_t key) {
     return *bucket = compiled;
 }
 
-typedef struct Generation {
-    Arena *keep;
-    const Plan *plan;
-    Unit *unit;
-} Generation;
-
-/* Generating makes much garbage, so it has an arena of its own. */
-static tn_status generate_apart(Arena *arena, void *argument) {
-    const Generation *generation = argument;
-    Unit *unit = generation->unit;
-    Kernel kernel = kernel_generate(arena, generation->plan, unit->tasks, unit->rung);
-    jmp_buf *outer = generation->keep->escape;
-    generation->keep->escape = NULL;
-    char *source = arena_printf(generation->keep, "%s", kernel.source ? kernel.source : "");
-    kernel.arguments.at =
-        arena_copy(generation->keep, kernel.arguments.at, (size_t)kernel.arguments.count * sizeof(Argument));
-    generation->keep->escape = outer;
-    kernel.source = kernel.source ? source : NULL;
-    unit->kernel = kernel;
-    return source && kernel.arguments.at ? TN_OK : TN_ERROR_MEMORY;
-}
-
 static void generate(Runtime *runtime, Arena *arena, const Plan *plan, Unit *unit) {
-    if (arena_call(generate_apart, &(Generation){arena, plan, unit}, &(Error){0}))
-        longjmp(*arena->escape, 1);
-    const char *source = unit->kernel.source;
-    unit->compiled = find_compiled(runtime, arena,
-                                   hash_string(unit->rung, source ? source : describe_tasks(arena, plan, unit->tasks)));
-    if (!source)
+    if (!unit->kernel.source)
+        unit->kernel = kernel_generate_kept(arena, plan, unit->tasks, unit->rung);
+    unit->compiled = find_compiled(runtime, arena, unit->kernel.key);
+    if (!unit->kernel.source)
         reject(unit->compiled, "it exceeds the device's limits", "");
     else if (unit->kernel.uses_f64 && !runtime->target.has_f64)
         reject(unit->compiled, "the device has no f64", "");

@@ -39,6 +39,9 @@ tn_status ladder_judge(Runtime *runtime, Arena *arena, const Plan *plan, UnitLis
 void ladder_blame(Runtime *runtime, Compiled *compiled, const Error *trouble);
 void ladder_release_programs(Runtime *runtime);
 
+static inline Unit unit_of(const Launch *launch) {
+    return (Unit){.tasks = launch->tasks, .kernel = launch->kernel ? *launch->kernel : (Kernel){0}};
+}
 static inline bool unit_prepares(const Unit *unit) {
     return unit->tasks.at[0]->prepares;
 }

@@ -134,6 +134,29 @@ void target_probe(Runtime *runtime, tn_precision precision, unsigned types) {
     }
 }
 
+typedef struct Products {
+    const Assignment *assignments;
+    int count;
+    unsigned types; /* a bit for each */
+} Products;
+
+static tn_status find_product_types(Arena *arena, void *argument) {
+    Products *products = argument;
+    NodeList order = assignments_order(arena, products->assignments, products->count);
+    for (int i = 0; i < order.count; i++)
+        if (order.at[i]->op == OP_CONTRACT || order.at[i]->op == OP_UNPACK)
+            products->types |= 1u << (order.at[i]->op == OP_UNPACK ? TN_U8 : order.at[i]->type);
+    return TN_OK;
+}
+
+tn_status target_probe_for(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision) {
+    Products products = {assignments, count, 0};
+    tn_status status = runtime->device ? arena_call(find_product_types, &products, runtime->error) : TN_OK;
+    if (!status)
+        target_probe(runtime, precision, products.types);
+    return status;
+}
+
 static void append(Runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
 static void append(Runtime *runtime, const char *format, ...) {
     size_t length = strlen(runtime->hardware);

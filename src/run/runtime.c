@@ -102,6 +102,7 @@ int64_t runtime_count(const Runtime *runtime, tn_counter counter) {
     case TN_COUNT_FALLBACKS: return runtime->fallbacks;
     case TN_COUNT_KERNELS: return runtime->kernels;
     case TN_COUNT_PLANS: return runtime->plans_made;
+    case TN_COUNT_SAVED_PLANS: return runtime->plans_read;
     case TN_COUNT_BYTES: return runtime->bytes;
     case TN_COUNT_PEAK_BYTES: return runtime->peak_bytes;
     case TN_COUNT_RECOVERIES: return runtime->recoveries;

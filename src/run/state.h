@@ -40,7 +40,7 @@ struct Runtime {
     int64_t programs_built;
     int rungs_reported;
     int64_t ticket; /* the last that a launch was given */
-    int64_t fallbacks, kernels, plans_made, recoveries, bytes, peak_bytes;
+    int64_t fallbacks, kernels, plans_made, plans_read, recoveries, bytes, peak_bytes;
 };
 
 void runtime_notice(Runtime *runtime, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -53,6 +53,13 @@ void remember_schedule(Runtime *runtime, const GemmProblem *problem, const GemmS
 /* probe.c: settles which of the card's features this driver gives, the first time that a precision could use them
  * for products in `types`, which has a bit for each. */
 void target_probe(Runtime *runtime, tn_precision precision, unsigned types);
+tn_status target_probe_for(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision);
+
+/* planning.c */
+double scratch_bytes(const Plan *plan);
+tn_status lack_of_memory(const Runtime *runtime, const Plan *plan, Error *error);
+tn_status plan_for_device(Runtime *runtime, const Assignment *assignments, int count, tn_precision precision,
+                          Plan **plan);
 
 /* plans.c */
 void plans_forget(Runtime *runtime);

@@ -1,0 +1,8 @@
+# Writes OUTPUT, a C file in which the string `planner_digest` is a hash of the FILES' contents.
+set(hashes "")
+foreach(file ${FILES})
+  file(SHA256 ${file} hash)
+  string(APPEND hashes ${hash})
+endforeach()
+string(SHA256 digest "${hashes}")
+file(WRITE ${OUTPUT} "const char planner_digest[] = \"${digest}\";\n")
