@@ -1,5 +1,7 @@
 """Results that rounding, padding or overflow could spoil silently, against NumPy in float64 and exact integers."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -166,3 +168,12 @@ def test_a_wide_product_covers_its_bands_of_tiles(open_as):
 def test_a_norm_of_f16_whose_squares_overflow(open_as, norm):
     x = tenon.array([[-700, 100, 700, -100]], "f16", open_as("host", "fp32"))
     np.testing.assert_allclose(norm(x).numpy(), [[-1.4, 0.2, 1.4, -0.2]], rtol=1e-3)
+
+
+def test_erf_keeps_to_its_range_and_to_opencls_16_units_in_the_last_place(open_as):
+    sizes = np.concatenate([np.linspace(0, 5, 4000), np.geomspace(1e-30, 1e30, 94), [np.inf, np.nan]])
+    x = np.concatenate([sizes, -sizes]).astype("f")
+    found = tenon.erf(tenon.array(x, context=open_as(*OWN))).numpy()
+    np.testing.assert_allclose(found, [math.erf(each) for each in x], rtol=16 * 2.0**-24)
+    assert np.nanmax(abs(found)) == 1
+    assert (abs(found[abs(x) > 4]) == 1).all()

@@ -4,7 +4,9 @@
 #define AT_ONCE 4 /* rows of a register tile */
 typedef JOIN(float, VECTOR_LANES) Vector;
 typedef float __attribute__((may_alias)) Lane;
+typedef float8 __attribute__((aligned(4), may_alias)) Eight;
 #define LANE(vectors, lane) ((Lane *)(vectors))[lane]
+#define EIGHT(vectors, lane) *(Eight *)&LANE(vectors, lane)
 /* Passes each cell of a chunk through one of attention_rows.cl's functions. */
 #define APPLY(function, cells)                                                                                         \
     ROLLED for (int line = 0; line < count; line++) for (int lane = 0; lane < PART_M; lane++)                          \
@@ -75,26 +77,54 @@ FUNCTION void differentiate(PARAMETERS, int head, int first, int count, Vector s
 }
 #endif
 
-/* Whether a mask leaves anything of a chunk, as padding often doesn't. Where it does, the first line shows that. */
-FUNCTION int sees_any(PARAMETERS, Rows rows, int first, int count) {
-    int sees = !HAS_BIAS;
-    ROLLED for (int line = 0; line < count && !sees; line++)
+/* A chunk's lines, less the last ones that a mask hides from all own rows, as padding does. */
+FUNCTION int lines_in_sight(PARAMETERS, Rows rows, int first) {
+    int count = SMALLER(CHUNK, rows.end - first);
+    ROLLED for (; count && HAS_BIAS; count--) {
+        int sees = 0;
         for (int lane = 0; lane < PART_M; lane++)
-            sees |= masked(ARGUMENTS, rows.head, rows.own + lane, first + line, 0.0f) != -INFINITY;
-    return sees;
+            sees |= masked(ARGUMENTS, rows.head, rows.own + lane, first + count - 1, 0.0f) != -INFINITY;
+        if (sees)
+            break;
+    }
+    return CEIL_DIV(count, AT_ONCE) * AT_ONCE;
+}
+
+/* Deals out even and odd lanes until each has come round. */
+FUNCTION void transpose(float8 square[8]) {
+    UNROLL for (int round = 0; round < 3; round++) {
+        float8 dealt[8];
+        UNROLL for (int i = 0; i < 4; i++) {
+            dealt[i] = (float8)(square[2 * i].even, square[2 * i + 1].even);
+            dealt[4 + i] = (float8)(square[2 * i].odd, square[2 * i + 1].odd);
+        }
+        UNROLL for (int i = 0; i < 8; i++)
+            square[i] = dealt[i];
+    }
+}
+
+FUNCTION void load_square(PARAMETERS, Rows rows, int which, int lane, int d, Vector own[][VECTORS]) {
+    float8 square[8];
+    UNROLL for (int i = 0; i < 8; i++) {
+        int row = SMALLER(rows.own + lane + i, OWN_ROWS - 1);
+        global const Element *a = d + (which ? own_second(ARGUMENTS, rows.head, row) : own_first(ARGUMENTS, rows.head, row));
+        square[i] = (float8)(widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3]), widen(a[4]), widen(a[5]), widen(a[6]), widen(a[7]));
+    }
+    transpose(square);
+    UNROLL for (int i = 0; i < 8; i++)
+        EIGHT(own[d + i], lane) = square[i];
 }
 
 FUNCTION void begin_rows(PARAMETERS, Rows rows, Vector own[2][HEAD][VECTORS], Vector state[2][VECTORS]) {
+    UNROLL for (int which = 0; which <= BACKWARD; which++)
+        ROLLED for (int lane = 0; lane < PART_M; lane += 8)
+            ROLLED for (int d = 0; d < HEAD; d += 8)
+                load_square(ARGUMENTS, rows, which, lane, d, own[which]);
     ROLLED for (int lane = 0; lane < PART_M; lane++) {
-        int row = SMALLER(rows.own + lane, OWN_ROWS - 1);
-        global const Element *a = own_first(ARGUMENTS, rows.head, row), *b = own_second(ARGUMENTS, rows.head, row);
-        ROLLED for (int d = 0; d < HEAD; d++) {
-            LANE(own[0][d], lane) = widen(a[d]);
-            LANE(own[BACKWARD][d], lane) = widen(b[d]);
-        }
         LANE(state[0], lane) = -INFINITY;
         LANE(state[1], lane) = 0.0f;
 #if BACKWARD && !OWNS_KEYS
+        int row = SMALLER(rows.own + lane, OWN_ROWS - 1);
         LANE(state[0], lane) = *log_sum_of(ARGUMENTS, rows.head, row);
         LANE(state[1], lane) = *delta_of(ARGUMENTS, rows.head, row);
 #endif
@@ -102,17 +132,21 @@ FUNCTION void begin_rows(PARAMETERS, Rows rows, Vector own[2][HEAD][VECTORS], Ve
 }
 
 FUNCTION void store_rows(PARAMETERS, Rows rows, Vector state[2][VECTORS], Vector sums[RESULTS][HEAD][VECTORS]) {
-    ROLLED for (int lane = 0; lane < SMALLER(PART_M, OWN_ROWS - rows.own); lane++) {
-        float sum = LANE(state[1], lane), share = sum == 0.0f ? 0.0f : 1.0f / sum;
-        store_softmax(ARGUMENTS, rows, rows.own + lane, LANE(state[0], lane), sum);
-        UNROLL for (int which = 0; which < RESULTS; which++)
+    int count = SMALLER(PART_M, OWN_ROWS - rows.own);
+    ROLLED for (int lane = 0; lane < count; lane++)
+        store_softmax(ARGUMENTS, rows, rows.own + lane, LANE(state[0], lane), LANE(state[1], lane));
+    UNROLL for (int which = 0; which < RESULTS; which++)
+        ROLLED for (int lane = 0; lane < count; lane += 8) {
+            float8 sum = EIGHT(state[1], lane), share = sum == 0.0f ? (float8)(0.0f) : 1.0f / sum, square[8];
             ROLLED for (int run = 0; run < HEAD / 8; run++) {
-                float values[8];
                 UNROLL for (int i = 0; i < 8; i++)
-                    values[i] = LANE(sums[which][run * 8 + i], lane) * (BACKWARD ? RESULT_FACTOR(which) : share);
-                store_result(ARGUMENTS, which, rows.head, rows.own + lane, run, vload8(0, values));
+                    square[i] = EIGHT(sums[which][run * 8 + i], lane) * (BACKWARD ? (float8)(RESULT_FACTOR(which)) : share);
+                transpose(square);
+                UNROLL for (int i = 0; i < 8; i++)
+                    if (OWN_ROWS % 8 == 0 || lane + i < count)
+                        store_result(ARGUMENTS, which, rows.head, rows.own + lane + i, run, square[i]);
             }
-    }
+        }
 }
 
 __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
@@ -124,8 +158,8 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
     UNROLL for (int v = 0; v < VECTORS; v++)
         kept[v] = 1.0f;
     ROLLED for (int first = rows.first; first < rows.end; first += CHUNK) {
-        int count = SMALLER(CHUNK, CEIL_DIV(rows.end - first, AT_ONCE) * AT_ONCE);
-        if (!sees_any(ARGUMENTS, rows, first, count))
+        int count = lines_in_sight(ARGUMENTS, rows, first);
+        if (!count)
             continue;
         float streamed[2][CHUNK][HEAD];
         Vector scores[CHUNK][VECTORS];

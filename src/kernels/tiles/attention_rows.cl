@@ -19,9 +19,12 @@
 
 #define LIMITS_BEFORE (BEFORE < OWN_ROWS - 1)
 #define LIMITS_AFTER (AFTER < STREAMED_ROWS - 1)
-/* Arguments for the functions of a query and a key. Rows past the end repeat the last one. */
-#define QUERY(own, streamed) SMALLER(OWNS_KEYS ? (streamed) : (own), QUERIES - 1)
-#define CELL(own, streamed) QUERY(own, streamed), SMALLER(OWNS_KEYS ? (own) : (streamed), KEYS - 1)
+/* Arguments for the functions of a query and a key. Rows past the end repeat the last one. On a CPU, that test would
+ * turn a vector's load into a gather, so it is left out where no row needs it. */
+#define OWN_ROW(own) (ITEMS == 1 && OWN_ROWS % OWN_TILE == 0 ? (own) : SMALLER(own, OWN_ROWS - 1))
+#define STREAMED_ROW(streamed) SMALLER(streamed, STREAMED_ROWS - 1)
+#define QUERY(own, streamed) (OWNS_KEYS ? STREAMED_ROW(streamed) : OWN_ROW(own))
+#define CELL(own, streamed) QUERY(own, streamed), (OWNS_KEYS ? OWN_ROW(own) : STREAMED_ROW(streamed))
 
 typedef struct Rows {
     int head, own, first, end; /* its first own row, and the streamed rows that any of its own sees */

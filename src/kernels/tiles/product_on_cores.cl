@@ -1,6 +1,7 @@
 /* The matrix product for CPUs. One work-item owns a tile. It copies a panel of B to its stack, and runs register tiles down the rows of A,
  * which it reads where they lie. Rows from used_rows on are padding, and give zeros. */
 #define VECTORS (PART_N / VECTOR_LANES)
+#define SHORT_PART (HAS_SPARE_ROWS ? PART_M / 2 : 0) /* rows, for where the used ones end */
 typedef JOIN(REAL, VECTOR_LANES) Vector;
 typedef Out __attribute__((may_alias)) OutOfVectors;
 
@@ -69,8 +70,9 @@ typedef const Lanes *Panel;
 #define PREFETCH_NEXT(panel, step, part)
 #endif
 
-/* Adds PART_M rows times a panel to the results at `c`. Summing each panel apart keeps a long product accurate. */
-FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count, const long *offsets,
+/* Adds `height` rows, at most PART_M, times a panel to the results at `c`. Summing each panel apart keeps a long
+ * product accurate. */
+FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int height, int k0, int count, const long *offsets,
                             Panel panel, Vector *c) {
     Lanes sums[PART_M][VECTORS];
     global const Element *rows[PART_M];
@@ -83,6 +85,8 @@ FUNCTION void multiply_part(PARAMETERS, Tile tile, int first, int k0, int count,
     ROLLED for (int step = 0; step < count / STEP_K; step++) {
         PREFETCH_NEXT(panel, step, first / PART_M);
         UNROLL for (int i = 0; i < PART_M; i++) {
+            if (i >= height)
+                continue;
 #if A_SEPARABLE
             Lanes a = A_AT(rows[i], step * STEP_K);
 #else
@@ -117,19 +121,28 @@ __attribute__((reqd_work_group_size(1, 1, 1))) kernel void run(PARAMETERS) {
             Vector panel[TILE_K * VECTORS];
             pack_panel(ARGUMENTS, tile, n, k0, count, panel);
 #endif
-            ROLLED for (int m = 0; m < used; m += PART_M)
-                multiply_part(ARGUMENTS, tile, m, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
+            int m = 0;
+            ROLLED for (; m < used - SHORT_PART; m += PART_M)
+                multiply_part(ARGUMENTS, tile, m, PART_M, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
+#if SHORT_PART
+            if (m < used)
+                multiply_part(ARGUMENTS, tile, m, SHORT_PART, k0, count, offsets, panel, c + (m * TILE_N + n) / VECTOR_LANES);
+#endif
         }
     }
-    ROLLED for (int i = used * (TILE_N / VECTOR_LANES); i < rows * (TILE_N / VECTOR_LANES); i++)
-        c[i] = 0;
     Out sums[TILE_N / OUT_LANES][2 * SUMS + 1];
     ROLLED for (int n = 0; n < columns && SUMS; n += OUT_LANES)
-        begin_sums(ARGUMENTS, tile.m, tile.n + n, ((OutOfVectors *)c)[n / OUT_LANES], sums[n / OUT_LANES]);
-    ROLLED for (int m = 0; m < rows; m++)
+        begin_sums(ARGUMENTS, tile.m, tile.n + n, used ? ((OutOfVectors *)c)[n / OUT_LANES] : (Out)(0), sums[n / OUT_LANES]);
+    ROLLED for (int m = 0; m < used; m++)
         ROLLED for (int n = 0; n < columns; n += OUT_LANES)
             finish(ARGUMENTS, tile.matrix, tile.m + m, tile.n + n, ((OutOfVectors *)c)[(m * TILE_N + n) / OUT_LANES],
                    sums[n / OUT_LANES]);
+#if HAS_SPARE_ROWS
+    /* In this order, an activation of the padding is computed once for each column. */
+    ROLLED for (int n = 0; n < columns; n += OUT_LANES)
+        ROLLED for (int m = used; m < rows; m++)
+            finish(ARGUMENTS, tile.matrix, tile.m + m, tile.n + n, (Out)(0), sums[n / OUT_LANES]);
+#endif
     ROLLED for (int n = 0; n < columns && SUMS; n += OUT_LANES)
         store_sums(ARGUMENTS, tile.number, tile.n + n, sums[n / OUT_LANES]);
 }

@@ -242,6 +242,11 @@ static void rank_tile(Ranking *ranking, const Target *target, const GemmProblem 
         rank_splits(ranking, target, p, s);
 }
 
+/* The parts along the columns that the busiest core gets. */
+static int64_t busiest_share(const Target *target, const GemmProblem *p, const GemmSchedule *s) {
+    return ceil_div(schedule_tiles(p, s), target->compute_units) * (s->tile_n / s->part_n);
+}
+
 /* A register tile of `vectors` columns of vectors, with as many rows as the registers allow. */
 static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, const Instruction *instruction,
                                     int vectors) {
@@ -255,6 +260,10 @@ static GemmSchedule vector_schedule(const Target *target, const GemmProblem *p, 
     s.tile_m = s.part_m * (int)ceil_div(row_parts, ceil_div(p->rows, 256));
     while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_n > s.part_n)
         s.tile_n = s.part_n * (int)ceil_div(s.tile_n / s.part_n, 2);
+    /* A narrower tile reads A more often, so it must even out the cores by 5%. */
+    for (GemmSchedule narrower = s; 2 * (narrower.tile_n -= s.part_n) > s.tile_n;)
+        if (20 * busiest_share(target, p, &narrower) < 19 * busiest_share(target, p, &s))
+            s = narrower;
     while (schedule_tiles(p, &s) * max64(p->depth / 2048, 1) < wanted && s.tile_m > 4 * s.part_m)
         s.tile_m = s.part_m * (int)ceil_div(s.tile_m / s.part_m, 2);
     s.splits = (int)clamp64(ceil_div(2 * wanted, schedule_tiles(p, &s)), 1, max64(p->depth / 2048, 1));
