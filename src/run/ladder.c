@@ -8,8 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_PROGRAMS = 1024 };
-
 typedef struct SavedVerdict {
     int32_t good;
     char cause[CAUSE_BYTES];
@@ -47,7 +45,7 @@ void ladder_release_programs(Runtime *runtime) {
 static void release_old_programs(Runtime *runtime) {
     for (int i = 0; i < COMPILED_BUCKETS; i++)
         for (Compiled *compiled = runtime->compiled[i]; compiled; compiled = compiled->next)
-            if (compiled->program && compiled->built_as < runtime->programs_built - MOST_PROGRAMS) {
+            if (compiled->program && compiled->built_as < runtime->programs_built - runtime->most_programs) {
                 ocl_program_release(runtime->device, compiled->program);
                 compiled->program = NULL;
             }
@@ -215,7 +213,7 @@ static void report(Runtime *runtime, Arena *arena, const Plan *plan, UnitList un
 }
 
 tn_status ladder_settle(Runtime *runtime, Arena *arena, const Plan *plan, UnitList *units, Error *trouble) {
-    if (runtime->programs_built > MOST_PROGRAMS)
+    if (runtime->programs_built > runtime->most_programs)
         release_old_programs(runtime);
     for (bool settled = false; !settled;) {
         tn_status status = ladder_judge(runtime, arena, plan, *units, trouble);

@@ -24,7 +24,8 @@ typedef struct Probe {
 static tn_status judge_plan(Arena *arena, void *argument) {
     Probe *probe = argument;
     const Launch *launch = probe->plan->launches.at;
-    while (launch->tasks.at[0]->kind == &task_map) /* it readies an operand */
+    const Launch *last = launch + probe->plan->launches.count - 1;
+    while (launch < last && launch->tasks.at[0]->kind == &task_map) /* it readies an operand */
         launch++;
     Unit unit = {.tasks = launch->tasks, .is_probe = true};
     tn_status status = ladder_judge(probe->runtime, arena, probe->plan, (UnitList){&unit, 1, 1}, probe->trouble);

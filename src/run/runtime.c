@@ -42,6 +42,7 @@ tn_status runtime_open(const char *choice, void *queue, OclNotifier notifier, Er
     opened->borrowed_queue = queue != NULL;
     opened->journal.first_number = 1;
     opened->long_run_seconds = LONG_RUN_SECONDS;
+    opened->most_programs = MOST_PROGRAMS;
     snprintf(opened->name, sizeof opened->name, "%s", device ? ocl_info(device)->name : "host");
     if (device) {
         target_describe(opened);

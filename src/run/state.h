@@ -9,7 +9,7 @@
 
 typedef struct KnownPlan KnownPlan;
 
-enum { MOST_SPARES = 64, COMPILED_BUCKETS = 1024, LONG_RUN_STEPS = 20, LONG_RUN_SECONDS = 60 };
+enum { MOST_SPARES = 64, MOST_PROGRAMS = 1024, COMPILED_BUCKETS = 1024, LONG_RUN_STEPS = 20, LONG_RUN_SECONDS = 60 };
 
 struct Runtime {
     Error *error;
@@ -37,7 +37,7 @@ struct Runtime {
     int spare_count;
     int64_t versions, allocations;
     Compiled *compiled[COMPILED_BUCKETS];
-    int64_t programs_built;
+    int64_t programs_built, most_programs;
     int rungs_reported;
     int64_t ticket; /* the last that a launch was given */
     int64_t fallbacks, kernels, plans_made, plans_read, recoveries, bytes, peak_bytes;

@@ -127,11 +127,37 @@ static void slices_move_without_a_new_plan(void **state) {
     tn_step_free(step);
 }
 
+static int count_programs(const Runtime *runtime) {
+    int count = 0;
+    for (int i = 0; i < COMPILED_BUCKETS; i++)
+        for (const Compiled *compiled = runtime->compiled[i]; compiled; compiled = compiled->next)
+            count += compiled->program != NULL;
+    return count;
+}
+
+static void old_programs_go_and_what_uses_them_still_runs(void **state) {
+    (void)state;
+    tn_context *context = test_open_device();
+    context->runtime->most_programs = 1;
+    tn_array *x = ARRAY(context, TN_F32, TN_DIMS(2), 1, 4), *count = tn_zeros(context, TN_F32, TN_NO_DIMS);
+    tn_step *step = tn_step_create(context);
+    tn_step_assign(step, count, tn_add_scalar(count, 1));
+    for (int pass = 1; pass <= 2; pass++) {
+        assert_int_equal(tn_step_run(step), TN_OK);
+        ASSERT_VALUES(tn_neg(x), -1, -4);
+        ASSERT_VALUES(tn_square(x), 1, 16);
+        ASSERT_VALUES(tn_add(x, count), 1 + pass, 4 + pass);
+        assert_in_range(count_programs(context->runtime), 1, 2);
+    }
+    tn_close(context);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_loop_stops_compiling_and_planning),
                                        cmocka_unit_test(a_kept_plan_sees_other_weights),
                                        cmocka_unit_test(a_restart_replays_each_run_on_its_own_arrays),
                                        cmocka_unit_test(plans_are_forgotten_past_a_limit),
+                                       cmocka_unit_test(old_programs_go_and_what_uses_them_still_runs),
                                        cmocka_unit_test(arrays_are_stored_together),
                                        cmocka_unit_test(slices_move_without_a_new_plan)};
     return cmocka_run_group_tests(tests, group_on_device, group_close);
