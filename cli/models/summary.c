@@ -1,5 +1,5 @@
 /* tenon summary. */
-#include "common/stand_ins.h"
+#include "common/input_shapes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,17 +34,12 @@ static void add_shape(cJSON *object, const char *key, tn_dims shape) {
         cJSON_AddItemToArray(list, cJSON_CreateNumber((double)shape.at[axis]));
 }
 
-static tn_dims without_axis(tn_dims shape, int dropped) {
-    tn_dims rest = {0};
-    for (int axis = 0; axis < shape.count; axis++)
-        if (axis != dropped)
-            rest.at[rest.count++] = shape.at[axis];
-    return rest;
-}
-
 /* Some layers have no batch axis, or merge it with the tokens. */
 static tn_dims example_of(const Summary *summary, const tn_array *x) {
-    return without_axis(tn_shape(x), tn_rank(x) && tn_dim(x, 0) == summary->batch ? 0 : -1);
+    tn_dims shape = tn_shape(x), rest = {0};
+    for (int axis = shape.count && shape.at[0] == summary->batch; axis < shape.count; axis++)
+        rest.at[rest.count++] = shape.at[axis];
+    return rest;
 }
 
 static void print_columns(Cli *cli, const char *name, const char *kind, const char *shape) {
@@ -88,8 +83,7 @@ static void print_parameters(Cli *cli, const tn_params *params) {
     }
 }
 
-/* `shapes` has one entry for each input. */
-static void print_totals(const Summary *summary, tn_model *model, const InputShape *shapes, const tn_array *scores) {
+static void print_totals(const Summary *summary, tn_model *model, const tn_workload *workload, const tn_array *scores) {
     Cli *cli = summary->cli;
     const tn_params *params = tn_model_params(model);
     if (summary->with_parameters)
@@ -100,13 +94,13 @@ static void print_totals(const Summary *summary, tn_model *model, const InputSha
     cJSON *line = cJSON_CreateObject();
     cJSON_AddStringToObject(line, "net", tn_model_net(model));
     cJSON_AddStringToObject(line, "format", tn_model_format(model));
-    tn_dims first = without_axis(shapes[0].dims, shapes[0].batch_axis);
+    tn_dims first = tn_workload_shape(workload, 0);
     add_shape(line, "input", first);
     cJSON *inputs = cJSON_AddObjectToObject(line, "inputs");
     int count = tn_model_input_count(model);
     for (int i = 0; i < count; i++) {
         const char *name = tn_model_input(model, i)->name;
-        tn_dims example = without_axis(shapes[i].dims, shapes[i].batch_axis);
+        tn_dims example = tn_workload_shape(workload, i);
         add_shape(inputs, name, example);
         if (count > 1) {
             print_columns(cli, name, "input", shape_text(example).text);
@@ -127,12 +121,12 @@ static void print_totals(const Summary *summary, tn_model *model, const InputSha
 }
 
 /* A Caffe training net gives at most its crop. The rest comes from its data, or else is assumed. */
-static void complete_caffe_shape(Cli *cli, tn_model *model, tn_dims usual) {
+static void complete_caffe_shape(Cli *cli, tn_model *model) {
     tn_dims shape = tn_model_shape(model).count ? tn_model_shape(model) : TN_DIMS(0, 0, 0);
     if (shape.count != 3 || (shape.at[0] > 0 && shape.at[1] > 0 && shape.at[2] > 0))
         return;
     tn_dims found = tn_caffe_data_shape(cli->context, cli->operands.at[0]);
-    usual.at[0] = shape.at[1] > 0 ? 3 : usual.at[0]; /* what is cropped is mostly a photograph */
+    tn_dims usual = TN_DIMS(shape.at[1] > 0 ? 3 : 1, 28, 28); /* what is cropped is mostly a photograph */
     bool assumed = false;
     for (int axis = 0; axis < shape.count; axis++) {
         assumed |= shape.at[axis] < 1 && found.at[axis] < 1;
@@ -145,46 +139,16 @@ static void complete_caffe_shape(Cli *cli, tn_model *model, tn_dims usual) {
     tn_model_set_shape(model, shape);
 }
 
-static int summarize_one_input(Summary *summary, tn_model *model, Words given) {
-    Cli *cli = summary->cli;
-    tn_dims example = TN_DIMS(1, 28, 28);
-    if (!sole_input_shape(cli, model, given, &example))
-        return cli->status;
-    if (!given.count && strcmp(tn_model_format(model), "caffe") == 0)
-        complete_caffe_shape(cli, model, example);
-    if (given.count || tn_model_shape(model).count == 0)
-        tn_model_set_shape(model, example);
-    if (tn_error(cli->context))
-        return cli_fail_context(cli);
-    if (!check_shape_is_known(cli, model))
-        return cli->status;
-    const tn_port *input = tn_model_input(model, 0);
-    summary->batch = input && input->shape.count && input->shape.at[0] > 0 ? input->shape.at[0] : 1;
-    tn_dims shape = TN_DIMS(summary->batch);
-    example = tn_model_shape(model);
-    for (int axis = 0; axis < example.count; axis++)
-        shape.at[shape.count++] = example.at[axis];
-    tn_array *scores = tn_model_layers(model, tn_zeros(cli->context, TN_F32, shape), print_layer, summary);
-    if (!scores)
-        return cli_fail_context(cli);
-    print_totals(summary, model, &(InputShape){shape, 0}, scores);
-    return EXIT_DONE;
-}
-
-static int summarize_several_inputs(Summary *summary, tn_model *model, Words given) {
-    Cli *cli = summary->cli;
-    InputShapes shapes;
-    tn_array **inputs =
-        find_input_shapes(cli, model, given, 0, 1, &shapes) ? make_stand_ins(cli, model, &shapes) : NULL;
-    summary->batch = shapes.batch;
-    tn_array *scores = inputs ? tn_model_forward_inputs(model, inputs, shapes.count, print_layer, summary) : NULL;
+static int summarize(Summary *summary, tn_model *model, const tn_workload_options *options) {
+    if (!options->shape_count && tn_model_input_count(model) == 1 && strcmp(tn_model_format(model), "caffe") == 0)
+        complete_caffe_shape(summary->cli, model);
+    tn_workload *workload = tn_workload_create(model, options);
+    summary->batch = tn_workload_batch(workload);
+    tn_array *scores = tn_workload_layers(workload, print_layer, summary);
     if (scores)
-        print_totals(summary, model, shapes.at, scores);
-    else if (inputs)
-        cli_fail(cli, "%s: %s", cli->operands.at[0], tn_error_message(cli->context));
-    free(inputs);
-    free(shapes.at);
-    return scores ? EXIT_DONE : cli->status;
+        print_totals(summary, model, workload, scores);
+    tn_workload_free(workload);
+    return scores ? EXIT_DONE : cli_fail_context(summary->cli);
 }
 
 int command_summary(Cli *cli) {
@@ -203,17 +167,13 @@ int command_summary(Cli *cli) {
                          .options = options,
                          .min_operands = 1,
                          .max_operands = 1};
-    if (!cli_parse(cli, &usage) || !check_input_options(cli, inputs))
+    tn_workload_options work = {.size = sizeof work, .kind = TN_WORKLOAD_LAYERS};
+    if (!cli_parse(cli, &usage) || !read_input_shapes(cli, inputs, &work))
         return cli->status;
     cli->device = cli->device ? cli->device : "host"; /* nothing runs */
-    if (!cli_open(cli))
-        return cli->status;
-    tn_model *model = tn_model_open(cli->context, cli->operands.at[0], &model_options);
-    if (!model)
-        return cli_fail_context(cli);
-    tn_params_begin(tn_model_params(model), false);
-    int status = tn_model_input_count(model) > 1 ? summarize_several_inputs(&summary, model, inputs)
-                                                 : summarize_one_input(&summary, model, inputs);
+    tn_model *model = cli_open(cli) ? tn_model_open(cli->context, cli->operands.at[0], &model_options) : NULL;
+    int status = model ? summarize(&summary, model, &work) : cli->context ? cli_fail_context(cli) : cli->status;
     tn_model_free(model);
+    free((void *)work.shapes);
     return status;
 }

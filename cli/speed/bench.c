@@ -13,7 +13,7 @@ static int bench_workload(Cli *cli, const Workload *workload, void *wants_profil
     tn_context *context = cli->context;
     if (tn_step_run(workload->step) || tn_finish(context))
         return cli_fail_context(cli);
-    double first_step = cli_seconds() - workload->start, seconds = time_step(context, workload->step);
+    double first_step = cli_seconds() - workload->start, seconds = tn_workload_seconds(workload->work);
     double peak = (double)tn_count(context, TN_COUNT_PEAK_BYTES), launches = (double)tn_step_launches(workload->step);
     if (isnan(seconds) || (*(const bool *)wants_profile && print_profile(cli, workload->step)))
         return cli_fail_context(cli);
@@ -75,10 +75,10 @@ static const char *save_timings(Cli *cli, const char *out) {
 static int tune_workload(Cli *cli, const Workload *workload, void *settings) {
     const TuneOptions *options = settings;
     int improved = 0;
-    double before = time_step(cli->context, workload->step);
+    double before = tn_workload_seconds(workload->work);
     if (isnan(before) || tn_step_tune(workload->step, options->seconds, &improved))
         return cli_fail_context(cli);
-    double after = improved ? time_step(cli->context, workload->step) : before;
+    double after = improved ? tn_workload_seconds(workload->work) : before;
     const char *file = isnan(after) ? NULL : save_timings(cli, options->out);
     if (tn_error(cli->context))
         return cli_fail_context(cli);

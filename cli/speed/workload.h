@@ -2,7 +2,7 @@
 #ifndef TENON_CLI_SPEED_WORKLOAD_H
 #define TENON_CLI_SPEED_WORKLOAD_H
 
-#include "common/stand_ins.h"
+#include "common/input_shapes.h"
 
 typedef struct WorkloadOptions {
     int64_t batch; /* 0: the net's usual one */
@@ -30,8 +30,8 @@ typedef struct Workload {
     double operations; /* of a matrix product; 0 for a net */
     double start;      /* the time before the device was opened */
     tn_model *model;
-    tn_optimizer *optimizer;
-    tn_step *step;
+    tn_workload *work;
+    tn_step *step; /* of that */
 } Workload;
 
 /* Returns an exit status. */
@@ -41,8 +41,6 @@ typedef int (*WorkloadHandler)(Cli *cli, const Workload *workload, void *user);
  * own. It goes on after a failure, and returns the worst exit status. */
 int for_each_workload(Cli *cli, const WorkloadOptions *options, WorkloadHandler handler, void *user);
 
-/* The median wall time of a run, after warm-up; NaN on failure. */
-double time_step(tn_context *context, tn_step *step);
 /* A summary with the keys that name the workload. */
 cJSON *describe_workload(const Cli *cli, const Workload *workload);
 /* The start of a line for people, likewise. */

@@ -21,5 +21,6 @@
 #include "tenon/qlearning.h"
 #include "tenon/step.h"
 #include "tenon/train.h"
+#include "tenon/workload.h"
 
 #endif

@@ -17,7 +17,7 @@ from .errors import (
     UnsupportedError,
 )
 from .functions import Function
-from .measuring import Layer, Summary, Timing
+from .measuring import Layer, Summary, Timing, Tuning
 from .models import ClassScores, Metrics, Model, load
 from .ops import (
     arange,
@@ -103,6 +103,7 @@ __all__ = [
     "Summary",
     "TenonError",
     "Timing",
+    "Tuning",
     "UnsupportedError",
     "__version__",
     "arange",

@@ -24,7 +24,7 @@ from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
 from .data import DATA_OPTIONS, FRAME_NAME, Data, _show_download, add_frame, data_options, target_kind
 from .errors import FileError
-from .measuring import Summary, Timing, summarize, time_step
+from .measuring import Shapes, Summary, Timing, Tuning, summarize, time_step, tune_step
 from .optimizers import setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
 from .progress import Progress, progress_at, show, show_status
@@ -164,14 +164,33 @@ class Model(Handle):
             self.save(path := Path(folder, "model.safetensors"))
             return _unpickle, (path.read_bytes(), net if callable(net) else None)
 
-    def summary(self, shape: c.Dims | None = None) -> Summary:
-        """The layers, as `tenon summary` lists them. `shape` is one example's, for a model that doesn't know it."""
+    def _copy(self) -> Model:
+        rebuild, arguments = self.__reduce__()
+        model: Model = rebuild(*arguments, context=self.context)
+        return model
+
+    def summary(self, shape: Shapes = None) -> Summary:
+        """The layers, as `tenon summary` lists them. `shape` is one example's, or a dict by input or free length."""
         return summarize(self, shape)
 
-    def bench(self, batch: int | None = None, shape: c.Dims | None = None, *, infer: bool = False) -> Timing:
+    def bench(self, batch: int | None = None, shape: Shapes = None, *, infer: bool = False) -> Timing:
         """Times a step on random data, as `tenon bench` does. It runs on a copy, so the weights stay as they are."""
-        rebuild, arguments = self.__reduce__()
-        return time_step(rebuild(*arguments, context=self.context), batch, shape, infer)
+        return time_step(self._copy(), batch, shape, infer)
+
+    def tune(
+        self,
+        batch: int | None = None,
+        shape: Shapes = None,
+        *,
+        infer: bool = False,
+        seconds: float = 60,
+        out: c.PathLike | None = None,
+    ) -> Tuning:
+        """Searches for faster kernels for that step, as `tenon tune` does. All timings are added to the file `out`."""
+        result = tune_step(self._copy(), batch, shape, infer, seconds)
+        if out is not None:
+            self.context._call("tn_save_tuning", self.context, out)
+        return result
 
     @property
     def format(self) -> str:

@@ -72,3 +72,14 @@ def test_bench_runs_the_command_s_step_on_a_copy(device, infer):
     assert timing.examples_per_second == pytest.approx(1e3 * timing.batch / timing.ms_per_step)
     for name, value in before.items():
         assert_array_equal(model.params[name].numpy(), value)
+
+
+def test_tune_writes_its_timings_and_keeps_the_weights(tmp_path):
+    model = tenon.Model("16n", context=tenon.Context("cpu"))
+    model.build(32, 16)
+    before = model.predict(np.eye(32))
+    tuning = model.tune(32, infer=True, seconds=1, out=tmp_path / "times.txt")
+    assert tuning.batch == 32
+    assert min(tuning.ms_per_step, tuning.ms_per_step_before) > 0
+    assert model.context.name in (tmp_path / "times.txt").read_text()
+    assert_array_equal(model.predict(np.eye(32)), before)

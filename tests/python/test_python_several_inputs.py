@@ -284,3 +284,14 @@ def test_scores_for_each_token_are_refused(tmp_path):
     model = tenon.load(save(tmp_path / "tagger.onnx", nodes, ports, {"words": normal(WORDS, 3)}))
     with pytest.raises(tenon.UnsupportedError, match=r"\[1, 7, 3\], not a row for each example"):
         model.fit((IDS, MASK), texts()[1], **QUIET)
+
+
+def test_summary_and_bench_make_up_each_input(net):
+    model = tenon.Model(net)
+    summary = model.summary({"length": 9})
+    assert summary.inputs == dict.fromkeys(NAMES, (9,))
+    assert (summary.outputs, summary.parameters) == (3, (WORDS + 2 + 3) * WIDTH + 3)
+    assert summary.operations == command("summary", net, "--input", "9")[-1]["operations"] == 2 * WIDTH * 3
+    assert model.bench(shape=256, infer=True).batch == 8192 // 256
+    with pytest.raises(tenon.ArgumentError, match=r"width=4: .*text\.onnx has no input or free length of that name"):
+        model.summary({"width": 4})

@@ -1,6 +1,8 @@
 /* The contents of made-up inputs. They are made on the host, so that neither kernels nor memory of the making count
  * against a step. */
-#include "common/stand_ins.h"
+#include "train/workload/workload.h"
+
+#include "api/context.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,6 +11,15 @@
 static uint32_t next_random(uint64_t *state) {
     *state = *state * 6364136223846793005ULL + 1442695040888963407ULL;
     return (uint32_t)(*state >> 32);
+}
+
+/* Frees `data`. */
+static tn_array *filled(tn_array *array, void *data, size_t bytes) {
+    if (array && !data)
+        error_out_of_memory(context_error(tn_context_of(array)));
+    bool written = data && !tn_write(array, data, bytes);
+    free(data);
+    return written ? array : NULL;
 }
 
 tn_array *random_array(tn_context *context, tn_dtype dtype, tn_dims shape, int64_t limit) {
@@ -28,9 +39,7 @@ tn_array *random_array(tn_context *context, tn_dtype dtype, tn_dims shape, int64
                                                                   : (const void *)&integer;
         memcpy(data + i * width, value, width);
     }
-    bool written = data && !tn_write(array, data, count * width);
-    free(data);
-    return written ? array : NULL;
+    return filled(array, data, count * width);
 }
 
 /* Each example counts from `first`. */
@@ -42,14 +51,16 @@ static tn_array *positions(tn_context *context, tn_dtype dtype, const InputShape
     int64_t length = last < 0 || last == shape->batch_axis ? 1 : shape->dims.at[last];
     for (size_t i = 0; data && i < count; i++)
         memcpy(data + i * width, &(int64_t){first + (int64_t)i % length}, width);
-    bool written = data && !tn_write(array, data, count * width);
-    free(data);
-    return written ? array : NULL;
+    return filled(array, data, count * width);
 }
 
 /* A file doesn't say how large its tables are, but any vocabulary has the ids 0 and 1, and any table a row 0. */
-static tn_array *stand_in(tn_context *context, const tn_port *port, const InputShapes *shapes, int index) {
+static tn_array *stand_in(const tn_model *model, const InputShapes *shapes, int index) {
+    tn_context *context = model->context;
+    const tn_port *port = tn_model_input(model, index);
     const InputShape *shape = &shapes->at[index];
+    if (shapes->count == 1)
+        return random_array(context, port->dtype, shape->dims, token_net(model) ? token_net(model)->words : 2);
     if (is_mask(port) || port->dtype == TN_BOOL) {
         tn_array *ones = tn_zeros(context, port->dtype, shape->dims);
         return tn_fill(ones, 1) ? NULL : ones;
@@ -59,16 +70,15 @@ static tn_array *stand_in(tn_context *context, const tn_port *port, const InputS
     return random_array(context, port->dtype, shape->dims, index == shapes->tokens ? 2 : 1);
 }
 
-tn_array **make_stand_ins(Cli *cli, const tn_model *model, const InputShapes *shapes) {
+tn_array **make_stand_ins(const tn_model *model, const InputShapes *shapes) {
     tn_array **inputs = calloc((size_t)shapes->count, sizeof(tn_array *));
     int made = 0;
-    while (inputs && made < shapes->count &&
-           (inputs[made] = stand_in(cli->context, tn_model_input(model, made), shapes, made)))
+    while (inputs && made < shapes->count && (inputs[made] = stand_in(model, shapes, made)))
         made++;
     if (made == shapes->count)
         return inputs;
-    cli_fail(cli, "%s: %s", tn_model_net(model),
-             tn_error(cli->context) ? tn_error_message(cli->context) : "out of host memory");
+    error_out_of_memory(model_error(model));
+    error_prefix(model_error(model), "%s", model->net);
     free(inputs);
     return NULL;
 }
