@@ -1,5 +1,6 @@
 /* Parameter sets to and from plain safetensors files, by name. */
 #include "api/context.h"
+#include "base/bits.h"
 #include "model/model.h"
 #include "nn/params.h"
 
@@ -71,22 +72,15 @@ static bool is_packed_otherwise(const Entry *entry, const Tensor *tensor) {
 static tn_status load_repacked(Entry *entry, const Tensor *tensor) {
     bool packs = tensor->dtype == TN_I32;
     size_t bytes = (size_t)tn_size(entry->array) * tn_dtype_size(tn_type(entry->array));
-    size_t count = (packs ? tensor->bytes : bytes) / sizeof(int32_t), bits = (size_t)entry->small.bits;
-    const unsigned char *from = tensor->data;
-    unsigned char *to = calloc(bytes + 1, 1);
+    int64_t count = (int64_t)((packs ? tensor->bytes : bytes) / sizeof(int32_t));
+    int32_t *to = calloc(bytes + 1, 1);
     if (!to)
         return error_out_of_memory(context_error(tn_context_of(entry->array)));
-    for (size_t i = 0; i < count; i++) {
-        int32_t value, range = 1 << bits;
-        if (packs) {
-            memcpy(&value, from + i * sizeof value, sizeof value);
-            to[i * bits / 8] |= (unsigned char)((value & (range - 1)) << i * bits % 8);
-        } else {
-            value = from[i * bits / 8] >> i * bits % 8 & (range - 1);
-            value -= entry->small.is_signed && value >= range / 2 ? range : 0;
-            memcpy(to + i * sizeof value, &value, sizeof value);
-        }
-    }
+    for (int64_t i = 0; i < count; i++)
+        if (packs)
+            bits_put(to, i, entry->small.bits, bits_get(tensor->data, i, 32, true));
+        else
+            to[i] = (int32_t)bits_get(tensor->data, i, entry->small.bits, entry->small.is_signed);
     tn_status status = tn_write(entry->array, to, bytes);
     free(to);
     return status;

@@ -1,5 +1,6 @@
 #include "formats/onnx/tensor.h"
 
+#include "base/bits.h"
 #include "formats/onnx/small_reals.h"
 #include "graph/scalar.h"
 
@@ -75,16 +76,11 @@ const void *elements_unpack(Job job, const void *data, OnnxType type, int64_t co
     size_t size = tn_dtype_size(info.carrier);
     unsigned char *wide = arena_alloc(job.arena, (size_t)count, size);
     for (int64_t i = 0; i < count; i++) {
-        int64_t value = 0;
-        memcpy(&value, (const char *)data + i * info.bits / 8, (size_t)(info.bits + 7) / 8);
-        if (info.bits < 8)
-            value = value >> (i * info.bits % 8) & ((1 << info.bits) - 1);
+        int64_t value = bits_get(data, i, info.bits, info.is_signed && !info.is_real);
         if (info.is_real) {
             memcpy(wide + (size_t)i * size, &(float){small_real_value(type, (unsigned)value)}, sizeof(float));
             continue;
         }
-        if (info.is_signed && value >> (info.bits - 1))
-            value -= (int64_t)1 << info.bits;
         if (info.carrier == TN_BOOL)
             value = value != 0;
         memcpy(wide + (size_t)i * size, &value, size);
@@ -99,16 +95,11 @@ void elements_pack(void *room, const void *contents, OnnxType type, int64_t coun
         memcpy(room, contents, (size_t)count * size);
         return;
     }
-    unsigned char *bytes = memset(room, 0, packed_size(type, count));
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t code = info.is_real ? small_real_code(type, (float)element_as_real(contents, TN_F32, i))
-                                     : (uint64_t)element_as_int(contents, info.carrier, i);
-        size_t at = (size_t)i * bits;
-        if (bits < 8)
-            bytes[at / 8] |= (unsigned char)((code & ((1u << bits) - 1)) << at % 8);
-        else
-            memcpy(bytes + at / 8, &code, bits / 8);
-    }
+    memset(room, 0, packed_size(type, count));
+    for (int64_t i = 0; i < count; i++)
+        bits_put(room, i, info.bits,
+                 info.is_real ? small_real_code(type, (float)element_as_real(contents, TN_F32, i))
+                              : element_as_int(contents, info.carrier, i));
 }
 
 PbBytes tensor_bytes(Job job, ExternalFiles *files, const OnnxTensor *tensor) {

@@ -2,6 +2,7 @@
  * and needs no memory but its result's. */
 #include "formats/onnx/export/matrices.h"
 
+#include "base/bits.h"
 #include "base/integer.h"
 
 #include <math.h>
@@ -49,9 +50,8 @@ bool round_matrix(Job job, const Matrix *matrix, Packing packing, Rounded *round
                 return false;
             for (int64_t k = g * group; k < min64((g + 1) * group, length); k++) {
                 int64_t level = k < depth ? clamp64(llrint(weight_at(channel, k) / *scale), -top, top - 1) : 0;
-                int64_t code = packing.whole_groups ? level + top : level & (2 * top - 1);
-                int64_t bit = (packing.channels_last ? k * channels + c : c * length + k) * packing.bits;
-                bytes[bit / 8] |= (unsigned char)(code << bit % 8);
+                bits_put(bytes, packing.channels_last ? k * channels + c : c * length + k, packing.bits,
+                         packing.whole_groups ? level + top : level);
             }
         }
     }
