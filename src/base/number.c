@@ -43,15 +43,23 @@ size_t number_scan(const char *text, size_t length, double *value) {
     return (size_t)(end - copy) - (point && end > point ? extra : 0);
 }
 
-size_t integer_scan(const char *text, size_t length, int64_t *value) {
-    char copy[MOST_LENGTH + 1], *end;
-    copy_start(text, length, "-+", copy);
+/* strtoll would skip spaces. */
+static size_t read_integer(const char *text, int64_t *value) {
+    if (!is_digit(text[*text == '-' || *text == '+']))
+        return 0;
+    char *end;
     errno = 0;
-    int64_t read = strtoll(copy, &end, 10);
-    if (errno || end == copy)
+    int64_t read = strtoll(text, &end, 10);
+    if (errno)
         return 0;
     *value = read;
-    return (size_t)(end - copy);
+    return (size_t)(end - text);
+}
+
+size_t integer_scan(const char *text, size_t length, int64_t *value) {
+    char copy[MOST_LENGTH + 1];
+    copy_start(text, length, "-+", copy);
+    return read_integer(copy, value);
 }
 
 bool number_parse(const char *text, double *value) {
@@ -60,8 +68,8 @@ bool number_parse(const char *text, double *value) {
 }
 
 bool integer_parse(const char *text, int64_t *value) {
-    size_t length = strlen(text);
-    return length && integer_scan(text, length, value) == length;
+    size_t length = read_integer(text, value);
+    return length && !text[length];
 }
 
 static NumberText print(double value, int precision, bool fixed) {

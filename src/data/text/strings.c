@@ -1,5 +1,6 @@
 #include "data/text/strings.h"
 
+#include "base/number.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -42,13 +43,8 @@ char *replace_last(Arena *arena, const char *text, const char *old, const char *
 }
 
 bool parse_whole_number(const char *text, int64_t *number) {
-    const char *digits = text + (*text == '-' || *text == '+');
-    int64_t value = 0;
-    int count = 0;
-    for (; ascii_is_digit(digits[count]) && count < MOST_DIGITS; count++)
-        value = value * 10 + (digits[count] - '0');
-    *number = *text == '-' ? -value : value;
-    return count > 0 && digits[count] == '\0';
+    *number = 0;
+    return strlen(text + (*text == '-' || *text == '+')) <= MOST_DIGITS && integer_parse(text, number);
 }
 
 bool number_after(Arena *arena, const char *text, const char *key, int64_t *number) {
