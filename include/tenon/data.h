@@ -98,8 +98,9 @@ typedef struct tn_data_options {
     bool bicubic;           /* resize with a cubic filter, instead of a linear one */
     const char *encoding;   /* of a table, such as "windows-1252"; else it is detected */
     /* A table's whole numbers under a name such as "store_id" or "zip" are categories, or are left out if they mostly
-     * differ. tn_model_open_data sets it for the default net. */
-    bool ids_are_categories;
+     * differ; those under one such as "order_date" are dates; and a category's spellings count as one.
+     * tn_model_open_data sets it for the default net. */
+    bool tidy_columns;
 } tn_data_options;
 
 /* ---- Opening ---- */

@@ -1,5 +1,6 @@
 /* Matches a set's classes to a model's. */
 #include "api/context.h"
+#include "data/labels/targets.h"
 #include "data/set.h"
 #include "data/text/spelling.h"
 #include "data/text/strings.h"
@@ -152,6 +153,34 @@ tn_status tn_data_set_classes(tn_data *data, const char *const *names, int64_t c
     if (status == TN_OK)
         data->classes = matching.classes;
     return status;
+}
+
+typedef struct Settling {
+    tn_data *data;
+    bool merge;
+} Settling;
+
+static tn_status settle(Arena *arena, void *argument) {
+    const Settling *settling = argument;
+    tn_data *data = settling->data;
+    const Source *source = data->source;
+    int count = (int)source->target_size;
+    Spellings spellings = {arena_copy(arena, source->class_names, (size_t)count * sizeof(char *)),
+                           ARENA_NEW(arena, int, count), count};
+    for (int64_t i = 0; source->labels && i < source->count; i++)
+        spellings.uses[source->labels[i]]++;
+    for (int64_t i = 0; source->has_tags && i < source->count * count; i++)
+        spellings.uses[i % count] += source->values[i] != 0;
+    settle_spellings(data->context, arena, source->path, &spellings, settling->merge);
+    if (spellings.count == count)
+        return TN_OK;
+    sort_names(spellings.names, spellings.count);
+    return tn_data_set_classes(data, spellings.names, spellings.count);
+}
+
+tn_status set_settle_spellings(tn_data *data, bool merge) {
+    bool is_open = set_has_names(data) && !data->classes;
+    return is_open ? arena_call(settle, &(Settling){data, merge}, context_error(data->context)) : TN_OK;
 }
 
 tn_status tn_data_name_classes(tn_data *data, const char *const *names, int64_t count) {

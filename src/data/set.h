@@ -84,6 +84,11 @@ static inline int32_t set_label(const tn_data *data, int64_t index) {
     return data->classes ? data->classes->of_label[label] : label;
 }
 
+/* ---- classes.c ---- */
+
+/* Tells of classes or tags that are spelled nearly alike, and with `merge` makes them one. */
+tn_status set_settle_spellings(tn_data *data, bool merge);
+
 /* ---- split.c ---- */
 
 /* tn_data_split, but each class gives its share. */

@@ -47,6 +47,7 @@ class Options(c.Structure):
         ("crop_share", c.c_double),
         ("bicubic", c.c_bool),
         ("encoding", c.c_char_p),
+        ("tidy_columns", c.c_bool),
     )
 
 

@@ -186,9 +186,41 @@ def test_words_become_one_input_each(tmp_path):
 def test_other_spellings_of_a_class(tmp_path, other):
     respelled = write(tmp_path / "other.csv", PLAIN.replace("café", other))
     assert_holds(table(tmp_path, PLAIN, validation=respelled).second, X, [0, 1, 0])
-    mixed = table(tmp_path, PLAIN.replace("café", other, 1))
-    assert len(mixed.classes) == 3
-    assert "spelled differently" in mixed.notices[0]
+    assert len(table(tmp_path, PLAIN.replace("café", other, 1)).classes) == 3
+
+
+def test_spellings_of_a_category(tmp_path):
+    rows = zip(["NEW  YORK", "New York", "Rome", "New York", "rome."], ["AA", "Aa", "aa", "AA", "aa"], strict=True)
+    text = "city,gene,label\n" + "".join(f"{city},{gene},1\n" for city, gene in rows)
+    loaded = table(tmp_path, text, tidy_columns=True)
+    assert loaded.columns == ["city=New York", "city=Rome", "gene=AA", "gene=Aa", "gene=aa"]
+    np.testing.assert_array_equal(loaded.x[:, :2], np.eye(2)[[0, 0, 1, 0, 1]])
+    apart = table(tmp_path, text)
+    assert len(apart.columns) == 7
+    np.testing.assert_array_equal(table(tmp_path, text, use=PREDICT, columns=apart.columns).x, apart.x)
+
+
+def test_infinities_and_estimates_among_numbers(tmp_path):
+    text = "ratio,unit,label\n1,INF,1.5\n-inf,CAV,2\nabout 300,INF,~3\nCa. 2.5,CAV,4\n5,INF,inf\n"
+    loaded = table(tmp_path, text, target_kind=VALUES)
+    assert loaded.columns == ["ratio", "ratio:blank", "unit=INF", "unit=CAV"]
+    x = np.array([[1, 0, 1, 0], [np.nan, 1, 0, 1], [300, 0, 1, 0], [2.5, 0, 0, 1]])
+    assert_holds(loaded, x, [[1.5], [2], [3], [4]])
+    assert any('line 3, column 1 (ratio): "-inf" is read as a blank' in notice for notice in loaded.notices)
+
+
+@pytest.mark.parametrize("form", ["serial", "joined", "mixed"])
+def test_dates_as_numbers(tmp_path, form):
+    days = pd.date_range("1999-12-30", periods=12, freq="59D")
+    texts, serials = days.strftime("%Y-%m-%d"), (days - pd.Timestamp("1899-12-30")).days
+    cells = {"serial": serials, "joined": days.strftime("%Y%m%d"), "mixed": [*texts[:2], *serials[2:]]}[form]
+    plain, other = ("OrderDate,label\n" + "".join(f"{cell},a\n" for cell in column) for column in (texts, cells))
+    expected = table(tmp_path, plain)
+    assert_holds(table(tmp_path, other, tidy_columns=True), expected.x, expected.y)
+    assert_holds(table(tmp_path, other, use=PREDICT, columns=expected.columns), expected.x, None)
+    assert table(tmp_path, other).columns == (expected.columns if form == "mixed" else ["OrderDate"])
+    with pytest.raises(Refused, match='line 2, .*"2024" is not a date'):
+        table(tmp_path, "OrderDate\n2024\n", use=PREDICT, columns=expected.columns)
 
 
 def test_names_are_not_categories(tmp_path):
@@ -238,7 +270,7 @@ def test_faults_of_the_table(tmp_path, text, message):
     [
         ("1,5,2,tea", "column 4: the row has 4 cells"),
         ("1,2O,tea", 'column 2 .* "2O" is not a number'),
-        ("1,inf,tea", "column 2 .* is not a number"),
+        ("1,about two,tea", "column 2 .* is not a number"),
         ("1,1e99,tea", "column 2 .* too large"),
     ],
 )

@@ -106,5 +106,18 @@ def test_pandas_types_keep_their_meaning(host):
         return model.predict(data, progress=False)
 
     np.testing.assert_array_equal(answers(frame), answers(words))
-    with pytest.raises(tenon.FormatError, match='row 3, .*"inf" is too large'):
-        answers(words.assign(wait=np.where(n == 3, np.inf, 1)))
+    endless, blank = (words.assign(wait=np.where(n == 3, value, n)) for value in (np.inf, np.nan))
+    np.testing.assert_array_equal(answers(endless), answers(blank))
+    with pytest.raises(tenon.FormatError, match=r'row 3, .*"1e\+99" is too large'):
+        answers(words.assign(wait=np.where(n == 3, 1e99, 1)))
+
+
+def test_the_default_net_takes_a_class_s_spellings_as_one(host, caplog):
+    x, labels = np.arange(12.0).reshape(6, 2), ["Wild boar", "cat", "wild  boar", "CAT", "wild  boar", "cat"]
+    model, tidy, explicit = (tenon.Model(net, context=host) for net in ("auto", "auto", "4n"))
+    for each, targets in (model, labels), (tidy, ["wild  boar", "cat"] * 3), (explicit, labels):
+        each.fit(x, targets, epochs=1, validation=0, progress=False)
+    assert model.class_names == ["cat", "wild  boar"]
+    assert model.evaluate(x, labels).loss == tidy.evaluate(x, ["wild  boar", "cat"] * 3).loss
+    assert explicit.class_names == sorted(set(labels))
+    assert '"CAT" and "cat" are spelled differently, so they count as two' in caplog.text

@@ -66,7 +66,7 @@ tn_status targets_from_tags(Opening *opening, const char *place, const char *con
         split(&opening->scratch, cells[i], separator, &tags);
         ends[i] = tags.count;
     }
-    NameSet names = sorted_names(opening, place, tags.at, tags.count);
+    NameSet names = sorted_names(opening, tags.at, tags.count);
     int64_t width = names.names.count;
     if (width == 0 || width * source->count > DATA_MAX_VALUES)
         return MALFORMED(opening, "%s has %lld tags and %lld examples; their product must be from 1 to %d", place,

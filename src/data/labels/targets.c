@@ -1,7 +1,6 @@
 #include "data/labels/targets.h"
 
 #include "api/context.h"
-#include "data/text/spelling.h"
 #include "data/text/strings.h"
 
 #include <float.h>
@@ -163,19 +162,21 @@ static tn_status names_as_values(Opening *opening, const char *place, const char
     return set_values(opening, numbers, 1);
 }
 
-NameSet sorted_names(Opening *opening, const char *place, const char *const *names, int64_t count) {
-    NameSet found = {.arena = &opening->scratch}, sorted = {.arena = opening->kept};
+void sort_names(const char **names, int count) {
     bool numeric = true;
-    for (int64_t i = 0, number; i < count; i++) {
-        name_set_add(&found, names[i]);
+    for (int64_t i = 0, number; i < count; i++)
         numeric = numeric && parse_whole_number(names[i], &number);
-    }
-    if (found.names.at)
-        qsort(found.names.at, (size_t)found.names.count, sizeof(char *),
-              numeric ? compare_numeric_names : compare_names);
+    if (count)
+        qsort(names, (size_t)count, sizeof *names, numeric ? compare_numeric_names : compare_names);
+}
+
+NameSet sorted_names(Opening *opening, const char *const *names, int64_t count) {
+    NameSet found = {.arena = &opening->scratch}, sorted = {.arena = opening->kept};
+    for (int64_t i = 0; i < count; i++)
+        name_set_add(&found, names[i]);
+    sort_names(found.names.at, found.names.count);
     for (int i = 0; i < found.names.count; i++)
         name_set_add(&sorted, found.names.at[i]);
-    warn_of_similar_names(opening, place, sorted.names.at, sorted.names.count);
     return sorted;
 }
 
@@ -183,7 +184,7 @@ tn_status targets_from_names(Opening *opening, const char *place, const char *co
     if (opening->options->target_kind == TN_TARGET_VALUES)
         return names_as_values(opening, place, names);
     Source *source = opening->source;
-    NameSet sorted = sorted_names(opening, place, names, source->count);
+    NameSet sorted = sorted_names(opening, names, source->count);
     RETURN_IF_FAILED(start_classes(opening, place, sorted.names.count));
     source->class_names = sorted.names.at;
     for (int64_t i = 0; i < source->count; i++)

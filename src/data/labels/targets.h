@@ -14,8 +14,10 @@ typedef enum NumberMeaning {
 /* `numbers` has `width` for each example. */
 tn_status targets_from_numbers(Opening *opening, const char *place, const double *numbers, int64_t width,
                                NumberMeaning meaning);
-/* The distinct names in order, in the source's arena: by value if all are whole numbers, else bytewise. */
-NameSet sorted_names(Opening *opening, const char *place, const char *const *names, int64_t count);
+/* By value if all are whole numbers, else bytewise. */
+void sort_names(const char **names, int count);
+/* The distinct names in that order, in the source's arena. */
+NameSet sorted_names(Opening *opening, const char *const *names, int64_t count);
 /* The classes are the sorted names. */
 tn_status targets_from_names(Opening *opening, const char *place, const char *const *names);
 

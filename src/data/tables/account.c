@@ -6,13 +6,23 @@
 
 enum { LEAST_COUNTED_ROWS = 20 };
 
-bool is_name_of_id(const char *name) {
+static const char *last_word(const char *name) {
     const char *word = name;
     for (const char *c = name; *c; c++)
         if (strchr(" _-.", *c) && c[1])
             word = c + 1;
         else if (*c >= 'a' && *c <= 'z' && c[1] >= 'A' && c[1] <= 'Z')
             word = c + 1;
+    return word;
+}
+
+bool is_name_of_date(const char *name) {
+    bool starts = starts_ignoring_case(name, "date") && (name[4] < 'a' || name[4] > 'z');
+    return starts || is_one_of(last_word(name), "date datetime timestamp dob datum fecha");
+}
+
+bool is_name_of_id(const char *name) {
+    const char *word = last_word(name);
     return is_one_of(word, "id uid uuid key code zip zipcode postcode") ||
            (word != name && is_one_of(word, "no no. nr"));
 }

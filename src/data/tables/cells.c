@@ -12,13 +12,27 @@
 
 #define TURN 6.283185307179586
 
-tn_status table_bad_cell(const Table *table, Row row, int index, const char *problem) {
+static TablePlace cell_place(const Table *table, Row row, int index) {
     const Column *column = &table->columns[index];
     char name[112] = "";
     if (!column->unnamed)
         snprintf(name, sizeof name, " (%.100s)", column->name);
-    return MALFORMED(table->opening, "%s, column %d%s: \"%.60s\" %s", table_place(table, row.line).text, index + 1,
-                     name, cell_text(row, index), problem);
+    TablePlace place;
+    snprintf(place.text, sizeof place.text, "%.800s, column %d%s: \"%.60s\"", table_place(table, row.line).text,
+             index + 1, name, cell_text(row, index));
+    return place;
+}
+
+tn_status table_bad_cell(const Table *table, Row row, int index, const char *problem) {
+    return MALFORMED(table->opening, "%s %s", cell_place(table, row, index).text, problem);
+}
+
+/* Once for each column. */
+static void tell_of_reading(Table *table, Row row, int index, const char *reading) {
+    if (!table->columns[index].told_of_reading)
+        context_notice(table->opening->context, "%s is read as %s, as are others like it",
+                       cell_place(table, row, index).text, reading);
+    table->columns[index].told_of_reading = true;
 }
 
 /* The decimal mark for a cell that can be read with either, or 0: what its column proves, else what the file does. */
@@ -35,6 +49,11 @@ tn_status table_read_number(Table *table, Row row, int index, double *value) {
     const double *in_memory = table->columns[index].values;
     Cell cell = in_memory ? cell_of_number(in_memory[row.line]) : cell_parse(text);
     *value = NAN;
+    if (cell.kind == CELL_TEXT || (in_memory && isinf(in_memory[row.line]))) {
+        cell = cell_parse_quantity(text);
+        if (cell.kind == CELL_NUMBER || (cell.kind == CELL_MISSING && !table->opening->options->skip_corrupt))
+            tell_of_reading(table, row, index, cell.kind == CELL_NUMBER ? "the number in it" : "a blank");
+    }
     if (cell.kind == CELL_MISSING)
         return table->opening->options->skip_corrupt ? table_bad_cell(table, row, index, "is a missing value") : TN_OK;
     if (given)
@@ -86,14 +105,23 @@ static int read_category(Table *table, Row row, int index) {
     return column->positions.at[category];
 }
 
+static tn_status read_numbered_date(Table *table, Row row, int index, double *days) {
+    Cell cell = cell_parse(cell_text(row, index));
+    if (cell.kind == CELL_MISSING)
+        return TN_OK;
+    *days = cell.kind == CELL_NUMBER ? date_of_number(cell_value(cell)) : NAN;
+    if (isnan(*days))
+        return table_bad_cell(table, row, index, "is not a date; correct it, or see --ignore and --skip-corrupt");
+    tell_of_reading(table, row, index, "a date, either a spreadsheet's serial number from 1900 or YYYYMMDD");
+    return TN_OK;
+}
+
 static tn_status read_date(Table *table, Row row, int index, double *days) {
     const char *text = cell_text(row, index);
     Date date = date_parse(text);
     *days = NAN;
-    if (!date.orders && cell_parse(text).kind == CELL_MISSING)
-        return TN_OK;
     if (!date.orders)
-        return table_bad_cell(table, row, index, "is not a date; correct it, or see --ignore and --skip-corrupt");
+        return read_numbered_date(table, row, index, days);
     int order = table_date_order(table, &table->columns[index]);
     if (order && !(date.orders & order))
         return table_bad_cell(table, row, index,

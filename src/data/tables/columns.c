@@ -117,14 +117,15 @@ static void leave_out_row_numbers(Table *table) {
     }
 }
 
-static void mark_ids(Table *table) {
+static void mark_ids_and_dates(Table *table) {
     const tn_data_options *options = table->opening->options;
     for (int i = 0; i < table->header.count; i++) {
         Column *column = &table->columns[i];
         bool is_declared = table->memory && table->memory->columns[i].is_categorical;
-        column->may_hold_ids = column->role == COLUMN_NUMBER &&
-                               (is_declared || (options->ids_are_categories && is_name_of_id(column->name)));
-        if (column->may_hold_ids)
+        column->may_hold_ids =
+            column->role == COLUMN_NUMBER && (is_declared || (options->tidy_columns && is_name_of_id(column->name)));
+        bool may_hold_dates = options->tidy_columns && is_name_of_date(column->name);
+        if (column->role == COLUMN_NUMBER && (column->may_hold_ids || may_hold_dates))
             column->values = NULL; /* numbers in memory are then spelt out */
     }
 }
@@ -210,7 +211,7 @@ tn_status table_choose_columns(Table *table) {
     if (!has_only_inputs(table) && !table->images)
         leave_out_row_numbers(table);
     if (options->shape.count == 0)
-        mark_ids(table);
+        mark_ids_and_dates(table);
     return options->ignore ? for_each_listed(table, options->ignore, leave_out) : TN_OK;
 }
 
@@ -236,8 +237,21 @@ static void add_derived(Table *table, Column *column, Derived kind) {
     column->derived[kind] = ++table->value_count;
 }
 
+/* The spellings that go are found again as the rows are read. */
+static void settle_categories(Table *table, Column *column) {
+    Opening *opening = table->opening;
+    Spellings spellings = {column->categories.names.at, column->counts.at, column->counts.count};
+    const char *place = arena_printf(&opening->scratch, "%s, column \"%s\"", table->path, column->name);
+    settle_spellings(opening->context, &opening->scratch, place, &spellings, opening->options->tidy_columns);
+    column->categories = (NameSet){.arena = &opening->scratch};
+    column->counts.count = spellings.count;
+    for (int i = 0; i < spellings.count; i++)
+        name_set_add(&column->categories, spellings.names[i]);
+}
+
 /* A word that comes once shares row 0 with blanks and unknown words, so that row is trained too. */
 static void make_embedded(Table *table, Column *column) {
+    settle_categories(table, column);
     column->role = COLUMN_EMBEDDED;
     add_derived(table, column, DERIVED_EMBEDDING);
     for (int i = 0; i < column->counts.count; i++)
@@ -267,8 +281,8 @@ static void make_time(Table *table, Column *column) {
 }
 
 static void make_category(Table *table, Column *column) {
+    settle_categories(table, column);
     int count = column->categories.names.count;
-    warn_of_similar_names(table->opening, table->path, column->categories.names.at, count);
     column->role = COLUMN_CATEGORY;
     for (int i = 0; i < count; i++)
         LIST_PUSH(&table->opening->scratch, column->positions, table->value_count++);
@@ -291,9 +305,11 @@ static bool place_words(Table *table, Column *column) {
     int count = column->categories.names.count;
     bool few = count <= FEW_CATEGORIES || (count <= MOST_CATEGORIES && !mostly_differ(table, column));
     bool has_ids = holds_numeric_ids(column);
+    bool numbers_days = (column->dates || table->opening->options->tidy_columns) && is_name_of_date(column->name);
+    int64_t dates = column->dates + (numbers_days ? column->numbered_days : 0);
     if (has_ids ? few && !mostly_differ(table, column) : few && holds_categories(table, column)) {
         make_category(table, column);
-    } else if (2 * column->dates > column->filled) {
+    } else if (2 * dates > column->filled) {
         make_date(table, column);
     } else if (column->times == column->filled) {
         make_time(table, column);

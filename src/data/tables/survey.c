@@ -94,6 +94,7 @@ static void survey_cell(Column *column, const char *text) {
         double value = cell_value(cell);
         bool unsure = cell_is_ambiguous(cell);
         column->numbers++;
+        column->numbered_days += !isnan(date_of_number(value));
         column->fractions += unsure || value != floor(value);
         column->marks |= cell.marks == MARK_EITHER ? 0 : cell.marks;
         column->beyond_bytes |= unsure || value < 0 || value > 255;
@@ -103,6 +104,9 @@ static void survey_cell(Column *column, const char *text) {
         bool garbled = cell.kind == CELL_TEXT && starts_as_number(text);
         column->garbled += garbled;
         column->words += cell.kind == CELL_TEXT && !garbled;
+        CellKind among_numbers = cell_parse_quantity(text).kind;
+        column->guesses += among_numbers == CELL_NUMBER;
+        column->infinities += among_numbers == CELL_MISSING;
         column->truths += cell.kind == CELL_TRUTH;
         column->has_bands |= is_band(text);
         column->has_dates |= is_date(text);
@@ -117,7 +121,7 @@ static void survey_row(Table *table, Row row) {
     for (int i = 0; i < row.count && i < table->width; i++) {
         Column *column = &table->columns[i];
         if (column->role == COLUMN_NUMBER && column->values)
-            column->filled += !isnan(column->values[row.line]);
+            column->filled += isfinite(column->values[row.line]) != 0;
         else if (column->role == COLUMN_NUMBER || column->role == COLUMN_TARGET || column->role == COLUMN_DATE)
             survey_cell(column, row.cells[i]);
     }
@@ -169,6 +173,17 @@ static void judge_last_row(Table *table, Row row) {
         survey_row(table, row);
 }
 
+/* Beside other words, "inf" and "about 5" are categories like those. */
+static void settle_quantities(Column *column) {
+    int64_t texts = column->words + column->garbled;
+    if (column->role != COLUMN_NUMBER || !column->numbers || texts != column->guesses + column->infinities)
+        return;
+    column->words = column->garbled = 0;
+    column->numbers += column->guesses;
+    column->fractions += column->guesses;
+    column->filled -= column->infinities;
+}
+
 static bool has_numbers_as_words(const Column *column) {
     return column->role == COLUMN_NUMBER && column->numbers > 0 &&
            (column->words + column->garbled > 0 || holds_numeric_ids(column));
@@ -218,8 +233,10 @@ tn_status table_survey(Table *table) {
     }
     if (held.count)
         judge_last_row(table, held);
-    for (int i = 0; i < table->width; i++)
+    for (int i = 0; i < table->width; i++) {
         table->marks |= table->columns[i].marks;
+        settle_quantities(&table->columns[i]);
+    }
     if (table->row_count == 0)
         return MALFORMED(table->opening, "%s has no rows under its header", table->path);
     return collect_mixed_categories(table);

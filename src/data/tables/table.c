@@ -42,7 +42,8 @@ static bool lacks_target(const Conversion *conversion, Row row) {
     const Table *table = conversion->table;
     for (int i = 0; i < table->targets.count && !conversion->has_tags; i++) {
         const char *text = cell_text(row, table->targets.at[i]);
-        if (!*text || is_error_cell(text) || (!conversion->named_classes && cell_parse(text).kind == CELL_MISSING))
+        if (!*text || is_error_cell(text) ||
+            (!conversion->named_classes && cell_parse_quantity(text).kind == CELL_MISSING))
             return true;
     }
     return false;

@@ -56,6 +56,8 @@ typedef struct Column {
     int64_t numbers, fractions, truths, words, garbled; /* garbled cells start as numbers do */
     int marks;                                          /* the decimal marks that its cells prove */
     int64_t filled, dates, times;                       /* the last without a date */
+    int64_t numbered_days;                              /* numbers that may stand for dates */
+    int64_t guesses, infinities;                        /* among the words and garbled cells: see cell_parse_quantity */
     int orders;                                         /* of day and month, that its cells prove */
     LIST(int) counts;                                   /* of the words among its categories */
     bool beyond_bytes, has_bands, has_dates, has_times;
@@ -63,6 +65,7 @@ typedef struct Column {
     /* From the conversion: */
     int64_t blanks, steps_of_one;
     double last_value;
+    bool told_of_reading;
 } Column;
 
 typedef struct Table {
@@ -135,6 +138,8 @@ tn_status table_place_columns(Table *table);
 
 /* "customer_id", "Order No", "PassengerId" and "ZIP", but not "paid". */
 bool is_name_of_id(const char *name);
+/* "order_date" and "Date of birth", but not "updates". */
+bool is_name_of_date(const char *name);
 /* After the conversion: tells of blanks and IDs, and leaves an account of the columns in the source. */
 void table_describe_columns(Table *table);
 

@@ -127,8 +127,27 @@ Cell cell_parse(const char *text) {
     return (Cell){.kind = missing ? CELL_MISSING : CELL_TEXT};
 }
 
+Cell cell_parse_quantity(const char *text) {
+    static const char *const hedges[] = {"about", "around", "approximately", "approx.", "approx", "circa", "ca.",
+                                         "c.",    "~",      "\xe2\x89\x88",  NULL};
+    Cell cell = cell_parse(text);
+    if (cell.kind != CELL_TEXT)
+        return cell;
+    if (is_one_of(text + (*text == '-' || *text == '+'), "inf infinity \xe2\x88\x9e"))
+        return (Cell){.kind = CELL_MISSING};
+    for (const char *const *hedge = hedges; *hedge; hedge++) {
+        if (!starts_ignoring_case(text, *hedge))
+            continue;
+        const char *rest = text + strlen(*hedge);
+        skip_one_of(&rest, spaces);
+        Cell number = cell_parse(rest);
+        return number.kind == CELL_NUMBER ? number : cell;
+    }
+    return cell;
+}
+
 Cell cell_of_number(double value) {
-    return isnan(value) ? (Cell){.kind = CELL_MISSING} : plain_cell(CELL_NUMBER, value);
+    return !isfinite(value) ? (Cell){.kind = CELL_MISSING} : plain_cell(CELL_NUMBER, value);
 }
 
 bool starts_as_number(const char *text) {

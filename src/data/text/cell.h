@@ -21,7 +21,9 @@ typedef struct Cell {
 } Cell;
 
 Cell cell_parse(const char *text);
-/* NaN is a missing value. */
+/* The same where a number is expected: "about 12" is then 12, and an infinity is missing, as "#DIV/0!" is. */
+Cell cell_parse_quantity(const char *text);
+/* What isn't finite is a missing value. */
 Cell cell_of_number(double value);
 /* Whether it is what a spreadsheet shows for a formula that failed, in any language: "#DIV/0!", "#WERT!", "Err:502". */
 bool is_error_cell(const char *text);

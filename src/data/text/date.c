@@ -7,6 +7,14 @@
 #include <string.h>
 
 enum { FIRST_SHORT_YEAR = 69, DAYS_BEFORE_1970 = 719162 };
+/* Smaller serial numbers are more likely years. */
+enum {
+    FIRST_SERIAL = 10000,
+    LAST_SERIAL = 80000,
+    SERIAL_OF_1970 = 25569,
+    FIRST_JOINED = 18000101,
+    LAST_JOINED = 21991231
+};
 
 /* A number, or a month's name, which has no digits. */
 typedef struct Field {
@@ -75,6 +83,15 @@ static double days_since_1970(Field year, Field month, Field day) {
         return NAN;
     int leap_days = (y - 1) / 4 - (y - 1) / 100 + (y - 1) / 400 + (leap && m > 2);
     return 365 * (y - 1) + leap_days + before[m - 1] + day.value - 1 - DAYS_BEFORE_1970;
+}
+
+double date_of_number(double number) {
+    if (number >= FIRST_SERIAL && number <= LAST_SERIAL)
+        return number - SERIAL_OF_1970;
+    if (!(number >= FIRST_JOINED && number <= LAST_JOINED) || number != floor(number))
+        return NAN;
+    int joined = (int)number;
+    return days_since_1970((Field){joined / 10000, 4}, (Field){joined / 100 % 100, 2}, (Field){joined % 100, 2});
 }
 
 /* The first day of such as "2024-01" or "Jan 2024"; NaN for any other text. */

@@ -13,6 +13,9 @@ typedef struct Date {
 /* Reads such as "2024-01-31", "31.1.24", "1/31/2024 9:30 PM", "31-Jan-24", "January 31, 2024" and "2024-01". A time
  * zone is passed over, since it is the local time that tells a morning from a night. */
 Date date_parse(const char *text);
+/* The days since 1970 that a spreadsheet's serial number from 1927 to 2119 stands for, or such as 20240131; else NaN.
+ */
+double date_of_number(double number);
 /* The part of a day that such as "9:30" or "9:30:15 PM" stands for; NaN for any other text. */
 double time_parse(const char *text);
 

@@ -4,26 +4,48 @@
 #include "data/text/strings.h"
 #include "data/text/unicode.h"
 
+enum { LEAST_MERGED_LETTERS = 3 };
+
 const char *plain_spelling(Arena *arena, const char *name) {
     char room[UNICODE_FOLDED_BYTES], *plain = arena_printf(arena, "%s", unicode_fold(name, room)), *end = plain;
-    for (; *end; end++)
-        *end = (char)ascii_lower(*end); /* for what couldn't be folded */
+    for (const char *c = plain; *c; c++)
+        if (*c != ' ' || (end > plain && end[-1] != ' '))
+            *end++ = (char)ascii_lower(*c); /* for what couldn't be folded */
+    *end = '\0';
     while (end > plain + 1 && (end[-1] == '.' || end[-1] == ' '))
         *--end = '\0';
     int64_t number;
     return parse_whole_number(plain, &number) ? arena_printf(arena, "%lld", (long long)number) : plain;
 }
 
-void warn_of_similar_names(Opening *opening, const char *place, const char *const *names, int count) {
-    NameTable seen = {.arena = &opening->scratch};
-    for (int i = 0; i < count; i++) {
-        const char *plain = plain_spelling(&opening->scratch, names[i]);
-        int earlier = names_find(&seen, plain);
-        if (earlier >= 0) {
-            context_notice(opening->context, "%s: \"%s\" and \"%s\" are spelled differently, so they count as two",
-                           place, names[earlier], names[i]);
-            return;
+static bool is_short(const char *name) {
+    int letters = 0;
+    for (; *name; name++)
+        letters += (*name & 0xc0) != 0x80;
+    return letters < LEAST_MERGED_LETTERS;
+}
+
+void settle_spellings(tn_context *context, Arena *arena, const char *place, Spellings *spellings, bool merge) {
+    NameTable seen = {.arena = arena};
+    const char **names = spellings->names;
+    int *most = ARENA_NEW(arena, int, spellings->count + 1), kept = 0;
+    bool told[2] = {false, false};
+    for (int i = 0; i < spellings->count; i++) {
+        const char *name = names[i], *plain = plain_spelling(arena, name);
+        int earlier = names_find(&seen, plain), uses = spellings->uses[i];
+        bool merges = earlier >= 0 && merge && !is_short(plain);
+        if (earlier >= 0 && !told[merges])
+            context_notice(context, "%s: \"%s\" and \"%s\" are spelled differently, %s", place, names[earlier], name,
+                           merges ? "and are taken as one" : "so they count as two; if they are one, spell them alike");
+        told[merges] |= earlier >= 0;
+        if (earlier < 0)
+            names_set(&seen, plain, kept);
+        int at = merges ? earlier : kept++;
+        spellings->uses[at] = merges ? spellings->uses[at] + uses : uses;
+        if (!merges || uses > most[at]) {
+            names[at] = name;
+            most[at] = uses;
         }
-        names_set(&seen, plain, i);
     }
+    spellings->count = kept;
 }

@@ -178,7 +178,9 @@ static tn_status adapt_targets(tn_model *model, const tn_data *data) {
 tn_status tn_model_adapt(tn_model *model, tn_data *data) {
     if (!model_and_data_are_usable(model, data))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
-    if (read_for_training(model, data))
+    /* Other nets keep each spelling, as their checkpoints and their number of outputs may count on it. */
+    bool merges = model->is_automatic || model->architecture == &timm_architecture;
+    if (read_for_training(model, data) || set_settle_spellings(data, merges))
         return tn_error(model->context);
     bool needs_scaling = has_other_values(model, data);
     /* A net that isn't built yet must know its classes first; any other needs its shape to count its outputs. */

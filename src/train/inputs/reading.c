@@ -44,7 +44,7 @@ static tn_data_options complete_options(tn_model *model, tn_data_options options
     if (options.crop_share == 0 && !options.stretch)
         options.crop_share = model->crop_share;
     options.bicubic |= model->bicubic;
-    options.ids_are_categories |= model->is_automatic;
+    options.tidy_columns |= model->is_automatic;
     options.resize |= model->resize || (model->pretrained && model->shape_is_default);
     if (data_decides)
         return options;
