@@ -5,7 +5,7 @@ set -eu
 
 required="build-essential cmake zlib1g-dev libcjson-dev libicu-dev libzip-dev libssl-dev libexif-dev"
 optional="pkg-config libjpeg-dev libpng-dev libwebp-dev libtiff-dev libgif-dev libstb-dev libcurl4-openssl-dev liblmdb-dev libopenmpi-dev"
-run="ocl-icd-libopencl1 pocl-opencl-icd dataset-fashion-mnist"
+run="ocl-icd-libopencl1 pocl-opencl-icd libgd3 dataset-fashion-mnist"
 test="libcmocka-dev libonnx-testdata opencl-c-headers python3-venv openmpi-bin locales file git"
 ci="ninja-build clang libclang-rt-dev clang-format clang-tidy clang-19 oclgrind mesa-opencl-icd gcc-mingw-w64-x86-64-win32 libz-mingw-w64-dev wine chromium iproute2"
 

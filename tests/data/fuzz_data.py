@@ -43,7 +43,15 @@ def images():
     for form, mode in ("JPEG", "L"), ("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "P"), ("PNG", "RGBA"):
         image = Image.radial_gradient("L").resize((20, 24)).convert(mode)
         yield saved(image.save, form, exif=exif(">"), progressive=mode == "RGB")
-    for form, mode in ("WEBP", "RGBA"), ("TIFF", "P"), ("TIFF", "RGBA"), ("BMP", "P"), ("BMP", "RGB"), ("GIF", "P"):
+    for form, mode in (
+        ("WEBP", "RGBA"),
+        ("TIFF", "P"),
+        ("TIFF", "RGBA"),
+        ("TIFF", "F"),
+        ("BMP", "P"),
+        ("BMP", "RGB"),
+        ("GIF", "P"),
+    ):
         yield saved(Image.radial_gradient("L").resize((6, 5)).convert(mode).save, form, exif=exif(">"))
 
 

@@ -142,11 +142,30 @@ def test_bmp_with_alpha_from_either_end(tmp_path, height):
     assert_near(decode(tmp_path, data), over_white(Image.open(io.BytesIO(data))), 1)
 
 
-def test_kinds_that_are_not_read(tmp_path):
-    with pytest.raises(Refused, match="image: the TIFF has signed or real samples"):
-        decode(tmp_path, encoded(picture().convert("F"), "TIFF"))
-    with pytest.raises(Refused, match="image: the BMP .* is compressed"):
-        decode(tmp_path, bmp_file(40, 1, 8, 1, bytes(1024), b"\4\0\0\1"))
+@pytest.mark.parametrize(
+    ("bits", "runs"),
+    [(8, b"\4\7\0\0\0\3\1\2\3\0\1\x0f\0\0\2\5\2\6\0\1"), (4, b"\4\x7a\0\0\0\4\x12\x34\0\0\3\x5f\1\x60\0\1")],
+)
+def test_run_length_bmp(tmp_path, bits, runs):
+    data = bmp_file(40, 3, bits, 8 // bits, np.random.default_rng(0).bytes(4 << bits), runs)
+    assert_near(decode(tmp_path, data), Image.open(io.BytesIO(data)).convert("RGB"), 0)
+    with pytest.raises(Refused, match="image: the BMP is truncated"):
+        decode(tmp_path, data[:-7])
+
+
+@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw", "strip_size": 1000}])
+def test_tiff_of_reals(tmp_path, white, options):
+    grey = picture().convert("L")
+    reals = Image.fromarray(np.float32(grey) * white / 255)
+    assert_near(decode(tmp_path, encoded(reals, "TIFF", **options)), grey, 0)
+
+
+def test_tiffs_without_a_known_white(tmp_path):
+    with pytest.raises(Refused, match="image: the TIFF has real samples from -40 to 900; scale them"):
+        decode(tmp_path, encoded(Image.fromarray(np.float32([[-40, 900]])), "TIFF"))
+    with pytest.raises(Refused, match="image: the TIFF has signed or complex samples"):
+        decode(tmp_path, encoded(picture().convert("I"), "TIFF"))
 
 
 def test_interlaced_png(tmp_path):

@@ -49,14 +49,12 @@ static bool is_grey(const Pixels *pixels) {
 }
 
 static tn_status refuse(Error *error) {
-    return error_set(error, TN_ERROR_FORMAT, "the BMP is truncated or corrupt, or is compressed, which isn't read");
+    return error_set(error, TN_ERROR_FORMAT, "the BMP is truncated or corrupt, or of a kind that isn't read");
 }
 
-/* The format has no grey, so even measuring needs the pixels. */
-tn_status decode_bmp(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
-                     Error *error) {
+static tn_status read_plain(const unsigned char *data, size_t bytes, Pixels *pixels, Error *error) {
     int width = 0, height = 0, channels;
-    if (bytes > INT32_MAX || !stbi_info_from_memory(data, (int)bytes, &width, &height, &channels))
+    if (!stbi_info_from_memory(data, (int)bytes, &width, &height, &channels))
         return refuse(error);
     /* A negative height says that the top row comes first. A pixel takes a bit at least. */
     uint32_t rows = height < 0 ? 0U - (uint32_t)height : (uint32_t)height;
@@ -67,8 +65,16 @@ tn_status decode_bmp(const unsigned char *data, size_t bytes, const ImageRequest
                                                 &height, &channels, 4);
     if (reader.ran_out)
         return pixels_corrupt(error, "BMP", "it ends early");
-    if (!pixels->data)
+    return pixels->data ? TN_OK : refuse(error);
+}
+
+/* The format has no grey, so even measuring needs the pixels. */
+tn_status decode_bmp(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
+                     Error *error) {
+    if (bytes > INT32_MAX)
         return refuse(error);
+    RETURN_IF_FAILED(bmp_has_runs(data, bytes) ? bmp_read_runs(data, (int)bytes, pixels, error)
+                                               : read_plain(data, bytes, pixels, error));
     pixels->size.planes = is_grey(pixels) ? 1 : 3;
     if (request)
         pixels_flatten(pixels, 4, request);

@@ -19,6 +19,9 @@ typedef struct Pixels {
 typedef tn_status DecodeImage(const unsigned char *data, size_t bytes, const ImageRequest *request, Pixels *pixels,
                               Error *error);
 DecodeImage decode_jpeg, decode_png, decode_webp, decode_tiff, decode_bmp, decode_gif;
+/* Whether a BMP is run-length-compressed; and such a file's pixels, with alpha. */
+bool bmp_has_runs(const unsigned char *data, size_t bytes);
+tn_status bmp_read_runs(const unsigned char *data, int bytes, Pixels *pixels, Error *error);
 
 /* A file in memory, for libraries that read through a callback. */
 typedef struct Encoded {
