@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from .progress import progress_at, show, show_status
 
 def run_loop(params: Params, callbacks: Mapping[str, Callable[[Any], None]], **settings: Any) -> None:
     """`callbacks` and `settings` are fields of tn_loop_options. Each callback gets the tn_progress, and may set it."""
-    context = params.context
+    context, before, interrupts = params.context, signal.getsignal(signal.SIGINT), list[int]()
 
     def adapted(callback: Callable[[Any], None]) -> Any:
         def call(address: int) -> bool:
@@ -27,14 +28,19 @@ def run_loop(params: Params, callbacks: Mapping[str, Callable[[Any], None]], **s
             show(state)
         else:
             show_status("")
-        return True
+        return not interrupts
 
     fields = {name: adapted(callback) for name, callback in callbacks.items()}
     handler = context._callback("tn_progress_handler", show_bar)
     options = c.struct("tn_loop_options", on_progress=handler, **fields, **settings)
     with context._interruptible():
+        # The context's own handler would silence every callback, and with them the one that saves.
+        if signal.getsignal(signal.SIGINT) is not before:
+            signal.signal(signal.SIGINT, lambda number, _frame: interrupts.append(number))
         loop = context._call("tn_loop_create", params, options)
         try:
             context._call("tn_loop_run", loop)
         finally:
             c.function("tn_loop_free")(loop)
+            if interrupts:
+                raise KeyboardInterrupt from None

@@ -96,7 +96,7 @@ def _workload(model: Model, kind: str, batch: int | None, shape: Shapes) -> Iter
 
 
 def summarize(model: Model, shape: Shapes) -> Summary:
-    context, layers = model.context, []
+    context, layers = model.context, list[Layer]()
 
     def note(address: int) -> None:
         about = c.struct_at("tn_layer_info", address)
@@ -120,17 +120,17 @@ def summarize(model: Model, shape: Shapes) -> Summary:
 def time_step(model: Model, batch: int | None, shape: Shapes, infer: bool) -> Timing:
     """This changes the model's weights, as `tune_step` does."""
     call = model.context._call
-    with _workload(model, "infer" if infer else "train", batch, shape) as (workload, batch):
+    with _workload(model, "infer" if infer else "train", batch, shape) as (workload, examples):
         seconds = call("tn_workload_seconds", workload)
         return Timing(
-            batch, 1e3 * seconds, batch / seconds, call("tn_step_launches", call("tn_workload_step", workload))
+            examples, 1e3 * seconds, examples / seconds, call("tn_step_launches", call("tn_workload_step", workload))
         )
 
 
 def tune_step(model: Model, batch: int | None, shape: Shapes, infer: bool, seconds: float) -> Tuning:
     call, improved = model.context._call, ctypes.c_int()
-    with _workload(model, "infer" if infer else "train", batch, shape) as (workload, batch):
+    with _workload(model, "infer" if infer else "train", batch, shape) as (workload, examples):
         before = call("tn_workload_seconds", workload)
         call("tn_step_tune", call("tn_workload_step", workload), seconds, ctypes.byref(improved))
         after = call("tn_workload_seconds", workload) if improved.value else before
-        return Tuning(batch, improved.value, 1e3 * before, 1e3 * after)
+        return Tuning(examples, improved.value, 1e3 * before, 1e3 * after)

@@ -1,6 +1,7 @@
 """Scripts written for PyDeepCL."""
 
 import array
+import signal
 
 import numpy as np
 import pytest
@@ -76,6 +77,34 @@ def test_net_learner_takes_the_steps_of_a_hand_written_loop(tmp_path, monkeypatc
     monkeypatch.setattr(net, "forward", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         learner.run()
+
+
+def test_net_learner_resumes_exactly_after_ctrl_c(tmp_path, monkeypatch, capsys):
+    def start(seed, batch=1):
+        PyDeepCL.RandomSingleton.seed(seed)
+        cl = PyDeepCL.DeepCL()
+        net = net_of(cl, dense(2), PyDeepCL.SoftMaxMaker())
+        learner = PyDeepCL.NetLearner(PyDeepCL.SGD(cl, 0.1, 0.9), net, 4, IMAGES, LABELS, 4, IMAGES, LABELS, batch)
+        learner.setSchedule(2)
+        return net, learner
+
+    def losses():
+        return [line for line in capsys.readouterr().out.splitlines() if "loss" in line]
+
+    expected, learner = start(1)
+    learner.run()
+    expected_losses, out = losses(), tmp_path / "run.safetensors"
+    net, learner = start(1)
+    monkeypatch.setattr(net, "calcNumRight", lambda _: signal.raise_signal(signal.SIGINT) or 0)
+    with pytest.raises(KeyboardInterrupt):
+        learner.run(out=out, resume=True)
+    assert not losses()
+    net, learner = start(2)
+    learner.run(out=out, resume=True)
+    assert losses() == expected_losses
+    assert_array_equal(net.getLayer(1).getWeights(), expected.getLayer(1).getWeights())
+    with pytest.raises(ValueError, match=r"run\.safetensors: it was trained on 4 examples in batches of 1"):
+        start(1, batch=3)[1].run(out=out, resume=True)
 
 
 def test_forward_and_backward_match_numpy(cl):

@@ -100,16 +100,21 @@ class NeuralNet:
             outputs.append(x)
         return outputs
 
-    def _start(self, images: npt.ArrayLike) -> Pass:
-        """The pass for the current batch size and mode, fed with these images."""
+    def _pass(self) -> Pass:
+        """For the current batch size and mode."""
         if self._batch < 1:
             raise ValueError("call setBatchSize first")
         key = self._batch, self._training
         if key not in self._passes:
             self._passes[key] = Pass(self, *key)
-        self._passes[key].feed(images)
-        self._last_pass = self._passes[key]
-        return self._last_pass
+        return self._passes[key]
+
+    def _start(self, images: npt.ArrayLike) -> Pass:
+        """That pass, fed with these images."""
+        current = self._pass()
+        current.feed(images)
+        self._last_pass = current
+        return current
 
     def _current(self) -> Pass:
         if self._last_pass is None:

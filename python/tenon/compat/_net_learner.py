@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy.typing as npt
 
 from .._library import PathLike
 from .._loop import run_loop
+from ..arrays import Array
+from . import _checkpoint
 from ._net import NeuralNet
 from ._support import leading
 from ._trainers import Trainer
@@ -67,6 +70,14 @@ class NetLearner:
             right += self._net.calcNumRight(labels)
         return right
 
+    def _state(self, train: _Examples) -> dict[str, Array]:
+        """All that training changes. Some of it only exists once a step is built."""
+        net = self._net
+        self._batch_of(train, 0, training=True)
+        training = self._trainer._training(net, 0)
+        training.step(net._pass(), from_labels=True)
+        return {**net._params, **{f"trainer.{name}": x for name, x in training.optimizer.state.items()}}
+
     def setSchedule(self, numEpochs: int) -> None:
         self._epochs = numEpochs
 
@@ -74,41 +85,67 @@ class NetLearner:
         self._timed = dumpTimings
         self._net._cl.setProfiling(dumpTimings)
 
-    def run(self, report: PathLike | None = None) -> None:
-        """`report` names an HTML page of curves, which is updated as training goes."""
+    def run(
+        self,
+        report: PathLike | None = None,
+        *,
+        out: PathLike | None = None,
+        resume: bool = False,
+        checkpoint_seconds: float = 0,
+    ) -> None:
+        """`report` names an HTML page of curves, which is updated as training goes.
+
+        `out` names a checkpoint, which is written after each epoch, on Ctrl-C and every `checkpoint_seconds`. With
+        `resume`, the run goes on from that file if it exists.
+        """
+        if out is None and (resume or checkpoint_seconds):
+            raise ValueError("resume and checkpoint_seconds need `out`")
         train, test = self._sets()
-        count, start, loss, right = len(train[1]), 0.0, 0.0, 0
+        count, start = len(train[1]), 0.0
+        at, state = _checkpoint.Position(count, self._batch), {} if out is None else self._state(train)
+        if out is not None and resume and os.path.exists(out):
+            at = _checkpoint.restore(out, state, at)
+            self.accuracy = at.accuracy
 
         def start_epoch(_: Any) -> None:
-            nonlocal start, loss, right
-            start, loss, right = time.perf_counter(), 0.0, 0
+            nonlocal start
+            start = time.perf_counter()
 
         def run_step(now: Any) -> None:
-            nonlocal loss, right
             images, labels = self._batch_of(train, now.step, training=True)
-            loss += self._trainer._train(self._net, now.epoch - 1, images, labels, from_labels=True)
-            right += self._net.calcNumRight(labels)
+            at.loss += self._trainer._train(self._net, at.epoch, images, labels, from_labels=True)
+            at.right += self._net.calcNumRight(labels)
+            at.step += 1
             seen = now.step * self._batch + len(labels)
-            now.train_loss, now.train_accuracy = loss / seen, right / seen
+            now.train_loss, now.train_accuracy = at.loss / seen, at.right / seen
+
+        def save(_: Any) -> None:
+            if out is not None:
+                _checkpoint.save(out, state, at)
 
         def end_epoch(now: Any) -> None:
+            nonlocal at
             print(f"after epoch {now.epoch} {1e3 * (time.perf_counter() - start):.0f} ms")
-            print(f" training loss: {loss:g}")
-            print(f" train accuracy: {right}/{count} {100 * right / count:g}%")
+            print(f" training loss: {at.loss:g}")
+            print(f" train accuracy: {at.right}/{count} {100 * at.right / count:g}%")
             passed = self._test(test)
             self.accuracy = passed / max(len(test[1]), 1)
             now.accuracy = self.accuracy if len(test[1]) else math.nan
             print(f"test accuracy: {passed}/{len(test[1])} {100 * self.accuracy:g}%", flush=True)
+            at = _checkpoint.Position(count, self._batch, at.epoch + 1, accuracy=self.accuracy)
             if self._timed:
                 self._net._cl.dumpProfiling()
 
         run_loop(
             self._net._params,
-            {"start_epoch": start_epoch, "run_step": run_step, "end_epoch": end_epoch},
+            {"start_epoch": start_epoch, "run_step": run_step, "end_epoch": end_epoch, "save": save},
             epochs=max(self._epochs, 0),
             steps=math.ceil(count / self._batch),
             batch=self._batch,
             examples=count,
+            epoch=at.epoch,
+            step=at.step,
+            checkpoint_seconds=checkpoint_seconds,
             report=report,
             title=self._net.getNetdef(),
         )
