@@ -53,6 +53,12 @@ def _are_names(targets: npt.ArrayLike | None) -> bool:
     return values.ndim > 0 and values.size == len(values) > 0 and values.dtype.kind in "OSU"
 
 
+def _are_negative(targets: npt.ArrayLike) -> bool:
+    """Such as -1 and 1, which name classes but can't number them."""
+    values = np.asarray(targets)
+    return values.dtype.kind == "i" and values.ndim == 1 and bool((values < 0).any())
+
+
 def _class_names(targets: npt.ArrayLike) -> list[str]:
     names = [c.decode(name) if isinstance(name, bytes) else name for name in np.asarray(targets).ravel().tolist()]
     for index, name in enumerate(names):
@@ -111,20 +117,51 @@ def data_options(context: Context, use: str, regression: bool | None, **options:
     return c.struct("tn_data_options", use=purpose, target_kind=kind, on_download=handler, stretch=stretch, **options)
 
 
-def add_frame(options: Any, frame: Any, targets: npt.ArrayLike | None, regression: bool | None) -> Any:
-    """Makes tn_data_options read a data frame. What this returns must outlive the set."""
+def _target_cells(frame: Any, targets: Any, as_in_file: bool) -> npt.NDArray[Any] | None:
+    """The targets as a column, which is read by the rules for a file; None for numbers that are taken as they are."""
+    if isinstance(frame, Pictures) and (tags := _tag_lists(targets)) is not None:
+        return tags
+    values = np.asarray(targets)
+    if values.ndim == 0 or values.size != len(values):
+        return None
+    is_odd = (
+        values.dtype.kind in "OSU" or _are_negative(values) or (values.dtype.kind == "f" and np.isnan(values).any())
+    )
+    if values.dtype.kind == "S":
+        values = np.array(_class_names(values), object)
+    return values.ravel() if as_in_file or is_odd else None
+
+
+def _tag_lists(targets: Any) -> npt.NDArray[Any] | None:
+    """Unless each has one name, which is a class."""
+    rows = list(targets) if isinstance(targets, list | tuple) or getattr(targets, "ndim", 0) == 1 else []
+    are_tags = all(isinstance(row, list | tuple | set) and all(isinstance(tag, str) for tag in row) for row in rows)
+    if not are_tags or all(len(row) == 1 for row in rows):
+        return None
+    return np.array([f"[{'|'.join(sorted(row))}|]" for row in rows], object)
+
+
+def add_frame(
+    options: Any, frame: Any, targets: npt.ArrayLike | None, regression: bool | None, as_in_file: bool = False
+) -> Any:
+    """Makes tn_data_options read a data frame. What this returns must outlive the set.
+
+    With `as_in_file`, whole numbers as targets may be values, or the names of classes.
+    """
     answers, columns = None, frame_columns(frame)
-    if targets is not None and _are_names(targets):
-        # As a column, they are read by the rules for a file.
-        if len(names := _class_names(targets)) != len(frame):
-            raise ValueError(f"there are {len(frame)} inputs, but {len(names)} targets")
+    count = len(columns[0].cells) if columns else 0
+    if targets is not None and (cells := _target_cells(frame, targets, as_in_file)) is not None:
+        if len(cells) != count:
+            raise ValueError(f"there are {count} inputs, but {len(cells)} targets")
         title = str(getattr(targets, "name", None) or "label").strip()
-        while any(column.name == title for column in columns):
+        while any(column.name.lower() == title.lower() for column in columns):
             title += "_"
-        columns.append(Column(title, np.array(names, object)))
-        options.target, options.target_kind = c.encode(title), _VALUES if regression else _CLASS
+        columns.append(Column(title, cells))
+        options.target = c.encode(title)
+        are_strings = cells.dtype.kind in "OU" and all(isinstance(x, str) and not x.endswith("|]") for x in cells)
+        options.target_kind = target_kind(regression) or (_CLASS if are_strings else _NO_TARGET)
     elif targets is not None:
-        kind, answers, _ = _targets(targets, len(frame), regression)
+        kind, answers, _ = _targets(targets, count, regression)
         options.target_kind = kind or target_kind(regression)
     table = table_of(columns, answers)
     table.frame = frame if isinstance(frame, Pictures) else None  # it may own files
@@ -202,6 +239,9 @@ class Data(Handle):
         names = None
         if _are_names(targets) and not regression:
             names, targets = np.unique(_class_names(targets), return_inverse=True)
+        elif _are_negative(targets) and not regression:
+            numbers, targets = np.unique(targets, return_inverse=True)
+            names = numbers.astype(str)
         kind, answers, size = _targets(targets, len(data), regression)
         data = cls._adopt(context, context._call(*arguments, kind, answers.ctypes.data, size), memory)
         if names is not None:

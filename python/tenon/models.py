@@ -18,14 +18,14 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _library as c
-from ._frames import is_frame, with_pictures_as_frame
+from ._frames import Pictures, Records, are_records, is_frame, with_pictures_as_frame
 from ._nets import net_callback
 from .arrays import Array, ArrayLike, as_array, formula, keep, pointers
 from .contexts import Context, Handle, default_context
 from .data import DATA_OPTIONS, FRAME_NAME, Data, _show_download, add_frame, data_options, target_kind
 from .errors import FileError
 from .measuring import Shapes, Summary, Timing, Tuning, summarize, time_step, tune_step
-from .optimizers import setting_code
+from .optimizers import SETTINGS, setting_code
 from .params import BorrowedParams, Init, NetFunction, Params, init_struct
 from .progress import Progress, progress_at, show, show_status
 
@@ -55,6 +55,13 @@ _TRAIN_OPTIONS = (
 )
 # To the library, 0 is the default of these and a negative number is none.
 _AMOUNTS = ("cache", "crop_area", "rotate", "color", "erase", "mixup", "cutmix")
+# The command's flags that have another name here.
+_FLAGS = {
+    "lr": "rate",
+    "image_size": "shape, as (planes, height, width)",
+    "val": "validation",
+    "val_split": "validation",
+}
 
 _VALIDATION_SHARE = 0.1
 _MOST_CLASSES = 1 << 20
@@ -317,6 +324,8 @@ class Model(Handle):
         self, source: Any, targets: npt.ArrayLike | None, use: str, regression: bool | None = None, **options: Any
     ) -> Data:
         """The library fits any set to the model; a path or a frame is read that way from the start."""
+        if isinstance(targets, str) and (_is_path(source) or is_frame(source)):
+            targets, options = None, {"target": targets, **options}
         if targets is not None and (isinstance(source, Data) or _is_path(source)):
             raise TypeError("targets can only be given with an array of inputs")
         if _is_path(source):
@@ -325,10 +334,16 @@ class Model(Handle):
         if regression is None and self.is_regression:
             regression = True
         source = with_pictures_as_frame(source)
+        if self.format == "netdef" and are_records(source) and list(source) != self.input_names:
+            source = Records(source)
         if is_frame(source):
             reading = data_options(self.context, use, regression, **options)
-            table = add_frame(reading, source, targets, regression)
-            return Data._adopt(self.context, self._call("tn_model_open_data", FRAME_NAME, reading), table)
+            # To other nets, whole numbers have always counted their outputs.
+            table = add_frame(reading, source, targets, regression, self._is_automatic or self.format == "timm")
+            data = Data._adopt(self.context, self._call("tn_model_open_data", FRAME_NAME, reading), table)
+            if isinstance(source, Pictures) and self.context._call("tn_data_format", data) != b"images":
+                raise FileError(f"{source.paths[0]}: no such image; give words as a column of a data frame")
+            return data
         if options:
             raise TypeError(f"{next(iter(options))!r} can only be given with a path or a data frame")
         if isinstance(source, Data):
@@ -338,7 +353,7 @@ class Model(Handle):
         return Data.from_arrays(self._arrays(source), targets, regression=regression, context=self.context)
 
     def _validation(self, train: Data, source: Any) -> Data | None:
-        if isinstance(source, tuple):
+        if isinstance(source, tuple | list):
             return self._open(source[0], source[1], "eval")
         if isinstance(source, Data | Mapping) or is_frame(source):
             return self._open(source, None, "eval")
@@ -389,6 +404,10 @@ class Model(Handle):
         reading = {name: options.pop(name) for name in DATA_OPTIONS if name in options}
         fields = {name: options.pop(name) for name in _TRAIN_OPTIONS if name in options}
         fields |= {name: _amount(name, options.pop(name)) for name in _AMOUNTS if name in options}
+        if unknown := [name for name in options if name not in SETTINGS]:
+            known = ", ".join(sorted({*DATA_OPTIONS, *_TRAIN_OPTIONS, *_AMOUNTS, *SETTINGS}))
+            advice = f"it is called {_FLAGS[unknown[0]]}" if unknown[0] in _FLAGS else f"the further ones are {known}"
+            raise TypeError(f"unknown option {unknown[0]!r}; {advice}")
         if isinstance(fields.get("class_weights"), Mapping):
             fields["class_weights"] = ",".join(f"{name}={float(x)}" for name, x in fields["class_weights"].items())
         fields |= {"epochs": epochs, "batch": batch, "optimizer": optimizer, "rate": rate, "seed": seed}

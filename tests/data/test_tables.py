@@ -209,6 +209,34 @@ def test_infinities_and_estimates_among_numbers(tmp_path):
     assert any('line 3, column 1 (ratio): "-inf" is read as a blank' in notice for notice in loaded.notices)
 
 
+@pytest.mark.parametrize(("form", "unit"), [("{} kg", "kg"), ("{}°C", "°C"), ("USD {}", "USD"), ("{} m2", "m2")])
+def test_numbers_with_one_unit(tmp_path, form, unit):
+    x = np.array([np.nan, *np.arange(-2, 10) * 1.25])
+    cells = ["Unknown", *(form.format(value).replace(".", ",") for value in x[1:])]
+    text = "size;label\n" + "".join(f"{cell};a\n" for cell in cells)
+    loaded = table(tmp_path, text)
+    assert loaded.columns == [f"size:in {unit}", "size:blank"]
+    assert_holds(loaded, np.stack([x, np.isnan(x)], 1), [0] * len(x))
+    assert_holds(table(tmp_path, text, use=PREDICT, columns=loaded.columns), loaded.x, None)
+    with pytest.raises(Refused, match=f'line 15, .*"3 lb" lacks the unit "{unit}"'):
+        table(tmp_path, text + "3 lb;a\n", use=PREDICT, columns=loaded.columns)
+
+
+@pytest.mark.parametrize(
+    "form", ["%a, %d %b %Y %H:%M:%S GMT", "%A, %B %dth, %Y %I:%M %p EST", "%Y-%m-%d %H:%M CEST", "%Y年%m月%d日 %H:%M"]
+)
+def test_dates_with_weekdays_ordinals_and_zones(tmp_path, form):
+    times = pd.date_range("2023-12-04 06:00", periods=12, freq="774h")
+    text = "when;label\n0000-00-00;a\n" + "".join(f"{cell};a\n" for cell in times.strftime(form))
+    x = table(tmp_path, text).x
+    np.testing.assert_array_equal(x[:, 0], [np.nan, *(times - pd.Timestamp(0)) / pd.Timedelta("1D")])
+    np.testing.assert_array_equal(x[:, -1], np.isnan(x[:, 0]))
+
+
+def test_listed_names_may_hold_commas(tmp_path):
+    assert table(tmp_path, 'a,"b, c","d,e",label\n1,2,3,x\n', ignore="b, c,d,e").columns == ["a"]
+
+
 @pytest.mark.parametrize("form", ["serial", "joined", "mixed"])
 def test_dates_as_numbers(tmp_path, form):
     days = pd.date_range("1999-12-30", periods=12, freq="59D")
@@ -368,7 +396,7 @@ def test_categories_may_have_digits(tmp_path, words):
 
 @pytest.mark.parametrize(
     "cells",
-    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], [f"{n} kg" for n in range(30)], ["1 kg", "2 kg", "5 kg"]],
+    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], [*(f"{n} kg" for n in range(30)), 7], ["1 kg", "2 kg", "5 g"]],
 )
 def test_mistakes_are_not_categories(tmp_path, cells):
     with pytest.raises(Refused, match="is not a number"):

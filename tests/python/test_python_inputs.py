@@ -114,7 +114,7 @@ def test_columns_are_matched_by_name(tmp_path, houses):
     with pytest.raises(tenon.FormatError, match='the data frame: the model needs the column "area"'):
         model.predict(houses.drop(columns="area"))
     with pytest.raises(tenon.FormatError, match=r"row 1, column 1 \(area\).*too large"):
-        model.predict(houses.assign(area=houses.area.where(houses.index != 1, np.inf)))
+        model.predict(houses.assign(area=houses.area.where(houses.index != 1, 1e99)))
 
 
 def test_a_frame_trains_as_its_file_does(tmp_path, houses):

@@ -38,6 +38,19 @@ def test_every_form_gives_the_folder_s_model(tmp_path, paths):
         model.predict([paths[0], "nowhere.png"])
 
 
+def test_pictures_in_memory(paths):
+    model = fitted(paths, NAMES)
+    expected, images = model.predict(paths), [Image.open(path).copy() for path in paths]
+    with paths[0].open("rb") as file:
+        assert_array_equal(model.predict([file, *(path.read_bytes() for path in paths[1:])]), expected)
+    assert_array_equal(model.predict(iter(paths)), expected)
+    assert_array_equal(model.predict(pd.DataFrame({"photo": images})), expected)
+    grey = images[0].convert("L")
+    assert_array_equal(model.predict(Image.fromarray(np.float32(grey) / 255)), model.predict(grey))
+    tags = [["red fox", "x"], ["x"], [], ["red fox"]]
+    assert fitted(paths, tags).class_names == ["red fox", "x"]
+
+
 def test_a_saved_model_knows_its_tags(tmp_path, paths):
     def table(name, tags):
         pd.DataFrame({"file": paths, "tags": tags}).to_csv(tmp_path / name, index=False)

@@ -121,3 +121,21 @@ def test_the_default_net_takes_a_class_s_spellings_as_one(host, caplog):
     assert model.evaluate(x, labels).loss == tidy.evaluate(x, ["wild  boar", "cat"] * 3).loss
     assert explicit.class_names == sorted(set(labels))
     assert '"CAT" and "cat" are spelled differently, so they count as two' in caplog.text
+
+
+def test_targets_of_a_frame_are_read_as_a_column_is(host):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"size": np.arange(24.0), "kind": ["a", "b"] * 12})
+
+    def fitted(*arguments):
+        model = tenon.Model(context=host)
+        model.fit(*arguments, epochs=1, progress=False)
+        return model
+
+    assert fitted(frame, np.arange(24) * 9000).is_regression
+    assert fitted(frame, [-1, 1] * 12).class_names == fitted(np.eye(24), [1, -1] * 12).class_names == ["-1", "1"]
+    assert fitted(frame, ["x", "y", None] * 8).class_names == ["x", "y"]
+    model = fitted(frame, "size")
+    expected = model.predict(frame[:2], progress=False)
+    for rows in frame[:2].to_dict("list"), frame[:2].to_dict("records"), {"kind": "a"}:
+        np.testing.assert_allclose(answers := model.predict(rows, progress=False), expected[: len(answers)], 1e-6)

@@ -30,7 +30,7 @@ bool is_name_of_id(const char *name) {
 static void tell_of_id(const Table *table, const Column *column) {
     int64_t rows = table->opening->source->count;
     bool counts_rows = rows >= LEAST_COUNTED_ROWS && 10 * column->steps_of_one >= 9 * rows;
-    if (column->role == COLUMN_NUMBER && !column->fractions && !column->may_hold_ids &&
+    if (column->role == COLUMN_NUMBER && !column->unit && !column->fractions && !column->may_hold_ids &&
         (counts_rows || is_name_of_id(column->name)))
         context_notice(table->opening->context,
                        "%s: the column \"%s\" looks like an ID, but is used as a number; --ignore leaves it out, and "
@@ -40,7 +40,7 @@ static void tell_of_id(const Table *table, const Column *column) {
 
 static const char *use_in_words(Arena *arena, const Column *column) {
     switch (column->role) {
-    case COLUMN_NUMBER: return "number";
+    case COLUMN_NUMBER: return column->unit ? arena_printf(arena, "number of %s", column->unit) : "number";
     case COLUMN_CATEGORY: return "one input for each category";
     case COLUMN_EMBEDDED: return arena_printf(arena, "embedding of %d categories", column->embedded_words);
     case COLUMN_DATE: return "date";
@@ -57,7 +57,7 @@ static void record_use(const Table *table, const Column *column) {
                      column->role == COLUMN_EMBEDDED ? column->embedded_words + 1 : 0};
     LIST_PUSH(kept, source->uses, use);
     for (int kind = 0; kind < DERIVED_COUNT; kind++)
-        source->has_derived_inputs |= column->derived[kind] != 0;
+        source->has_derived_inputs |= column->derived[kind] != 0 || column->unit;
     if (column->blanks && !source->blank_column && (column->role == COLUMN_NUMBER || column->role == COLUMN_DATE))
         source->blank_column = use.name;
 }

@@ -37,7 +37,7 @@ static void tell_of_reading(Table *table, Row row, int index, const char *readin
 
 /* The decimal mark for a cell that can be read with either, or 0: what its column proves, else what the file does. */
 static int choose_mark(const Table *table, const Column *column, const char *text) {
-    int marks = column->marks ? column->marks : table->marks;
+    int own = column->unit ? column->measure_marks : column->marks, marks = own ? own : table->marks;
     if (marks == 0 && table->separator != ';' && !strchr(text, ','))
         return MARK_POINT;
     return marks == MARK_EITHER ? 0 : marks;
@@ -49,10 +49,22 @@ tn_status table_read_number(Table *table, Row row, int index, double *value) {
     const double *in_memory = table->columns[index].values;
     Cell cell = in_memory ? cell_of_number(in_memory[row.line]) : cell_parse(text);
     *value = NAN;
-    if (cell.kind == CELL_TEXT || (in_memory && isinf(in_memory[row.line]))) {
+    if ((cell.kind == CELL_TEXT || (in_memory && isinf(in_memory[row.line]))) &&
+        !table->opening->options->skip_corrupt) {
         cell = cell_parse_quantity(text);
-        if (cell.kind == CELL_NUMBER || (cell.kind == CELL_MISSING && !table->opening->options->skip_corrupt))
+        if (cell.kind != CELL_TEXT)
             tell_of_reading(table, row, index, cell.kind == CELL_NUMBER ? "the number in it" : "a blank");
+    }
+    const char *unit = table->columns[index].unit;
+    if (unit && cell.kind != CELL_MISSING) {
+        Measure measure = measure_parse(text);
+        if (measure.number.kind != CELL_NUMBER || strcmp(measure.unit, unit) != 0)
+            return table_bad_cell(
+                table, row, index,
+                arena_printf(&table->opening->scratch,
+                             "lacks the unit \"%s\" that the model was trained on; correct it, or see --skip-corrupt",
+                             unit));
+        cell = measure.number;
     }
     if (cell.kind == CELL_MISSING)
         return table->opening->options->skip_corrupt ? table_bad_cell(table, row, index, "is a missing value") : TN_OK;
@@ -106,7 +118,7 @@ static int read_category(Table *table, Row row, int index) {
 }
 
 static tn_status read_numbered_date(Table *table, Row row, int index, double *days) {
-    Cell cell = cell_parse(cell_text(row, index));
+    Cell cell = cell_parse_quantity(cell_text(row, index));
     if (cell.kind == CELL_MISSING)
         return TN_OK;
     *days = cell.kind == CELL_NUMBER ? date_of_number(cell_value(cell)) : NAN;

@@ -8,7 +8,10 @@
 
 #include <string.h>
 
+enum { LONGEST_LISTED = 512 };
+
 /* Saved models hold these. */
+#define UNIT_MARK ":in "
 static const char *const derived_names[DERIVED_COUNT] = {"blank",    "embedding", "days",     "days dmy",
                                                          "days mdy", "year sin",  "year cos", "week sin",
                                                          "week cos", "day sin",   "day cos"};
@@ -44,14 +47,16 @@ static bool has_only_inputs(const Table *table) {
     return table->memory && (table->memory->targets || !opening_wants_targets(table->opening));
 }
 
-/* Calls `use` with each name in a list with commas, unless all of it is one column's name. */
+/* Calls `use` with each name in a list with commas. A column's name may hold commas too. */
 static tn_status for_each_listed(Table *table, const char *list, tn_status (*use)(Table *table, const char *name)) {
     if (table_find_column(table, list) >= 0)
         return use(table, list);
     for (list += strspn(list, ", "); *list; list += strspn(list, ", ")) {
-        int length = (int)strcspn(list, ",");
-        RETURN_IF_FAILED(use(table, arena_printf(&table->opening->scratch, "%.*s", length, list)));
-        list += length;
+        char *name = arena_printf(&table->opening->scratch, "%.*s", LONGEST_LISTED, list), *comma;
+        while (table_find_column(table, name) < 0 && (comma = strrchr(name, ',')))
+            *comma = '\0';
+        RETURN_IF_FAILED(use(table, name));
+        list += strlen(name);
     }
     return TN_OK;
 }
@@ -154,21 +159,27 @@ static bool place_derived(Table *table, const char *name) {
     return true;
 }
 
-/* A model's column is a number's, a derived one, or "COLUMN=WORD" for one category. The words of embeddings come last,
- * and have no place in an input. */
+static bool place_number(Table *table, const char *name, const char *unit) {
+    int index = table_find_column(table, name);
+    Column *column = index >= 0 ? &table->columns[index] : NULL;
+    if (!column || !same_ignoring_case(column->name, name) || column->role != COLUMN_UNUSED)
+        return false;
+    column->role = COLUMN_NUMBER;
+    column->position = table->value_count++;
+    column->unit = unit;
+    return true;
+}
+
+/* A model's column is a number's, perhaps with its unit; a derived one; or "COLUMN=WORD" for one category. The words of
+ * embeddings come last, and have no place in an input. */
 static tn_status place_model_column(Table *table, const char *name) {
     Arena *arena = &table->opening->scratch;
-    int index = table_find_column(table, name);
-    if (index >= 0 && same_ignoring_case(table->columns[index].name, name) &&
-        table->columns[index].role == COLUMN_UNUSED) {
-        table->columns[index].role = COLUMN_NUMBER;
-        table->columns[index].position = table->value_count++;
-        return TN_OK;
-    }
-    if (place_derived(table, name))
+    const char *unit = strstr(name, UNIT_MARK);
+    if (place_number(table, name, NULL) || place_derived(table, name) ||
+        (unit && place_number(table, arena_printf(arena, "%.*s", (int)(unit - name), name), unit + strlen(UNIT_MARK))))
         return TN_OK;
     for (const char *mark = strchr(name, '='); mark; mark = strchr(mark + 1, '=')) {
-        index = table_find_column(table, arena_printf(arena, "%.*s", (int)(mark - name), name));
+        int index = table_find_column(table, arena_printf(arena, "%.*s", (int)(mark - name), name));
         Column *column = index >= 0 ? &table->columns[index] : NULL;
         bool embedded = column && column->role == COLUMN_EMBEDDED;
         if (!column || (column->role != COLUMN_UNUSED && column->role != COLUMN_CATEGORY && !embedded))
@@ -183,6 +194,7 @@ static tn_status place_model_column(Table *table, const char *name) {
     if (suffix && !strchr(name, '='))
         return place_model_column(table, arena_printf(arena, "%.*s", (int)(suffix - name), name));
     size_t length = derived_kind(name) == DERIVED_COUNT ? strcspn(name, "=") : (size_t)(strrchr(name, ':') - name);
+    length = unit ? (size_t)(unit - name) : length;
     return MALFORMED(table->opening, "%s: the model needs the column \"%.*s\", but the columns are %s",
                      table_place(table, table->header.line).text, (int)length, name, column_list(table));
 }
@@ -264,6 +276,7 @@ static void make_embedded(Table *table, Column *column) {
 static void make_date(Table *table, Column *column) {
     int order = table_date_order(table, column);
     column->role = COLUMN_DATE;
+    column->filled -= column->gaps;
     add_derived(table, column, order == ORDER_DAY_FIRST ? DERIVED_DAYS_DMY : order ? DERIVED_DAYS_MDY : DERIVED_DAYS);
     for (int kind = DERIVED_YEAR_SINE; kind < (column->has_times ? DERIVED_COUNT : DERIVED_DAY_SINE); kind++)
         add_derived(table, column, (Derived)kind);
@@ -278,6 +291,14 @@ static void make_time(Table *table, Column *column) {
     add_derived(table, column, DERIVED_DAY_COSINE);
     context_notice(table->opening->context, "%s: the times in \"%s\" become a place in the day", table->path,
                    column->name);
+}
+
+static void make_measure(Table *table, Column *column) {
+    column->unit = column->first_measure.unit;
+    column->position = table->value_count++;
+    column->filled -= column->gaps;
+    context_notice(table->opening->context, "%s: the column \"%s\" is read as numbers of \"%s\"", table->path,
+                   column->name, column->unit);
 }
 
 static void make_category(Table *table, Column *column) {
@@ -313,6 +334,8 @@ static bool place_words(Table *table, Column *column) {
         make_date(table, column);
     } else if (column->times == column->filled) {
         make_time(table, column);
+    } else if (column->measures && column->measures + column->gaps == column->filled) {
+        make_measure(table, column);
     } else if (!has_ids && !holds_codes(table, column)) {
         return false;
     } else if (!mostly_differ(table, column) && count <= MOST_EMBEDDED_CATEGORIES) {
@@ -338,7 +361,9 @@ static void record_names(Table *table) {
     source->columns = ARENA_NEW(kept, const char *, source->column_count);
     for (const Column *column = table->columns; column < table->columns + table->width; column++) {
         if (column->role == COLUMN_NUMBER)
-            source->columns[column->position] = arena_printf(kept, "%s", column->name);
+            source->columns[column->position] =
+                column->unit ? arena_printf(kept, "%s" UNIT_MARK "%s", column->name, column->unit)
+                             : arena_printf(kept, "%s", column->name);
         for (int kind = 0; kind < DERIVED_COUNT; kind++)
             if (column->derived[kind])
                 source->columns[column->derived[kind] - 1] =

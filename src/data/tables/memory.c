@@ -12,7 +12,8 @@ enum { SAMPLE_ROWS = 16 };
 static const char *text_at(Column *column, const tn_column *given, int64_t row) {
     if (!given->numbers)
         return given->texts[row] ? given->texts[row] : "";
-    bool is_number = column->role == COLUMN_NUMBER && column->values && fabs(given->numbers[row]) <= FLT_MAX;
+    bool is_number =
+        column->role == COLUMN_NUMBER && column->values && !column->unit && fabs(given->numbers[row]) <= FLT_MAX;
     if (isnan(given->numbers[row]) || (!column->is_kept && (is_number || column->role == COLUMN_UNUSED)))
         return "";
     column->value_text = number_text(given->numbers[row]);

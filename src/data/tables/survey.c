@@ -78,6 +78,16 @@ static void survey_date(Column *column, const char *text) {
     column->has_times |= date.orders && days != floor(days);
 }
 
+static void survey_measure(Column *column, const char *text) {
+    Measure measure = measure_parse(text);
+    if (measure.number.kind != CELL_NUMBER)
+        return;
+    if (column->measures == 0)
+        column->first_measure = measure;
+    column->measures += strcmp(measure.unit, column->first_measure.unit) == 0;
+    column->measure_marks |= measure.number.marks == MARK_EITHER ? 0 : measure.number.marks;
+}
+
 static void count_word(Column *column, const char *text) {
     if (column->categories.names.count > MOST_EMBEDDED_CATEGORIES)
         return;
@@ -106,11 +116,12 @@ static void survey_cell(Column *column, const char *text) {
         column->words += cell.kind == CELL_TEXT && !garbled;
         CellKind among_numbers = cell_parse_quantity(text).kind;
         column->guesses += among_numbers == CELL_NUMBER;
-        column->infinities += among_numbers == CELL_MISSING;
+        column->gaps += among_numbers == CELL_MISSING;
         column->truths += cell.kind == CELL_TRUTH;
         column->has_bands |= is_band(text);
         column->has_dates |= is_date(text);
         survey_date(column, text);
+        survey_measure(column, text);
         if (column->role == COLUMN_NUMBER && column->numbers == 0)
             count_word(column, text);
     }
@@ -176,12 +187,13 @@ static void judge_last_row(Table *table, Row row) {
 /* Beside other words, "inf" and "about 5" are categories like those. */
 static void settle_quantities(Column *column) {
     int64_t texts = column->words + column->garbled;
-    if (column->role != COLUMN_NUMBER || !column->numbers || texts != column->guesses + column->infinities)
+    if (column->role != COLUMN_NUMBER || !column->numbers || texts != column->guesses + column->gaps)
         return;
     column->words = column->garbled = 0;
     column->numbers += column->guesses;
     column->fractions += column->guesses;
-    column->filled -= column->infinities;
+    column->filled -= column->gaps;
+    column->gaps = 0;
 }
 
 static bool has_numbers_as_words(const Column *column) {
@@ -235,7 +247,8 @@ tn_status table_survey(Table *table) {
         judge_last_row(table, held);
     for (int i = 0; i < table->width; i++) {
         table->marks |= table->columns[i].marks;
-        settle_quantities(&table->columns[i]);
+        if (!table->opening->options->skip_corrupt)
+            settle_quantities(&table->columns[i]);
     }
     if (table->row_count == 0)
         return MALFORMED(table->opening, "%s has no rows under its header", table->path);

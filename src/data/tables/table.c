@@ -114,7 +114,7 @@ static tn_dtype input_type(const Table *table) {
         bool has_blanks = column->filled < table->row_count && !table->opening->options->skip_corrupt;
         if (column->role == COLUMN_DATE || column->role == COLUMN_EMBEDDED ||
             (column->role == COLUMN_NUMBER &&
-             (column->beyond_bytes || column->fractions || column->values || has_blanks)))
+             (column->beyond_bytes || column->fractions || column->values || column->unit || has_blanks)))
             return TN_F32;
     }
     return TN_U8;
@@ -188,16 +188,21 @@ static tn_status use_images(Conversion *conversion) {
     return TN_OK;
 }
 
-static void tell_of_lists(const Conversion *conversion, const char *place) {
+static void tell_of_odd_classes(const Conversion *conversion, const char *place) {
+    const Opening *opening = conversion->table->opening;
+    bool told_of_list = conversion->table->images || opening->options->target_kind == TN_TARGET_CLASS;
     for (int i = 0; i < conversion->class_names.names.count; i++) {
         const char *name = conversion->class_names.names.at[i];
-        if (!strpbrk(name, ";|"))
+        if (cell_parse(name).kind == CELL_MISSING && !is_one_of(name, "none"))
+            context_notice(opening->context, "%s: \"%s\" is taken as a class; to leave its rows out, empty those cells",
+                           place, name);
+        if (told_of_list || !strpbrk(name, ";|"))
             continue;
-        context_notice(conversion->table->opening->context,
+        context_notice(opening->context,
                        "%s: \"%.60s\" is taken as one class; for several labels, give each a column of 0s and 1s, and "
                        "name those with --target",
                        place, name);
-        return;
+        told_of_list = true;
     }
 }
 
@@ -234,8 +239,8 @@ static tn_status use_table(Table *table) {
     const char *place = arena_printf(&opening->scratch, "%s, column %d", table->path, table->target + 1);
     if (conversion.has_tags)
         return targets_from_tags(opening, place, conversion.labels);
-    if (!table->images && opening->options->use == TN_DATA_TRAIN && opening->options->target_kind != TN_TARGET_CLASS)
-        tell_of_lists(&conversion, place);
+    if (opening->options->use == TN_DATA_TRAIN)
+        tell_of_odd_classes(&conversion, place);
     return conversion.named_classes ? targets_from_names(opening, place, conversion.labels)
                                     : use_target_columns(table, place, conversion.numbers);
 }

@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "base/number.h"
 #include "data/pictures/image_search.h"
+#include "data/text/cell.h"
 #include "data/text/rows.h"
 #include "data/text/strings.h"
 
@@ -44,6 +45,7 @@ typedef struct Column {
     bool unnamed, is_kept;
     bool may_hold_ids; /* its whole numbers are counted as words are */
     ColumnRole role;
+    const char *unit;           /* that all its numbers have, or NULL */
     int position;               /* of its value in an input */
     int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */
     NameSet categories;
@@ -57,9 +59,12 @@ typedef struct Column {
     int marks;                                          /* the decimal marks that its cells prove */
     int64_t filled, dates, times;                       /* the last without a date */
     int64_t numbered_days;                              /* numbers that may stand for dates */
-    int64_t guesses, infinities;                        /* among the words and garbled cells: see cell_parse_quantity */
-    int orders;                                         /* of day and month, that its cells prove */
-    LIST(int) counts;                                   /* of the words among its categories */
+    int64_t guesses, gaps;                              /* among the words and garbled cells: see cell_parse_quantity */
+    int64_t measures;                                   /* cells with the unit of the first that has one */
+    int measure_marks;
+    Measure first_measure;
+    int orders;       /* of day and month, that its cells prove */
+    LIST(int) counts; /* of the words among its categories */
     bool beyond_bytes, has_bands, has_dates, has_times;
     double sums[2]; /* of its numbers, where the decimal mark is a point, and a comma */
     /* From the conversion: */

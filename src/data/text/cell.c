@@ -5,6 +5,7 @@
 #include "data/text/unicode.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 enum { MOST_LENGTH = 400, MOST_UNIT_LENGTH = 6 };
@@ -133,7 +134,10 @@ Cell cell_parse_quantity(const char *text) {
     Cell cell = cell_parse(text);
     if (cell.kind != CELL_TEXT)
         return cell;
-    if (is_one_of(text + (*text == '-' || *text == '+'), "inf infinity \xe2\x88\x9e"))
+    if (is_one_of(text + (*text == '-' || *text == '+'), "inf infinity \xe2\x88\x9e") ||
+        is_one_of(text, "unknown missing undefined nil TBD TBA TBC n.d. n/d k.A. NaT <NA> (null) (blank) 0000-00-00") ||
+        same_ignoring_case(text, "not available") || same_ignoring_case(text, "not applicable") ||
+        same_ignoring_case(text, "no data") || same_ignoring_case(text, "0000-00-00 00:00:00"))
         return (Cell){.kind = CELL_MISSING};
     for (const char *const *hedge = hedges; *hedge; hedge++) {
         if (!starts_ignoring_case(text, *hedge))
@@ -144,6 +148,28 @@ Cell cell_parse_quantity(const char *text) {
         return number.kind == CELL_NUMBER ? number : cell;
     }
     return cell;
+}
+
+/* Other words before a number, as in "shop 12", make a name. */
+Measure measure_parse(const char *text) {
+    Measure measure = {{.kind = CELL_TEXT}, ""};
+    char number[64];
+    size_t before = strcspn(text, " -0123456789"), length = strspn(text, " +-.,'0123456789");
+    while (length && text[length - 1] == ' ')
+        length--;
+    const char *rest = text + (before ? before : length);
+    skip_one_of(&rest, spaces);
+    if (strlen(rest) >= sizeof measure.unit)
+        return measure;
+    snprintf(measure.unit, sizeof measure.unit, "%.*s", (int)(before ? before : strlen(rest)), before ? text : rest);
+    snprintf(number, sizeof number, "%.*s", (int)(before ? strlen(rest) : length), before ? rest : text);
+    bool is_unit = before
+                       ? is_one_of(measure.unit, "USD EUR GBP CHF JPY CNY INR AUD CAD BRL US$ R$ A$ C$ Rs Rs. kr kr.")
+                       : length && length < sizeof number && ascii_is_digit(text[length - 1]) &&
+                             ((ascii_lower(*rest) >= 'a' && ascii_lower(*rest) <= 'z') || *rest & 0x80);
+    if (is_unit && cell_parse(number).kind == CELL_NUMBER)
+        measure.number = cell_parse(number);
+    return measure;
 }
 
 Cell cell_of_number(double value) {

@@ -21,8 +21,16 @@ typedef struct Cell {
 } Cell;
 
 Cell cell_parse(const char *text);
-/* The same where a number is expected: "about 12" is then 12, and an infinity is missing, as "#DIV/0!" is. */
+/* The same where a number is expected: "about 12" is then 12, and "unknown" is missing. So is an infinity, as "#DIV/0!"
+ * is. */
 Cell cell_parse_quantity(const char *text);
+
+typedef struct Measure {
+    Cell number; /* of kind CELL_TEXT unless the text is a measure */
+    char unit[24];
+} Measure;
+/* A number before its unit, or after a currency's code: "12 kg", "3,5cm", "USD 40". */
+Measure measure_parse(const char *text);
 /* What isn't finite is a missing value. */
 Cell cell_of_number(double value);
 /* Whether it is what a spreadsheet shows for a formula that failed, in any language: "#DIV/0!", "#WERT!", "Err:502". */

@@ -1,5 +1,6 @@
 #include "data/text/date.h"
 
+#include "base/integer.h"
 #include "data/text/strings.h"
 #include "data/text/unicode.h"
 
@@ -28,20 +29,49 @@ static bool scan_number(const char **text, Field *field) {
     return field->digits > 0 && !ascii_is_digit(**text);
 }
 
-static bool scan_month(const char **text, Field *field) {
-    static const char *const months[] = {"january", "february", "march",     "april",   "may",      "june",
-                                         "july",    "august",   "september", "october", "november", "december"};
-    for (int month = 0; month < 12; month++) {
+/* Takes the name, or three or more of its first letters, and gives its number from 1; else 0. */
+static int scan_name(const char **text, const char *const *names) {
+    for (int i = 0; names[i]; i++) {
         int length = 0;
-        while (months[month][length] && ascii_lower((*text)[length]) == months[month][length])
+        while (names[i][length] && ascii_lower((*text)[length]) == names[i][length])
             length++;
         if (length < 3)
             continue;
-        *field = (Field){month + 1, 0};
         *text += length;
-        return true;
+        return i + 1;
     }
-    return false;
+    return 0;
+}
+
+static bool scan_month(const char **text, Field *field) {
+    static const char *const months[] = {"january", "february",  "march",   "april",    "may",      "june", "july",
+                                         "august",  "september", "october", "november", "december", NULL};
+    *field = (Field){scan_name(text, months), 0};
+    return field->value;
+}
+
+static void skip_weekday(const char **text) {
+    static const char *const days[] = {"monday", "tuesday",  "wednesday", "thursday",
+                                       "friday", "saturday", "sunday",    NULL};
+    if (scan_name(text, days))
+        *text += strspn(*text, "., ");
+}
+
+/* What may follow a number: the end of an ordinal, or the Chinese and Japanese for year, month and day. */
+static void skip_ending(const char **text) {
+    static const char *const endings[] = {"st", "nd", "rd", "th", "\xe5\xb9\xb4", "\xe6\x9c\x88", "\xe6\x97\xa5"};
+    for (int i = 0; i < COUNT_OF(endings); i++)
+        if (starts_ignoring_case(*text, endings[i])) {
+            *text += strlen(endings[i]);
+            return;
+        }
+}
+
+/* Such as "", "Z", "+01:00", "CEST" and "GMT-5". */
+static bool is_zone(const char *text) {
+    size_t letters = strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+    bool is_name = letters == 0 || (letters >= 3 && letters <= 4 && strchr("TC", text[letters - 1]));
+    return is_one_of(text, "Z UTC GMT") || (is_name && !text[letters + strspn(text + letters, "+-:0123456789")]);
 }
 
 /* The part of a day that all the rest of the text stands for, or NaN. */
@@ -59,9 +89,11 @@ static double scan_time(const char *text) {
     }
     text += strspn(text, ".,0123456789");
     text += strspn(text, " ");
-    if (is_one_of(text, "am pm"))
+    if (starts_ignoring_case(text, "am") || starts_ignoring_case(text, "pm")) {
         hour.value = hour.value % 12 + 12 * (ascii_lower(*text) == 'p');
-    else if (text[strspn(text, "+-:0123456789")] && !is_one_of(text, "Z UTC GMT"))
+        text += 2 + strspn(text + 2, " ");
+    }
+    if (!is_zone(text))
         return NAN;
     bool valid = hour.value < 24 && minute.value < 60 && second.value <= 60;
     return valid ? (3600 * hour.value + 60 * minute.value + second.value) / 86400.0 : NAN;
@@ -110,16 +142,20 @@ Date date_parse(const char *text) {
     double first_day = scan_whole_month(text);
     if (!isnan(first_day))
         return (Date){ORDER_EITHER, first_day, first_day};
+    skip_weekday(&text);
+    bool is_eastern = strstr(text, "\xe5\xb9\xb4");
     for (int i = 0; i < 3; i++) {
         if (ascii_is_digit(*text) ? !scan_number(&text, &at[i]) : !scan_month(&text, &at[i]))
             return (Date){0};
+        skip_ending(&text);
         if (i < 2) {
             marks[i] = *text;
             text += strspn(text, "-/., ");
         }
     }
     bool names_month = !at[0].digits || !at[1].digits;
-    if (!names_month && (marks[0] != marks[1] || !marks[0] || !strchr("-/.", marks[0])))
+    if (!names_month && !(is_eastern && at[0].digits == 4) &&
+        (marks[0] != marks[1] || !marks[0] || !strchr("-/.", marks[0])))
         return (Date){0};
     double time = scan_time(text);
     Date date = {0, time + days_since_1970(at[2], at[1], at[0]), time + days_since_1970(at[2], at[0], at[1])};

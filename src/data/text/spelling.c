@@ -33,7 +33,7 @@ void settle_spellings(tn_context *context, Arena *arena, const char *place, Spel
     for (int i = 0; i < spellings->count; i++) {
         const char *name = names[i], *plain = plain_spelling(arena, name);
         int earlier = names_find(&seen, plain), uses = spellings->uses[i];
-        bool merges = earlier >= 0 && merge && !is_short(plain);
+        bool merges = earlier >= 0 && merge && (!is_short(plain) || is_one_of(plain, "no ok"));
         if (earlier >= 0 && !told[merges])
             context_notice(context, "%s: \"%s\" and \"%s\" are spelled differently, %s", place, names[earlier], name,
                            merges ? "and are taken as one" : "so they count as two; if they are one, spell them alike");

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+enum { MANY_CLASSES = 20 };
+
 bool model_and_data_are_usable(const tn_model *model, const tn_data *data) {
     if (model && !data)
         error_set(model_error(model), TN_ERROR_ARGUMENT, "the data set is NULL");
@@ -175,6 +177,21 @@ static tn_status adapt_targets(tn_model *model, const tn_data *data) {
                : TN_OK;
 }
 
+/* Either usually means that the wrong column or folder was given. */
+static void tell_of_class_count(const tn_model *model, const tn_data *data) {
+    const Source *source = data->source;
+    if (source->target_kind != TN_TARGET_CLASS || data->classes)
+        return;
+    if (source->target_size == 1)
+        context_notice(model->context, "%s has only the class \"%.60s\", so there is nothing to tell it from",
+                       source->path, source->class_names[0]);
+    else if (source->target_size > MANY_CLASSES && 2 * source->target_size > source->count)
+        context_notice(model->context,
+                       "%s has %lld classes for only %lld examples; if the targets are amounts, give them as plain "
+                       "numbers, with --regression",
+                       source->path, (long long)source->target_size, (long long)source->count);
+}
+
 tn_status tn_model_adapt(tn_model *model, tn_data *data) {
     if (!model_and_data_are_usable(model, data))
         return model ? tn_error(model->context) : TN_ERROR_ARGUMENT;
@@ -182,6 +199,7 @@ tn_status tn_model_adapt(tn_model *model, tn_data *data) {
     bool merges = model->is_automatic || model->architecture == &timm_architecture;
     if (read_for_training(model, data) || set_settle_spellings(data, merges))
         return tn_error(model->context);
+    tell_of_class_count(model, data);
     bool needs_scaling = has_other_values(model, data);
     /* A net that isn't built yet must know its classes first; any other needs its shape to count its outputs. */
     bool unbuilt = !model->architecture->import && tn_params_count(model->params) == 0;
