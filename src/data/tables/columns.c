@@ -334,7 +334,7 @@ static bool place_words(Table *table, Column *column) {
         make_date(table, column);
     } else if (column->times == column->filled) {
         make_time(table, column);
-    } else if (column->measures && column->measures + column->gaps == column->filled) {
+    } else if (column->measures && column->measures + column->gaps == column->filled && !is_name_of_id(column->name)) {
         make_measure(table, column);
     } else if (!has_ids && !holds_codes(table, column)) {
         return false;

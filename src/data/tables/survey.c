@@ -78,7 +78,14 @@ static void survey_date(Column *column, const char *text) {
     column->has_times |= date.orders && days != floor(days);
 }
 
-static void survey_measure(Column *column, const char *text) {
+/* The counts only matter while they cover all of a column's texts, so most columns are spared the work. */
+static void survey_quantity(Column *column, const char *text) {
+    int64_t explained = column->guesses + column->gaps + column->measures + column->dates;
+    if (explained + 1 != column->words + column->garbled)
+        return;
+    CellKind kind = cell_parse_quantity(text).kind;
+    column->guesses += kind == CELL_NUMBER;
+    column->gaps += kind == CELL_MISSING;
     Measure measure = measure_parse(text);
     if (measure.number.kind != CELL_NUMBER)
         return;
@@ -114,14 +121,12 @@ static void survey_cell(Column *column, const char *text) {
         bool garbled = cell.kind == CELL_TEXT && starts_as_number(text);
         column->garbled += garbled;
         column->words += cell.kind == CELL_TEXT && !garbled;
-        CellKind among_numbers = cell_parse_quantity(text).kind;
-        column->guesses += among_numbers == CELL_NUMBER;
-        column->gaps += among_numbers == CELL_MISSING;
         column->truths += cell.kind == CELL_TRUTH;
         column->has_bands |= is_band(text);
         column->has_dates |= is_date(text);
         survey_date(column, text);
-        survey_measure(column, text);
+        if (cell.kind == CELL_TEXT)
+            survey_quantity(column, text);
         if (column->role == COLUMN_NUMBER && column->numbers == 0)
             count_word(column, text);
     }
