@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import struct
 import sys
 import tarfile
 from pathlib import Path
@@ -65,6 +66,10 @@ def zip64():
 MANIFEST = "# format=deepcl-jpeg-list-v1 planes=1 width=2 height=2\na b.png 1\r\n\na b.png\t0\n"
 PICTURE = saved(Image.new("L", (3, 2)).save, "PNG")
 TABLE = 'Title\na;b;label\n1.234,5;x;"p ""q"""\n(2 €);y;é\n# note\n3e-2%;;1\nTotal;1;2\n'
+MESSY = "a;b;date;label\n1,5 kg;~2;Mon, 1st Jan 2024 9:30 PM EST;x\n2 kg;inf;45322;X\nTBD;3;2024年1月2日;y\n"
+RUNS = (
+    struct.pack("<2sI4x2I2i2HI20x", b"BM", 130, 118, 40, 4, 2, 1, 4, 2) + bytes(64) + b"\4\x7a\0\0\0\4\x12\x34\0\0\0\1"
+)
 SEEDS = {
     "idx": [idx_bytes(X) + b"@@@@" + idx_bytes(Y), gzip.compress(idx_bytes(X / 2)) + b"@@@@" + idx_bytes(Y)],
     "norb": [norb_bytes(X) + b"@@@@" + norb_bytes(Y.astype("<i4"))],
@@ -75,9 +80,9 @@ SEEDS = {
     ],
     "npz": [saved(np.savez, x=X, y=Y), saved(np.savez_compressed, x_train=X, y_train=Y, x_test=X, y_test=Y), zip64()],
     "cifar": [cifar_archive(), gzip.compress(cifar_archive()), bytes(3073) + b"@@@@a\nb\n", bytes(3074)],
-    "table": [TABLE.encode(), TABLE.encode("utf-16"), TABLE.encode("cp1252"), b"1,2,3\r\n4,5.5,6\r\n"],
+    "table": [TABLE.encode(), MESSY.encode(), TABLE.encode("utf-16"), TABLE.encode("cp1252"), b"1,2,3\r\n4,5.5,6\r\n"],
     "manifest": [MANIFEST.encode(encoding) + b"@@@@" + PICTURE for encoding in ("utf-8", "utf-16")],
-    "image": list(images()),
+    "image": [*images(), RUNS],
     "exif": [exif(endian).removeprefix(b"Exif\0\0") for endian in "<>"],
 }
 
