@@ -186,9 +186,69 @@ def test_words_become_one_input_each(tmp_path):
 def test_other_spellings_of_a_class(tmp_path, other):
     respelled = write(tmp_path / "other.csv", PLAIN.replace("café", other))
     assert_holds(table(tmp_path, PLAIN, validation=respelled).second, X, [0, 1, 0])
-    mixed = table(tmp_path, PLAIN.replace("café", other, 1))
-    assert len(mixed.classes) == 3
-    assert "spelled differently" in mixed.notices[0]
+    assert len(table(tmp_path, PLAIN.replace("café", other, 1)).classes) == 3
+
+
+def test_spellings_of_a_category(tmp_path):
+    rows = zip(["NEW  YORK", "New York", "Rome", "New York", "rome."], ["AA", "Aa", "aa", "AA", "aa"], strict=True)
+    text = "city,gene,label\n" + "".join(f"{city},{gene},1\n" for city, gene in rows)
+    loaded = table(tmp_path, text, tidy_columns=True)
+    assert loaded.columns == ["city=New York", "city=Rome", "gene=AA", "gene=Aa", "gene=aa"]
+    np.testing.assert_array_equal(loaded.x[:, :2], np.eye(2)[[0, 0, 1, 0, 1]])
+    apart = table(tmp_path, text)
+    assert len(apart.columns) == 7
+    np.testing.assert_array_equal(table(tmp_path, text, use=PREDICT, columns=apart.columns).x, apart.x)
+
+
+def test_infinities_and_estimates_among_numbers(tmp_path):
+    text = "ratio,unit,label\n1,INF,1.5\n-inf,CAV,2\nabout 300,INF,~3\nCa. 2.5,CAV,4\n5,INF,inf\n"
+    loaded = table(tmp_path, text, target_kind=VALUES)
+    assert loaded.columns == ["ratio", "ratio:blank", "unit=INF", "unit=CAV"]
+    x = np.array([[1, 0, 1, 0], [np.nan, 1, 0, 1], [300, 0, 1, 0], [2.5, 0, 0, 1]])
+    assert_holds(loaded, x, [[1.5], [2], [3], [4]])
+    assert any('line 3, column 1 (ratio): "-inf" is read as a blank' in notice for notice in loaded.notices)
+
+
+@pytest.mark.parametrize(("form", "unit"), [("{} kg", "kg"), ("{}°C", "°C"), ("USD {}", "USD"), ("{} m2", "m2")])
+def test_numbers_with_one_unit(tmp_path, form, unit):
+    x = np.array([np.nan, *np.arange(-2, 10) * 1.25])
+    cells = ["Unknown", *(form.format(value).replace(".", ",") for value in x[1:])]
+    text = "size;label\n" + "".join(f"{cell};a\n" for cell in cells)
+    loaded = table(tmp_path, text)
+    assert loaded.columns == [f"size:in {unit}", "size:blank"]
+    assert_holds(loaded, np.stack([x, np.isnan(x)], 1), [0] * len(x))
+    assert_holds(table(tmp_path, text, use=PREDICT, columns=loaded.columns), loaded.x, None)
+    with pytest.raises(Refused, match=f'line 15, .*"3 lb" lacks the unit "{unit}"'):
+        table(tmp_path, text + "3 lb;a\n", use=PREDICT, columns=loaded.columns)
+
+
+@pytest.mark.parametrize(
+    "form", ["%a, %d %b %Y %H:%M:%S GMT", "%A, %B %dth, %Y %I:%M %p EST", "%Y-%m-%d %H:%M CEST", "%Y年%m月%d日 %H:%M"]
+)
+def test_dates_with_weekdays_ordinals_and_zones(tmp_path, form):
+    times = pd.date_range("2023-12-04 06:00", periods=12, freq="774h")
+    text = "when;label\n0000-00-00;a\n" + "".join(f"{cell};a\n" for cell in times.strftime(form))
+    x = table(tmp_path, text).x
+    np.testing.assert_array_equal(x[:, 0], [np.nan, *(times - pd.Timestamp(0)) / pd.Timedelta("1D")])
+    np.testing.assert_array_equal(x[:, -1], np.isnan(x[:, 0]))
+
+
+def test_listed_names_may_hold_commas(tmp_path):
+    assert table(tmp_path, 'a,"b, c","d,e",label\n1,2,3,x\n', ignore="b, c,d,e").columns == ["a"]
+
+
+@pytest.mark.parametrize("form", ["serial", "joined", "mixed"])
+def test_dates_as_numbers(tmp_path, form):
+    days = pd.date_range("1999-12-30", periods=12, freq="59D")
+    texts, serials = days.strftime("%Y-%m-%d"), (days - pd.Timestamp("1899-12-30")).days
+    cells = {"serial": serials, "joined": days.strftime("%Y%m%d"), "mixed": [*texts[:2], *serials[2:]]}[form]
+    plain, other = ("OrderDate,label\n" + "".join(f"{cell},a\n" for cell in column) for column in (texts, cells))
+    expected = table(tmp_path, plain)
+    assert_holds(table(tmp_path, other, tidy_columns=True), expected.x, expected.y)
+    assert_holds(table(tmp_path, other, use=PREDICT, columns=expected.columns), expected.x, None)
+    assert table(tmp_path, other).columns == (expected.columns if form == "mixed" else ["OrderDate"])
+    with pytest.raises(Refused, match='line 2, .*"2024" is not a date'):
+        table(tmp_path, "OrderDate\n2024\n", use=PREDICT, columns=expected.columns)
 
 
 def test_names_are_not_categories(tmp_path):
@@ -238,7 +298,7 @@ def test_faults_of_the_table(tmp_path, text, message):
     [
         ("1,5,2,tea", "column 4: the row has 4 cells"),
         ("1,2O,tea", 'column 2 .* "2O" is not a number'),
-        ("1,inf,tea", "column 2 .* is not a number"),
+        ("1,about two,tea", "column 2 .* is not a number"),
         ("1,1e99,tea", "column 2 .* too large"),
     ],
 )
@@ -336,7 +396,7 @@ def test_categories_may_have_digits(tmp_path, words):
 
 @pytest.mark.parametrize(
     "cells",
-    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], [f"{n} kg" for n in range(30)], ["1 kg", "2 kg", "5 kg"]],
+    [[1, 2, 3] * 9 + ["l"], [*range(30), "3+", "3+"], [*(f"{n} kg" for n in range(30)), 7], ["1 kg", "2 kg", "5 g"]],
 )
 def test_mistakes_are_not_categories(tmp_path, cells):
     with pytest.raises(Refused, match="is not a number"):

@@ -78,6 +78,23 @@ static void survey_date(Column *column, const char *text) {
     column->has_times |= date.orders && days != floor(days);
 }
 
+/* The counts only matter while they cover all of a column's texts, so most columns are spared the work. */
+static void survey_quantity(Column *column, const char *text) {
+    int64_t explained = column->guesses + column->gaps + column->measures + column->dates;
+    if (explained + 1 != column->words + column->garbled)
+        return;
+    CellKind kind = cell_parse_quantity(text).kind;
+    column->guesses += kind == CELL_NUMBER;
+    column->gaps += kind == CELL_MISSING;
+    Measure measure = measure_parse(text);
+    if (measure.number.kind != CELL_NUMBER)
+        return;
+    if (column->measures == 0)
+        column->first_measure = measure;
+    column->measures += strcmp(measure.unit, column->first_measure.unit) == 0;
+    column->measure_marks |= measure.number.marks == MARK_EITHER ? 0 : measure.number.marks;
+}
+
 static void count_word(Column *column, const char *text) {
     if (column->categories.names.count > MOST_EMBEDDED_CATEGORIES)
         return;
@@ -94,6 +111,7 @@ static void survey_cell(Column *column, const char *text) {
         double value = cell_value(cell);
         bool unsure = cell_is_ambiguous(cell);
         column->numbers++;
+        column->numbered_days += !isnan(date_of_number(value));
         column->fractions += unsure || value != floor(value);
         column->marks |= cell.marks == MARK_EITHER ? 0 : cell.marks;
         column->beyond_bytes |= unsure || value < 0 || value > 255;
@@ -107,6 +125,8 @@ static void survey_cell(Column *column, const char *text) {
         column->has_bands |= is_band(text);
         column->has_dates |= is_date(text);
         survey_date(column, text);
+        if (cell.kind == CELL_TEXT)
+            survey_quantity(column, text);
         if (column->role == COLUMN_NUMBER && column->numbers == 0)
             count_word(column, text);
     }
@@ -117,7 +137,7 @@ static void survey_row(Table *table, Row row) {
     for (int i = 0; i < row.count && i < table->width; i++) {
         Column *column = &table->columns[i];
         if (column->role == COLUMN_NUMBER && column->values)
-            column->filled += !isnan(column->values[row.line]);
+            column->filled += isfinite(column->values[row.line]) != 0;
         else if (column->role == COLUMN_NUMBER || column->role == COLUMN_TARGET || column->role == COLUMN_DATE)
             survey_cell(column, row.cells[i]);
     }
@@ -169,6 +189,18 @@ static void judge_last_row(Table *table, Row row) {
         survey_row(table, row);
 }
 
+/* Beside other words, "inf" and "about 5" are categories like those. */
+static void settle_quantities(Column *column) {
+    int64_t texts = column->words + column->garbled;
+    if (column->role != COLUMN_NUMBER || !column->numbers || texts != column->guesses + column->gaps)
+        return;
+    column->words = column->garbled = 0;
+    column->numbers += column->guesses;
+    column->fractions += column->guesses;
+    column->filled -= column->gaps;
+    column->gaps = 0;
+}
+
 static bool has_numbers_as_words(const Column *column) {
     return column->role == COLUMN_NUMBER && column->numbers > 0 &&
            (column->words + column->garbled > 0 || holds_numeric_ids(column));
@@ -218,8 +250,11 @@ tn_status table_survey(Table *table) {
     }
     if (held.count)
         judge_last_row(table, held);
-    for (int i = 0; i < table->width; i++)
+    for (int i = 0; i < table->width; i++) {
         table->marks |= table->columns[i].marks;
+        if (!table->opening->options->skip_corrupt)
+            settle_quantities(&table->columns[i]);
+    }
     if (table->row_count == 0)
         return MALFORMED(table->opening, "%s has no rows under its header", table->path);
     return collect_mixed_categories(table);

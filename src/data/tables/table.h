@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "base/number.h"
 #include "data/pictures/image_search.h"
+#include "data/text/cell.h"
 #include "data/text/rows.h"
 #include "data/text/strings.h"
 
@@ -44,6 +45,7 @@ typedef struct Column {
     bool unnamed, is_kept;
     bool may_hold_ids; /* its whole numbers are counted as words are */
     ColumnRole role;
+    const char *unit;           /* that all its numbers have, or NULL */
     int position;               /* of its value in an input */
     int derived[DERIVED_COUNT]; /* their positions plus 1; 0 for those that it lacks */
     NameSet categories;
@@ -56,13 +58,19 @@ typedef struct Column {
     int64_t numbers, fractions, truths, words, garbled; /* garbled cells start as numbers do */
     int marks;                                          /* the decimal marks that its cells prove */
     int64_t filled, dates, times;                       /* the last without a date */
-    int orders;                                         /* of day and month, that its cells prove */
-    LIST(int) counts;                                   /* of the words among its categories */
+    int64_t numbered_days;                              /* numbers that may stand for dates */
+    int64_t guesses, gaps;                              /* among the words and garbled cells: see cell_parse_quantity */
+    int64_t measures;                                   /* cells with the unit of the first that has one */
+    int measure_marks;
+    Measure first_measure;
+    int orders;       /* of day and month, that its cells prove */
+    LIST(int) counts; /* of the words among its categories */
     bool beyond_bytes, has_bands, has_dates, has_times;
     double sums[2]; /* of its numbers, where the decimal mark is a point, and a comma */
     /* From the conversion: */
     int64_t blanks, steps_of_one;
     double last_value;
+    bool told_of_reading;
 } Column;
 
 typedef struct Table {
@@ -135,6 +143,8 @@ tn_status table_place_columns(Table *table);
 
 /* "customer_id", "Order No", "PassengerId" and "ZIP", but not "paid". */
 bool is_name_of_id(const char *name);
+/* "order_date" and "Date of birth", but not "updates". */
+bool is_name_of_date(const char *name);
 /* After the conversion: tells of blanks and IDs, and leaves an account of the columns in the source. */
 void table_describe_columns(Table *table);
 
