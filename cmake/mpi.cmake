@@ -1,6 +1,6 @@
 # MPI stays in a library of its own beside the helper, which Tenon loads only under a launcher.
 option(TENON_WITH_MPI "Use MPI if it is installed" ON)
-if(TENON_WITH_MPI AND NOT WIN32)
+if(TENON_WITH_MPI AND NOT WIN32 AND NOT TENON_CORE_ONLY)
   find_package(MPI QUIET COMPONENTS C)
 endif()
 if(NOT TENON_WITH_MPI OR NOT MPI_C_FOUND)
