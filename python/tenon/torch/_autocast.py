@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ._dispatch import operator_named
-from ._linear import as_one_operator
+from ._linear import CASTABLE, as_one_operator
 
 _NARROWED = [
     "_convolution",
@@ -57,11 +57,10 @@ _PROMOTED = [
     "scatter_add",
 ]
 _KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
-_CASTABLE = (torch.float32, torch.float16, torch.bfloat16)
 
 
 def _is_castable(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype in _CASTABLE and not value.is_cpu
+    return isinstance(value, torch.Tensor) and value.dtype in CASTABLE and not value.is_cpu
 
 
 def _cast(value: Any, dtype: torch.dtype) -> Any:

@@ -182,11 +182,15 @@ def _below_autograd(composite: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *given, **options: (without_gradients if torch.is_grad_enabled() else composite)(*given, **options)
 
 
-def register(library: torch.library.Library, operators: torch.library.Library) -> None:
-    for name, schema in _SCHEMAS.items():
+def define(operators: torch.library.Library, schemas: dict[str, str], metas: dict[str, Any]) -> None:
+    for name, schema in schemas.items():
         operators.define(name + schema)
-        operators.impl(name, _METAS[name], "Meta")
+        operators.impl(name, metas[name], "Meta")
         operators.impl(name, kernel_for("tenon::" + name), "PrivateUse1")
+
+
+def register(library: torch.library.Library, operators: torch.library.Library) -> None:
+    define(operators, _SCHEMAS, _METAS)
     composites: dict[str, Callable[..., Any]] = {
         "scaled_dot_product_attention": _attention,
         "lstm.input": lambda *arguments: _layers(aten.lstm.input, *arguments),

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ._dispatch import kernel_for
-from ._layers import is_transformed, is_vectorised
+from ._layers import define, is_transformed, is_vectorised
 
 _SCHEMAS = {
     "whole_linear": "(Tensor x, Tensor weight, Tensor? bias, ScalarType operands) -> Tensor",
@@ -17,7 +17,7 @@ _SCHEMAS = {
 _forward, _backward = kernel_for("tenon::whole_linear"), kernel_for("tenon::whole_linear_backward")
 _usual = torch.ops.aten.linear.default.decompose
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
-_REALS = (torch.float32, torch.float16, torch.bfloat16)
+CASTABLE = (torch.float32, torch.float16, torch.bfloat16)  # by autocast
 _modes = torch._C._len_torch_dispatch_stack
 
 
@@ -67,7 +67,7 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
 def _are_plain(*tensors: torch.Tensor) -> bool:
     """Tracers, subclasses and torch.func know only PyTorch's own operators."""
     for x in tensors:
-        if type(x) not in _PLAIN or x.is_cpu or x.dtype not in _REALS or x.is_neg():
+        if type(x) not in _PLAIN or x.is_cpu or x.dtype not in CASTABLE or x.is_neg():
             return False
     return not (is_transformed() or _modes() or torch._C._is_tracing())
 
@@ -94,8 +94,6 @@ def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = N
 
 
 def register(library: torch.library.Library, operators: torch.library.Library) -> None:
-    for name, schema in _SCHEMAS.items():
-        operators.define(name + schema)
-        operators.impl(name, _METAS[name], "Meta")
+    define(operators, _SCHEMAS, _METAS)
     for key in ("AutogradPrivateUse1", "PrivateUse1"):
         library.impl("linear", _linear, key)
