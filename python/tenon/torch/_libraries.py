@@ -9,12 +9,16 @@ import importlib.machinery
 import math
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from . import ocl
 from ._tape import DEVICE
 from ._transfers import names_device
+
+_RANDOM_STATE = "rng_state_ocl.pth"
 
 
 def _adapt_trainer(module: Any) -> None:
@@ -26,6 +30,23 @@ def _adapt_trainer(module: Any) -> None:
         return DEVICE if state is not None and state.device.type == "ocl" else own
 
     module.TrainingArguments.device = property(device)
+
+
+def _adapt_checkpoints(module: Any) -> None:
+    """The Trainer saves the random state only of the devices that it knows."""
+    save, load = module.Trainer._save_rng_state, module.Trainer._load_rng_state
+
+    def save_both(trainer: Any, folder: str) -> None:
+        save(trainer, folder)
+        if names_device(trainer.args.device):
+            torch.save(ocl.get_rng_state(), Path(folder, _RANDOM_STATE))
+
+    def load_both(trainer: Any, folder: str | None) -> None:
+        load(trainer, folder)
+        if folder is not None and Path(folder, _RANDOM_STATE).is_file():
+            ocl.set_rng_state(torch.load(Path(folder, _RANDOM_STATE), weights_only=True))
+
+    module.Trainer._save_rng_state, module.Trainer._load_rng_state = save_both, load_both
 
 
 def _adapt_hub_kernels(module: Any) -> None:
@@ -64,6 +85,7 @@ def _adapt_flop_counter(module: Any) -> None:
 
 _ADAPTERS = {
     "transformers.training_args": _adapt_trainer,
+    "transformers.trainer": _adapt_checkpoints,
     "transformers.integrations.hub_kernels": _adapt_hub_kernels,
     "safetensors.torch": _adapt_safetensors,
     "torch.utils.flop_counter": _adapt_flop_counter,
