@@ -50,6 +50,21 @@ def twice(x, weight, bias):
     return torch.autograd.grad(slope.square().sum(), (x, weight, bias))
 
 
+def with_autocast_and_a_changed_input(x, weight, bias):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        h = x.clone()
+        h[..., :4] += F.linear(h, weight, bias)
+    h.sum().item()
+    return torch.autograd.grad(h.square().sum(), (x, weight, bias))
+
+
+def with_autocast_twice(x, weight, bias):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        y = F.linear(x, weight, bias)
+    (slope,) = torch.autograd.grad(y.float().sin().sum(), weight, create_graph=True)
+    return torch.autograd.grad(slope.sum(), (x, weight, bias))
+
+
 def vectorised(x, weight, bias):
     return torch.autograd.functional.jacobian(F.linear, (x, weight, bias), vectorize=True)
 
@@ -70,6 +85,8 @@ def changed_in_place(x, weight, _bias):
         with_a_frozen_weight,
         with_only_a_bias,
         twice,
+        with_autocast_and_a_changed_input,
+        with_autocast_twice,
         vectorised,
         forward_mode,
         changed_in_place,
@@ -79,7 +96,7 @@ def test_a_linear_layer_is_one_operator_and_still_acts_as_its_parts(use):
     torch.manual_seed(0)
     inputs = [torch.randn(shape) for shape in ((2, 3, 5), (4, 5), (4,))]
     expected, found = (use(*(x.to(device, copy=True).requires_grad_() for x in inputs)) for device in ("cpu", "ocl"))
-    tolerance = 0.1 if use is with_autocast else 1e-4  # bf16's last place, in gradients of about 20
+    tolerance = 0.1 if "autocast" in use.__name__ else 1e-4  # bf16's last place, in gradients of about 20
     torch.testing.assert_close([x.cpu() for x in found], list(expected), rtol=tolerance / 4, atol=tolerance)
     if use is plain_gradients:
         assert found[0].grad_fn.name() == "_LinearBackward"
@@ -293,6 +310,26 @@ def test_a_pretrained_model_looks_for_no_kernels_on_the_hub(tmp_path):
     model.save_pretrained(tmp_path)
     loaded = transformers.LlamaModel.from_pretrained(tmp_path, device_map="ocl").train()
     torch.testing.assert_close(loaded(tokens.to("ocl"))[0].cpu(), model(tokens)[0])
+
+
+class Noisy(nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(F.dropout(x)).square().mean()}
+
+
+def test_a_resumed_trainer_goes_on_with_the_same_random_numbers(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("accelerate")
+
+    def trained(start):
+        torch.manual_seed(0)
+        model, rows = Noisy(16, 1), [{"x": x} for x in torch.randn(32, 16)]
+        options = {"max_steps": 4, "save_steps": 2, "learning_rate": 0.1, "report_to": [], "disable_tqdm": True}
+        transformers.Trainer(model, transformers.TrainingArguments(tmp_path, **options), None, rows).train(start)
+        return model.weight
+
+    whole = trained(None)
+    assert whole.device.type == "ocl" and torch.equal(trained(str(tmp_path / "checkpoint-2")), whole)
 
 
 @pytest.mark.skipif(not hasattr(torch.accelerator, "random"), reason="it came with PyTorch 2.14")

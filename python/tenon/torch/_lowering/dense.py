@@ -37,8 +37,13 @@ def _linear(out: Layout, x: Array, weight: Array, bias: Array | None, _operands:
     return y if bias is None else wide(y) + wide(as_type(bias, out.type))
 
 
+lowers("whole_linear_and_input")(lambda out, x, *rest: (_linear(out, x, *rest), x))
+
+
 @lowers("whole_linear_backward")
-def _linear_backward(_out: Layout, slope: Array, x: Array, weight: Array, _bias: Any, wanted: list[bool]) -> Any:
+def _linear_backward(
+    _out: Layout, slope: Array, x: Array, weight: Array, _source: Any, _bias: Any, wanted: list[bool]
+) -> list[Array]:
     inputs, rows = apart(as_type(x, slope.dtype), as_type(weight, slope.dtype)), slope.reshape(-1, slope.shape[-1])
     gradients = [*pulled_back(_rows_times(*inputs), rows, inputs), wide(rows).sum(0)]
     return [gradient for gradient, is_wanted in zip(gradients, wanted, strict=True) if is_wanted]
