@@ -14,7 +14,7 @@ if torch._C._get_privateuse1_backend_name() != "privateuseone":
 
 torch.utils.rename_privateuse1_backend("ocl")
 
-from . import _adapters, _autocast, _compile, _dispatch, _layers, _libraries, _linear, _optimizers, ocl
+from . import _adapters, _autocast, _compile, _dispatch, _layers, _libraries, _linear, _optimizers, _pinning, ocl
 
 torch.utils.backend_registration._setup_privateuseone_for_python_backend(
     "ocl", ocl, device_guard=_adapters.DeviceGuard()
@@ -28,6 +28,7 @@ _linear.register(_aten, _operators)
 _dispatch.register(_aten, _everything)
 _autocast.register(_aten, _everything)
 _adapters.register(_aten)
+_pinning.register(_aten)
 _optimizers.register()
 _libraries.register()
 torch._dynamo.register_backend(_compile.backend, "tenon")
