@@ -3,6 +3,7 @@ As operators of their own they stay whole, in both directions, and reach Tenon's
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +63,22 @@ def _plain_attention(query: Any, keys: Any, values: Any, mask: Any, *options: An
     return aten._scaled_dot_product_attention_math(query, keys, values, mask, *options, **keywords)[0]
 
 
+def _needs_parts(slope: torch.Tensor) -> bool:
+    """A whole backward operator can be neither differentiated nor vectorised."""
+    return bool(torch.is_grad_enabled() or is_transformed() or is_vectorised(slope))
+
+
+def _through_parts(plain: Callable[..., Any], inputs: Any, wanted: Any, slopes: Any) -> list[torch.Tensor | None]:
+    """The wanted gradients, from the forward pass done again in PyTorch's own operators."""
+    creates_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=True)]
+        results = plain(*tensors)
+    sources = [x for x, needed in zip(tensors, wanted, strict=True) if needed]
+    found = iter(torch.autograd.grad(results, sources, slopes, create_graph=creates_graph))
+    return [next(found) if needed else None for needed in wanted]
+
+
 class _Attention(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, *arguments: Any) -> Any:
@@ -75,18 +92,16 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
         if slope is None:
             return (None,) * 8
         inputs, wanted = context.saved_tensors, context.needs_input_grad[:4]
-        creates_graph = torch.is_grad_enabled()
-        if not (creates_graph or is_transformed() or is_vectorised(slope)):
+        if not _needs_parts(slope):
             return *own.attention_backward(slope, *inputs, *context.options, wanted[3]), *[None] * (5 - wanted[3])
         dropout, is_causal, scale = context.options
         if dropout:
             raise NotImplementedError("ocl has no second or vectorised derivatives of attention with dropout")
-        with torch.enable_grad():
-            tensors = [x.view_as(x) if needed else x for x, needed in zip(inputs, wanted, strict=False)]
-            y = _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
-        sources = [x for x, needed in zip(tensors, wanted, strict=True) if needed]
-        found = iter(torch.autograd.grad(y, sources, slope, create_graph=creates_graph))
-        return *(next(found) if needed else None for needed in wanted), *[None] * 4
+
+        def plain(*tensors: Any) -> torch.Tensor:
+            return _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)  # type: ignore[call-arg]
+
+        return *_through_parts(plain, inputs[:4], wanted, slope), *[None] * 4
 
 
 def _attention(
@@ -122,6 +137,13 @@ def _attention(
     return _Attention.apply(query, keys, values, mask, key, dropout, is_causal, scale)
 
 
+def _plain_recurrent(states: int, x: torch.Tensor, *rest: torch.Tensor) -> list[torch.Tensor]:
+    first, weights = [state[None] for state in rest[:states]], list(rest[states:])
+    layer, start = (aten.lstm, first) if states == 2 else (aten.gru, first[0])
+    y, *last = layer.input.decompose(x, start, weights, len(weights) == 4, 1, 0.0, True, False, False)
+    return [y, *(state[0] for state in last)]
+
+
 class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, states: int, *inputs: torch.Tensor) -> Any:
@@ -129,9 +151,12 @@ class _Recurrent(torch.autograd.Function):  # type: ignore[misc]
         return tuple(own.recurrent(inputs, states))
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, *slopes: torch.Tensor) -> Any:
-        return None, *own.recurrent_backward(slopes, context.saved_tensors, len(slopes) - 1)
+        inputs, states = context.saved_tensors, len(slopes) - 1
+        if not any(map(_needs_parts, slopes)):
+            return None, *own.recurrent_backward(slopes, inputs, states)
+        plain = functools.partial(_plain_recurrent, states)
+        return None, *_through_parts(plain, inputs, context.needs_input_grad[1:], slopes)
 
 
 def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tensor], *options: Any) -> Any:
