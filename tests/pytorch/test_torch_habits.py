@@ -1,5 +1,6 @@
 """Ways of using PyTorch that go around its operators: pickles, checkpointing, transforms and compiled steps."""
 
+import functools
 import io
 import os
 import pickle
@@ -241,6 +242,34 @@ def with_other_derivatives_of_whole_layers(device):
         return jacobian, forward_ad.unpack_dual(gru(forward_ad.make_dual(x[0], x[0]))[0]).tangent
 
 
+def with_a_gradient_penalty_through_recurrent_layers(device):
+    net = nn.ModuleList([nn.GRU(3, 2, bidirectional=True), nn.LSTM(4, 2, bias=False)]).to(device)
+    x = torch.randn(3, 2, 3).to(device).requires_grad_()
+    y, (_, cell) = net[1](net[0](x)[0])
+    (slope,) = torch.autograd.grad(y.sum() + cell.sum(), x, create_graph=True)
+    jacobian = torch.autograd.functional.jacobian(lambda x: net[0](x)[1], x, vectorize=True)
+    return jacobian, torch.autograd.grad(y.sum() + slope.norm(), list(net.parameters()))
+
+
+def with_sparse_gradients(device):
+    kinds = [functools.partial(torch.optim.SGD, momentum=0.5), torch.optim.SparseAdam, torch.optim.Adagrad]
+    tables = [table(6, 2, sparse=True).to(device) for table in (nn.EmbeddingBag, nn.Embedding, nn.Embedding)]
+    for kind, table in zip(kinds, tables, strict=True):
+        optimizer = kind(table.parameters(), lr=0.1)
+        for words in torch.randint(5, (3, 2, 2, 3)).to(device):
+            optimizer.zero_grad()
+            (table(words[0]) * table(words[1])).sum().backward()
+            optimizer.step()
+    return [table.weight for table in tables]
+
+
+def with_a_sparse_graph(device):
+    edges = torch.sparse_coo_tensor(torch.randint(4, (2, 9)), torch.randn(9), (4, 4), check_invariants=True).to(device)
+    x = torch.randn(4, 3).to(device).requires_grad_()
+    y = torch.sparse.mm(edges, edges.t() @ x)
+    return y, torch.autograd.grad(y.square().sum(), x), (edges + edges * 2).to_dense(), edges.coalesce().values()
+
+
 def with_limited_norms(device):
     table = nn.Embedding(5, 4, max_norm=1.5).to(device)
     layers = [nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 3, 2), dim=dim) for dim in (0, 2)]
@@ -260,6 +289,9 @@ def with_limited_norms(device):
         with_features_from_inference,
         with_no_gradient_arriving,
         with_other_derivatives_of_whole_layers,
+        with_a_gradient_penalty_through_recurrent_layers,
+        with_sparse_gradients,
+        with_a_sparse_graph,
         with_limited_norms,
     ],
 )

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map
 
+from ._tape import DEVICE
 from ._transfers import download, is_on_device, upload, upload_into
 
 
@@ -41,18 +42,14 @@ def run_on_host(operator: Any, arguments: tuple[Any, ...], options: dict[str, An
             return torch.device("cpu")
         if not is_on_device(value):
             return value
-        host = download(value)
+        host = value.cpu() if value.is_sparse else download(value)
         originals[id(host)] = value
         return host
 
     def to_device(value: Any) -> Any:
-        return (
-            originals.get(id(value), None)
-            if id(value) in originals
-            else upload(value)
-            if torch.is_tensor(value)
-            else value
-        )
+        if id(value) in originals or not torch.is_tensor(value):
+            return originals.get(id(value), value)
+        return upload(value) if value.layout == torch.strided else value.to(DEVICE)
 
     arguments, options = tree_map(to_host, (arguments, options))
     results = operator(*arguments, **options)
@@ -63,7 +60,9 @@ def run_on_host(operator: Any, arguments: tuple[Any, ...], options: dict[str, An
         if (parameter.alias_info and parameter.alias_info.is_write) or parameter.name.startswith("running_"):
             value: Any = given.get(parameter.name)
             for host in value if isinstance(value, list) else [value]:
-                if id(host) in originals:
+                if id(host) in originals and host.is_sparse:
+                    originals[id(host)].copy_(host)
+                elif id(host) in originals:
                     upload_into(originals[id(host)].resize_(host.shape), host)
     return tree_map(to_device, results)
 

@@ -124,6 +124,14 @@ def _resize(operator: Any, tensor: torch.Tensor, size: list[int], memory_format:
     return set_storage(tensor, storage, offset, size, layout.strides)
 
 
+@handles("_embedding_bag_backward")
+def _embedding_bag_backward(_operator: Any, *arguments: Any) -> Any:
+    is_sparse = arguments[9]
+    if not is_sparse:
+        return NotImplemented
+    return aten._embedding_bag_sparse_backward(*arguments[:5], *arguments[6:9], *arguments[10:])
+
+
 @handles("record_stream")
 def _record_stream(*_arguments: Any) -> None:
     """There is one queue."""

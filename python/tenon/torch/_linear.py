@@ -85,7 +85,7 @@ class _Linear(torch.autograd.Function):  # type: ignore[misc]
 def _are_plain(*tensors: torch.Tensor) -> bool:
     """Tracers, subclasses and torch.func know only PyTorch's own operators."""
     for x in tensors:
-        if type(x) not in _PLAIN or x.is_cpu or x.dtype not in CASTABLE or x.is_neg():
+        if type(x) not in _PLAIN or x.is_cpu or x.is_sparse or x.dtype not in CASTABLE or x.is_neg():
             return False
     return not (is_transformed() or _modes() or torch._C._is_tracing())
 

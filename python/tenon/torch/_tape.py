@@ -29,9 +29,10 @@ _new_tensor = torch._C._acc.create_empty_tensor
 _new_storage = torch._C._construct_storage_from_data_pointer
 
 
-def as_on_cpu(operator: Any) -> Callable[..., Any]:
+def as_on_cpu(operator: Any, key: str = "CPU") -> Callable[..., Any]:
     """For operators that only change a tensor's shape or storage: the CPU's kernels serve any device. No Python runs."""
-    return functools.partial(operator._handle.redispatch_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU))
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    return functools.partial(operator._handle.redispatch_boxed, keys)
 
 
 set_storage = as_on_cpu(torch.ops.aten.set_.source_Storage_storage_offset)

@@ -48,8 +48,8 @@ def _embedding_bag(out: Layout, table: Array, index: Array, starts: Array, *opti
 def _embedding_bag_backward(
     out: Layout, slope: Array, index: Array, _starts: Array, bags: Array, sizes: Array, *rest: Any
 ) -> Array:
-    winners, count, by_frequency, mode, is_sparse, factors, padding = rest
-    if by_frequency or is_sparse:
+    winners, count, by_frequency, mode, _, factors, padding = rest
+    if by_frequency:
         raise NotImplementedError
     sizes = sizes[: slope.shape[0]]
     if mode not in (_SUM, _MEAN):
