@@ -270,6 +270,12 @@ def with_a_sparse_graph(device):
     return y, torch.autograd.grad(y.square().sum(), x), (edges + edges * 2).to_dense(), edges.coalesce().values()
 
 
+def with_views_of_results(device):
+    x = torch.randn(2, 3, 4, 6).to(device)
+    normed = nn.BatchNorm1d(6).to(device)(x[0].transpose(1, 2))
+    return normed.view(3, -1), F.scaled_dot_product_attention(*x.chunk(3, -1)).view(6, -1)
+
+
 def with_limited_norms(device):
     table = nn.Embedding(5, 4, max_norm=1.5).to(device)
     layers = [nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 3, 2), dim=dim) for dim in (0, 2)]
@@ -292,6 +298,7 @@ def with_limited_norms(device):
         with_a_gradient_penalty_through_recurrent_layers,
         with_sparse_gradients,
         with_a_sparse_graph,
+        with_views_of_results,
         with_limited_norms,
     ],
 )
@@ -302,6 +309,17 @@ def test_only_the_name_of_the_device_changes(use):
         with torch.ocl.strict():
             results.append(use(device))
     torch.testing.assert_close(*results, check_device=False)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_tensor_like_one_on_the_device_is_made_where_it_is_asked_for(device):
+    x = ocl([1.0, 2.0])
+    makers = [functools.partial(f, x) for f in (torch.zeros_like, torch.ones_like, torch.empty_like, torch.randn_like)]
+    makers += [functools.partial(torch.full_like, x, 3), functools.partial(x.new_full, (2,), 3)]
+    makers += [functools.partial(f, 2) for f in (x.new_zeros, x.new_ones, x.new_empty)]
+    with torch.ocl.strict():
+        assert {make(device=device).device.type for make in makers} == {device}
+    assert torch.full_like(x, 3, device="cpu").tolist() == [3, 3]
 
 
 def test_factories_take_pin_memory_and_are_still_known_to_compilers():

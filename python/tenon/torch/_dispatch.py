@@ -15,6 +15,7 @@ from ._handlers import HANDLERS
 from ._lowering import lowering_for
 from ._recording import PLACING, Recorder, check_cast
 from ._tape import as_on_cpu
+from ._transfers import is_for_elsewhere
 
 _Attempt = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 _ONLY_METADATA = ["as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"]
@@ -70,6 +71,11 @@ def _through_functional(operator: Any, functional: Any) -> _Attempt:
     return attempt
 
 
+def _made_elsewhere(operator: Any) -> _Attempt:
+    usual = as_on_cpu(operator)
+    return lambda arguments, options: usual(*arguments, **options) if is_for_elsewhere(options) else NotImplemented
+
+
 def _once_at_a_time(attempt: _Attempt) -> _Attempt:
     """Another form of an operator may come back to it."""
     state = threading.local()
@@ -96,6 +102,8 @@ def _attempts(operator: Any) -> list[_Attempt]:
         attempts.append(lambda arguments, options: handler(operator, *arguments, **options))
     if not has_outs and (lowering := lowering_for(name)):
         attempts.append(Recorder(operator, lowering).record)
+    if "_like" in name or name.startswith("new_"):
+        attempts.append(_made_elsewhere(operator))
     if functional is not None:
         attempts.append(_once_at_a_time(_through_functional(operator, functional)))
     if decomposition := decomposition_table.get(operator):

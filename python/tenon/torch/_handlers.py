@@ -132,6 +132,14 @@ def _embedding_bag_backward(_operator: Any, *arguments: Any) -> Any:
     return aten._embedding_bag_sparse_backward(*arguments[:5], *arguments[6:9], *arguments[10:])
 
 
+@handles("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training")
+def _batch_norm(operator: Any, x: torch.Tensor, *rest: Any) -> Any:
+    """The result is contiguous unless channels come last, where the meta kernel would keep any order."""
+    if x.is_contiguous() or (x.dim() > 3 and x.stride(1) == 1):
+        return NotImplemented
+    return operator(x.contiguous(), *rest)
+
+
 @handles("record_stream")
 def _record_stream(*_arguments: Any) -> None:
     """There is one queue."""

@@ -35,7 +35,7 @@ def is_transformed() -> bool:
 def _time_first(like: torch.Tensor, size: int) -> torch.Tensor:
     """As the kernels write it, and as the next layer reads it. Code that made `like` contiguous may count on the same."""
     batch, heads, time, _ = like.shape
-    if like.is_contiguous():
+    if like.is_contiguous() or like.stride(1) > like.stride(2):
         return like.new_empty(batch, heads, time, size)
     return like.new_empty(batch, time, heads, size).transpose(1, 2)
 

@@ -21,7 +21,7 @@ from ._programs import KEY, Number, Operation
 from ._random import next_key
 from ._tape import Buffer, buffer_of, tape
 from ._traces import traced
-from ._transfers import retype
+from ._transfers import is_for_elsewhere, retype
 
 _MOST_SIGNATURES = 1 << 15
 _MOST_RECORDS = 200_000
@@ -280,6 +280,8 @@ class Recorder:
         return results if is_fresh else None
 
     def _signature(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Signature | None:
+        if is_for_elsewhere(options):
+            return None
         try:
             metas = self._meta_results(arguments, options)
             self._check(call, arguments, options)

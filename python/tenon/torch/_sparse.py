@@ -51,9 +51,9 @@ def _scale(x: torch.Tensor, factor: Any) -> Any:
     return _like(x, x._indices().clone(), x._values() * factor, x.is_coalesced())
 
 
-def _scale_in_place(x: torch.Tensor, factor: Any) -> Any:
+def _scale_into(x: torch.Tensor, factor: Any, out: torch.Tensor) -> Any:
     product = _scale(x, factor)
-    return NotImplemented if product is NotImplemented or product.dtype != x.dtype else x.copy_(product)
+    return NotImplemented if product is NotImplemented or product.dtype != out.dtype else out.copy_(product)
 
 
 def _coalesce(x: torch.Tensor) -> Any:
@@ -91,7 +91,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "add.Tensor": _add,
     "add_.Tensor": _add_in_place,
     "mul.Tensor": _scale,
-    "mul_.Tensor": _scale_in_place,
+    "mul_.Tensor": lambda x, factor: _scale_into(x, factor, x),
+    "mul.out": _scale_into,
     "_coalesce": _coalesce,
     "sparse_mask": _mask,
     "mm": _product,

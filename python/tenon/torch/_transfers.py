@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -23,6 +24,11 @@ def is_on_device(value: object) -> bool:
 
 def names_device(device: object) -> bool:
     return isinstance(device, str | torch.device) and str(device).partition(":")[0] == "ocl"
+
+
+def is_for_elsewhere(options: dict[str, Any]) -> bool:
+    """As in zeros_like(x, device="cpu"), which comes here because x is here."""
+    return options.get("device") is not None and not names_device(options["device"])
 
 
 @contextlib.contextmanager
