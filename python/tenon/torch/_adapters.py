@@ -20,6 +20,7 @@ _OF_ACCELERATORS = [
     "memory_reserved",
     "max_memory_allocated",
     "max_memory_reserved",
+    "memory_stats",
     "reset_peak_memory_stats",
     "get_memory_info",
     "initial_seed",

@@ -16,10 +16,10 @@ from ._fallback import FallbackWarning, fallbacks
 from ._handlers import device_bytes
 from ._pool import pool
 from ._programs import Compilation, programs
+from ._streams import Event, Stream, current_stream, stream, synchronize
 from ._tape import tape
-from ._transfers import device_errors
 
-__all__ = ["Compilation", "FallbackWarning", "Report"]
+__all__ = ["Compilation", "Event", "FallbackWarning", "Report", "Stream", "current_stream", "stream", "synchronize"]
 _initialized = True  # without it, activation checkpointing draws new random numbers for its second pass
 
 
@@ -60,11 +60,14 @@ def get_device_name(_device: object = None) -> str:
     return tenon.default_context().name
 
 
-def synchronize(_device: object = None) -> None:
-    """Runs all that is recorded, and waits for it."""
-    tape.flush()
-    with device_errors():
-        tenon.default_context().finish()
+@dataclass(frozen=True)
+class Properties:
+    name: str
+    total_memory: int  # 0 if the device doesn't say
+
+
+def get_device_properties(_device: object = None) -> Properties:
+    return Properties(get_device_name(), device_bytes(get_device_name()) or 0)
 
 
 def _is_in_bad_fork() -> bool:
@@ -125,6 +128,15 @@ def max_memory_reserved(_device: object = None) -> int:
 
 
 max_memory_allocated = max_memory_reserved
+
+
+def memory_stats(_device: object = None) -> dict[str, int]:
+    return {
+        "allocated_bytes.all.current": memory_allocated(),
+        "allocated_bytes.all.peak": max_memory_allocated(),
+        "reserved_bytes.all.current": memory_reserved(),
+        "reserved_bytes.all.peak": max_memory_reserved(),
+    }
 
 
 def reset_peak_memory_stats(_device: object = None) -> None:
