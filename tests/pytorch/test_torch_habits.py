@@ -276,6 +276,27 @@ def with_views_of_results(device):
     return normed.view(3, -1), F.scaled_dot_product_attention(*x.chunk(3, -1)).view(6, -1)
 
 
+def with_totals_on_the_host(device):
+    x, total, factors = torch.arange(3.0, device=device), torch.tensor(1.0), [torch.ones(()), torch.ones(3)]
+    total += x.sum()
+    torch._foreach_mul_([x, factors[0]], 2)
+    torch._foreach_copy_(factors[1:], [x])
+    return total, factors, torch._foreach_max([x, -x])
+
+
+def with_operators_that_autocast_leaves(device):
+    x = torch.randn(3, 3).to(device)
+    with torch.autocast(device, torch.bfloat16):
+        return torch.mm(x, x, out=torch.empty_like(x)), torch.bmm(x[None], x[None], out=x.new_empty(0))
+
+
+def with_whole_logarithms(device):
+    twos, tens = (
+        torch.tensor([float(base**n) for n in range(count)]).to(device) for base, count in ((2, 40), (10, 10))
+    )
+    return twos.log2().floor(), twos.log2().ceil(), tens.log10().floor(), tens.log10().ceil()
+
+
 def with_limited_norms(device):
     table = nn.Embedding(5, 4, max_norm=1.5).to(device)
     layers = [nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 3, 2), dim=dim) for dim in (0, 2)]
@@ -299,6 +320,9 @@ def with_limited_norms(device):
         with_sparse_gradients,
         with_a_sparse_graph,
         with_views_of_results,
+        with_totals_on_the_host,
+        with_operators_that_autocast_leaves,
+        with_whole_logarithms,
         with_limited_norms,
     ],
 )
@@ -320,6 +344,20 @@ def test_a_tensor_like_one_on_the_device_is_made_where_it_is_asked_for(device):
     with torch.ocl.strict():
         assert {make(device=device).device.type for make in makers} == {device}
     assert torch.full_like(x, 3, device="cpu").tolist() == [3, 3]
+
+
+def test_events_time_the_work_between_them():
+    start, end, side = torch.ocl.Event(enable_timing=True), torch.ocl.Event(enable_timing=True), torch.ocl.Stream()
+    start.record()
+    runs = torch.ocl.report().runs
+    with torch.ocl.stream(side):
+        x = ocl([1.0, 2.0]) * 2
+    torch.ocl.current_stream().wait_stream(side)
+    x.record_stream(side)
+    side.record_event(end)
+    assert torch.ocl.report().runs == runs + 1 and start.elapsed_time(end) > 0 and x.tolist() == [2, 4]
+    with pytest.raises(RuntimeError, match="enable_timing"):
+        start.elapsed_time(side.record_event())
 
 
 def test_factories_take_pin_memory_and_are_still_known_to_compilers():
@@ -441,3 +479,5 @@ def test_the_peak_of_memory_starts_again():
     before = torch.ocl.max_memory_allocated()
     torch.accelerator.reset_peak_memory_stats()
     assert torch.ocl.max_memory_allocated() == torch.ocl.memory_reserved() < before
+    assert torch.accelerator.memory_stats()["reserved_bytes.all.peak"] == torch.ocl.memory_reserved()
+    assert torch.ocl.get_device_properties(0).name == torch.ocl.get_device_name()

@@ -14,7 +14,19 @@ if torch._C._get_privateuse1_backend_name() != "privateuseone":
 
 torch.utils.rename_privateuse1_backend("ocl")
 
-from . import _adapters, _autocast, _compile, _dispatch, _layers, _libraries, _linear, _optimizers, _pinning, _sparse, ocl
+from . import (
+    _adapters,
+    _autocast,
+    _compile,
+    _dispatch,
+    _layers,
+    _libraries,
+    _linear,
+    _optimizers,
+    _pinning,
+    _sparse,
+    ocl,
+)
 
 torch.utils.backend_registration._setup_privateuseone_for_python_backend(
     "ocl", ocl, device_guard=_adapters.DeviceGuard()

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from ._dispatch import operator_named
+from ._dispatch import AUTOCAST, operator_named
 from ._linear import CASTABLE, as_one_operator
 
 _NARROWED = [
@@ -56,7 +56,6 @@ _PROMOTED = [
     "tensordot",
     "scatter_add",
 ]
-_KEY = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
 
 
 def _is_castable(value: object) -> bool:
@@ -78,7 +77,7 @@ def _kernel(name: str) -> Callable[..., Any]:
             is_promoted and not any(_is_castable(x) and x.dtype == torch.float32 for x in arguments)
         )
         dtype = torch.get_autocast_dtype("ocl") if narrows else torch.float32
-        with torch._C._ExcludeDispatchKeyGuard(_KEY):
+        with torch._C._ExcludeDispatchKeyGuard(AUTOCAST):
             return operator(*[_cast(value, dtype) for value in arguments], **options)
 
     def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:

@@ -19,6 +19,7 @@ from ._transfers import is_for_elsewhere
 
 _Attempt = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 _ONLY_METADATA = ["as_strided", "view", "_reshape_alias", "unfold", "view_as_real", "view_as_complex", "is_set_to"]
+AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastPrivateUse1)
 _has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 
 
@@ -76,8 +77,8 @@ def _made_elsewhere(operator: Any) -> _Attempt:
     return lambda arguments, options: usual(*arguments, **options) if is_for_elsewhere(options) else NotImplemented
 
 
-def _once_at_a_time(attempt: _Attempt) -> _Attempt:
-    """Another form of an operator may come back to it."""
+def _as_a_part(attempt: _Attempt) -> _Attempt:
+    """Another form of an operator may come back to it. Autocast has had its say, and must not see the parts."""
     state = threading.local()
 
     def guarded(arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -85,7 +86,8 @@ def _once_at_a_time(attempt: _Attempt) -> _Attempt:
             return NotImplemented
         state.is_under_way = True
         try:
-            return attempt(arguments, options)
+            with torch._C._ExcludeDispatchKeyGuard(AUTOCAST):
+                return attempt(arguments, options)
         finally:
             state.is_under_way = False
 
@@ -104,10 +106,13 @@ def _attempts(operator: Any) -> list[_Attempt]:
         attempts.append(Recorder(operator, lowering).record)
     if "_like" in name or name.startswith("new_"):
         attempts.append(_made_elsewhere(operator))
+    if name.startswith("_foreach_") and _has_kernel(operator.name(), "CompositeExplicitAutograd"):
+        item_by_item = as_on_cpu(operator)
+        attempts.append(_as_a_part(lambda arguments, options: item_by_item(*arguments, **options)))
     if functional is not None:
-        attempts.append(_once_at_a_time(_through_functional(operator, functional)))
+        attempts.append(_as_a_part(_through_functional(operator, functional)))
     if decomposition := decomposition_table.get(operator):
-        attempts.append(_once_at_a_time(lambda arguments, options: decomposition(*arguments, **options)))
+        attempts.append(_as_a_part(lambda arguments, options: decomposition(*arguments, **options)))
     return attempts
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 import tenon
 from tenon import Array
@@ -44,6 +45,10 @@ class _Signature:
 
 
 _signatures: dict[tuple[Any, ...], _Signature | None] = {}
+
+
+class _MixedDevicesError(RuntimeError):
+    """A tensor with axes is on the host."""
 
 
 class _Call:
@@ -92,7 +97,7 @@ class _Call:
         elif not isinstance(value, _Tensor):
             self.key.append(Ellipsis if manner is _GENERATOR else (type(value), value))  # as 1 == 1.0
         elif value.dim():
-            raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+            raise _MixedDevicesError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
         else:
             self.key.append(value.dtype)
             self.numbers.append(value.item())
@@ -221,7 +226,12 @@ class Recorder:
             return NotImplemented
         with tape.lock:
             call = _Call(self)
-            call.add(arguments, self.manners)
+            try:
+                call.add(arguments, self.manners)
+            except _MixedDevicesError:
+                if self.lowering.is_for_lists:
+                    return NotImplemented
+                raise
             if options:
                 call.key += options
                 call.add(options.values(), map(self.by_name.get, options))  # type: ignore[arg-type]
@@ -279,8 +289,14 @@ class Recorder:
             results = self.operator(*map(_on_meta, arguments), **options)
         return results if is_fresh else None
 
+    def _is_for_host(self, arguments: tuple[Any, ...]) -> bool:
+        """A tensor there without axes passes for a number, but not where it is written, or has a result of its own."""
+        if not (self.returns_self or self.lowering.is_for_lists):
+            return False
+        return any(isinstance(x, _Tensor) and x.is_cpu for x in tree_leaves(arguments[0]))
+
     def _signature(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Signature | None:
-        if is_for_elsewhere(options):
+        if is_for_elsewhere(options) or self._is_for_host(arguments):
             return None
         try:
             metas = self._meta_results(arguments, options)

@@ -46,7 +46,8 @@ def _add_in_place(a: torch.Tensor, b: Any, alpha: Any = 1) -> Any:
 
 
 def _scale(x: torch.Tensor, factor: Any) -> Any:
-    if not x.is_sparse or (torch.is_tensor(factor) and (factor.dim() or factor.is_sparse)):
+    x, factor = (x, factor) if torch.is_tensor(x) and x.is_sparse else (factor, x)
+    if not getattr(x, "is_sparse", False) or (torch.is_tensor(factor) and (factor.dim() or factor.is_sparse)):
         return NotImplemented
     return _like(x, x._indices().clone(), x._values() * factor, x.is_coalesced())
 

@@ -108,6 +108,12 @@ def log_add_exp(a: Array, b: Array) -> Array:
     return tenon.maximum(a, b) + tenon.log1p(tenon.exp(where(a == b, 0, -abs(a - b))))
 
 
+def _logarithm(x: Array, base: int) -> Array:
+    """Exact for powers of the base, as it is often rounded up or down."""
+    y = tenon.log(x) / math.log(base)
+    return where(base ** tenon.round(y) == x, tenon.round(y), y)
+
+
 def _asinh(x: Array) -> Array:
     size = abs(x)
     small = tenon.log1p(size + size * size / (1 + tenon.sqrt(1 + size * size)))
@@ -165,8 +171,8 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "bitwise_left_shift __lshift__": lambda x, count: _shifted(x, count, True),
     "bitwise_right_shift __rshift__": lambda x, count: _shifted(x, count, False),
     "exp2": lambda x: 2**x,
-    "log2": lambda x: tenon.log(x) / math.log(2),
-    "log10": lambda x: tenon.log(x) / math.log(10),
+    "log2": lambda x: _logarithm(x, 2),
+    "log10": lambda x: _logarithm(x, 10),
     "logaddexp": log_add_exp,
     "logaddexp2": lambda a, b: log_add_exp(a * math.log(2), b * math.log(2)) / math.log(2),
     "xlogy": lambda a, b: where((a == 0) & (b == b), 0, a * tenon.log(b)),  # noqa: PLR0124

@@ -50,7 +50,8 @@ def _product(out: Layout, x: Array, dim: Dims = None, _keep: bool = False) -> Ar
 def _extreme(name: str) -> Callable[..., Any]:
     def lower(_out: Layout, x: Array, dim: Dims = None, _keep: bool = False) -> Any:
         axes = reduction_axes(x, dim)
-        return getattr(x, name)(axes), *([getattr(x, "arg" + name)(axes)] if isinstance(dim, int) else [])
+        values = getattr(x, name)(axes)
+        return (values, getattr(x, "arg" + name)(axes)) if isinstance(dim, int) else values
 
     return lower
 
