@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import pickle
+import re
 
 import pytest
 
@@ -141,6 +142,26 @@ def test_a_compiled_graph_gives_a_tensor_new_data_each_time():
     for _ in range(3):
         update(ocl([8.0, 0.0]))
     assert average.tolist() == [7, 1]
+
+
+def test_what_runs_between_graphs_is_not_compiled():
+    def step(layer, x):
+        y = layer(x[x > 0])
+        y.square().sum().backward()
+        return layer.weight.grad * y.tolist()[0]
+
+    results, files = [], set()
+
+    def note(graph, _examples):
+        files.update(re.findall(r'File "(.*?)"', "".join(node.stack_trace or "" for node in graph.graph.nodes)))
+        return graph
+
+    for device in ("ocl", "cpu"):
+        torch.manual_seed(0)
+        layer, x = nn.Linear(2, 2).to(device), torch.tensor([1.0, -1.0, 2.0], device=device)
+        results.append(torch.compile(step, backend=note)(layer, x))
+    torch.testing.assert_close(*results, check_device=False)
+    assert files - {nn.modules.linear.__file__} == {__file__}
 
 
 def test_a_compiled_optimiser():

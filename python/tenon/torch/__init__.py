@@ -44,6 +44,6 @@ _adapters.register(_aten)
 _pinning.register(_aten)
 _optimizers.register()
 _libraries.register()
-torch._dynamo.register_backend(_compile.backend, "tenon")
+_compile.register()
 
 __all__ = ["ocl"]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.utils._pytree import tree_leaves
 
 from tenon import Array
@@ -150,3 +153,29 @@ def backend(graph: torch.fx.GraphModule, examples: Any, **_options: Any) -> Any:
         fw_compiler=_compile_graph, bw_compiler=_compile_graph, keep_inference_input_mutations=True
     )
     return compile_both(graph, examples)
+
+
+def _code_in(value: object) -> Iterator[CodeType]:
+    """Of a function or class of this package, and of the functions within it."""
+    if isinstance(value, CodeType):
+        yield value
+        parts: Iterable[object] = value.co_consts
+    elif isinstance(value, staticmethod):
+        parts = [value.__func__]
+    elif isinstance(value, FunctionType | type) and value.__module__.startswith(f"{__package__}."):
+        parts = [value.__code__] if isinstance(value, FunctionType) else vars(value).values()
+    else:
+        parts = []
+    for part in parts:
+        yield from _code_in(part)
+
+
+def register() -> None:
+    torch._dynamo.register_backend(backend, "tenon")
+    # At a break in a graph, operators run as usual, and Dynamo would compile the Python that records them.
+    # Marking the code adds no time to a call, unlike torch.compiler.disable.
+    never = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+    modules = [module for name, module in list(sys.modules.items()) if name.rpartition(".")[0] == __package__]
+    for value in (value for module in modules for value in vars(module).values()):
+        for code in _code_in(value):
+            torch._C._dynamo.eval_frame.set_code_exec_strategy(code, never)

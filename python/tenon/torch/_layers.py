@@ -99,7 +99,7 @@ class _Attention(torch.autograd.Function):  # type: ignore[misc]
             raise NotImplementedError("ocl has no second or vectorised derivatives of attention with dropout")
 
         def plain(*tensors: Any) -> torch.Tensor:
-            return _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)  # type: ignore[call-arg]
+            return _plain_attention(*tensors, 0.0, is_causal, scale=scale, enable_gqa=True)
 
         return *_through_parts(plain, inputs[:4], wanted, slope), *[None] * 4
 

@@ -36,7 +36,7 @@ class _Unpinned:
     def __reduce__(self) -> Any:
         return self._factory.__reduce__()
 
-    __class__ = property(lambda self: type(self._factory))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self._factory))
 
 
 def register(aten: torch.library.Library) -> None:

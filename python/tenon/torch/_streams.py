@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
+from typing import Any
 
 import torch
 
@@ -50,9 +51,8 @@ class Event:
 
 
 class Stream(torch.Stream):  # type: ignore[misc]
-    def __new__(cls, device: object = None, priority: int = 0) -> Stream:
-        stream: Stream = super().__new__(cls, DEVICE)
-        return stream
+    def __new__(cls, device: object = None, priority: int = 0) -> Any:
+        return super().__new__(cls, DEVICE)
 
     synchronize, query = Event.synchronize, Event.query
 
