@@ -115,10 +115,14 @@ def test_pickles_and_the_legacy_format():
     assert pickle.loads(pickle.dumps(torch.Generator().manual_seed(5))).initial_seed() == 5
 
 
+def through_the_host(x):
+    return torch.empty_like(x).copy_(torch.empty(4).copy_(x) + 1)
+
+
 @pytest.mark.parametrize(
     "function",
-    [lambda x: torch.fft.rfft(x).abs(), lambda x: x * x[0].item(), lambda x: x[x > 2].sum()],
-    ids=["fallback", "item", "mask"],
+    [lambda x: torch.fft.rfft(x).abs(), lambda x: x * x[0].item(), lambda x: x[x > 2].sum(), through_the_host],
+    ids=["fallback", "item", "mask", "copy"],
 )
 def test_a_compiled_graph_keeps_nothing_that_the_host_computed(function):
     compiled = torch.compile(function, backend="tenon", fullgraph=True)
@@ -162,6 +166,15 @@ def test_what_runs_between_graphs_is_not_compiled():
         results.append(torch.compile(step, backend=note)(layer, x))
     torch.testing.assert_close(*results, check_device=False)
     assert files - {nn.modules.linear.__file__} == {__file__}
+
+
+def test_compiled_checkpointing_keeps_its_dropout_and_gives_sparse_gradients():
+    table = nn.Embedding(1, 64, sparse=True).to("ocl")
+    noisy = torch.compile(lambda i: checkpoint(lambda x: F.dropout(x.exp()), table(i), use_reentrant=False))
+    results = [noisy(ocl([0])) for _ in range(3)]
+    results[2].sum().backward()
+    torch.testing.assert_close(table.weight.grad.to_dense(), results[2])
+    assert not torch.equal(results[1], results[2])
 
 
 def test_a_compiled_optimiser():

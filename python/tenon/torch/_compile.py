@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FunctionType
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
 
 from tenon import Array
 
@@ -87,13 +89,13 @@ def _view(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
 
 
 def _signature(arguments: Sequence[Any], inputs: dict[Buffer, torch.Tensor]) -> tuple[Any, ...] | None:
-    """None if a tensor is on the host, where the graph may do anything with it."""
+    """None if a tensor is on the host, where the graph may do anything with it, or is sparse."""
     places: dict[Buffer, int] = {}
     key: list[Any] = []
     for value in arguments:
         if not isinstance(value, torch.Tensor):
             key.append(value)
-        elif value.is_cpu:
+        elif value.is_cpu or value.is_sparse:
             return None
         else:
             buffer = buffer_of(value)
@@ -106,9 +108,12 @@ def _placements(arguments: Sequence[Any]) -> list[tuple[Buffer, Layout]]:
     return [(buffer_of(x), layout_of(x)) for x in arguments if is_on_device(x)]
 
 
+def _is_random(node: torch.fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def _draws_on_host(node: torch.fx.Node) -> bool:
-    is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return is_random and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
+    return _is_random(node) and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
 
 
 def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[list[Any]], Any]:
@@ -121,12 +126,14 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
         before, marks = (tape.epoch, tape.downloads), (tape.count, len(tape.records), len(tape.numbers))
         placements = _placements(arguments)
         outputs = graph(*arguments)
+        if any(torch.is_tensor(output) and (output.is_cpu or output.is_sparse) for output in outputs):
+            return outputs
         for output in filter(is_on_device, outputs):
             tape.number_of(buffer_of(output))
         used = {record for record in tape.records[marks[1] :] if type(record) is int and record < marks[0]}
         is_closed = (tape.epoch, tape.downloads) == before and used <= set(reads) and len(set(reads)) == len(reads)
         is_closed &= placements == _placements(arguments)  # a replay can't repeat `x.data = y`
-        if is_closed and not any(torch.is_tensor(output) and output.is_cpu for output in outputs):
+        if is_closed:
             if len(captures) >= _MOST_CAPTURES:
                 del captures[next(iter(captures))]
             captures[key] = _Capture(reads, *marks)
@@ -146,11 +153,25 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
     return run
 
 
+def _partition(joint: torch.fx.GraphModule, *rest: Any, **options: Any) -> Any:
+    """Checkpointing keeps its random numbers, as PyTorch can draw them again only on its own devices."""
+    from torch._functorch.partitioners import default_partition
+
+    for node in filter(_is_random, joint.graph.nodes):
+        for each in (node, *(user for user in node.users if user.target is operator.getitem)):
+            if "recompute" in each.meta:
+                each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return default_partition(joint, *rest, **options)
+
+
 def backend(graph: torch.fx.GraphModule, examples: Any, **_options: Any) -> Any:
     from torch._dynamo.backends.common import aot_autograd
 
     compile_both = aot_autograd(
-        fw_compiler=_compile_graph, bw_compiler=_compile_graph, keep_inference_input_mutations=True
+        fw_compiler=_compile_graph,
+        bw_compiler=_compile_graph,
+        partition_fn=_partition,
+        keep_inference_input_mutations=True,
     )
     return compile_both(graph, examples)
 

@@ -83,6 +83,12 @@ def _copy(_operator: Any, target: torch.Tensor, source: torch.Tensor, _non_block
     return target
 
 
+@handles("copy")
+def _copied(_operator: Any, target: torch.Tensor, source: torch.Tensor, _non_blocking: bool = False) -> Any:
+    """What torch.compile makes of `copy_`."""
+    return torch.empty_like(target).copy_(source) if target.is_cpu or source.is_cpu else NotImplemented
+
+
 @handles("_local_scalar_dense")
 def _item(_operator: Any, tensor: torch.Tensor) -> Any:
     return download(tensor).item()
@@ -132,9 +138,12 @@ def _embedding_bag_backward(_operator: Any, *arguments: Any) -> Any:
     return aten._embedding_bag_sparse_backward(*arguments[:5], *arguments[6:9], *arguments[10:])
 
 
-@handles("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training")
+@handles("native_batch_norm")
 def _batch_norm(operator: Any, x: torch.Tensor, *rest: Any) -> Any:
-    """The result is contiguous unless channels come last, where the meta kernel would keep any order."""
+    """The result is contiguous unless channels come last, where the meta kernel would keep any order.
+
+    Compiled graphs have other forms of it, and count on their meta kernels.
+    """
     if x.is_contiguous() or (x.dim() > 3 and x.stride(1) == 1):
         return NotImplemented
     return operator(x.contiguous(), *rest)
