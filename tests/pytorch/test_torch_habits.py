@@ -227,7 +227,7 @@ def with_each_default_type(device):
 
 
 def with_equal_numbers_of_two_types(device):
-    return [torch.arange(end, device=device) for end in (7, 7.0)]
+    return [torch.arange(end, device=device) for end in (7, 7.0)] + [torch.arange(2.0**24, 2.0**24 + 3, dtype=torch.int64, device=device)]
 
 
 def with_numbers_that_no_byte_holds(device):

@@ -137,10 +137,15 @@ def _attention(
     return _Attention.apply(query, keys, values, mask, key, dropout, is_causal, scale)
 
 
+def _in_parts(layer: Any, x: torch.Tensor, first: Any, *rest: Any) -> tuple[torch.Tensor, ...]:
+    y, *last = layer.decompose(x, first, *rest)
+    return y, *(state.flatten(0, -3) for state in last)  # PyTorch 2.10 gives an LSTM's an axis too many
+
+
 def _plain_recurrent(states: int, x: torch.Tensor, *rest: torch.Tensor) -> list[torch.Tensor]:
     first, weights = [state[None] for state in rest[:states]], list(rest[states:])
     layer, start = (aten.lstm, first) if states == 2 else (aten.gru, first[0])
-    y, *last = layer.input.decompose(x, start, weights, len(weights) == 4, 1, 0.0, True, False, False)
+    y, *last = _in_parts(layer.input, x, start, weights, len(weights) == 4, 1, 0.0, True, False, False)
     return [y, *(state[0] for state in last)]
 
 
@@ -168,7 +173,7 @@ def _layers(operator: Any, x: torch.Tensor, first: Any, weights: list[torch.Tens
         1 + is_bidirectional,
     )
     if len(weights) != each * layers * directions or not x.numel() or is_transformed():
-        return operator.decompose(x, first, weights, *options)
+        return _in_parts(operator, x, first, weights, *options)
     x, last = x.transpose(0, 1) if batch_first else x, []
     for layer in range(layers):
         x, outputs = torch.dropout(x, dropout, training) if layer else x, []

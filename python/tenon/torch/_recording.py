@@ -47,7 +47,7 @@ class _Signature:
 _signatures: dict[tuple[Any, ...], _Signature | None] = {}
 
 
-class _MixedDevicesError(RuntimeError):
+class MixedDevicesError(RuntimeError):
     """A tensor with axes is on the host."""
 
 
@@ -97,7 +97,7 @@ class _Call:
         elif not isinstance(value, _Tensor):
             self.key.append(Ellipsis if manner is _GENERATOR else (type(value), value))  # as 1 == 1.0
         elif value.dim():
-            raise _MixedDevicesError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+            raise MixedDevicesError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
         else:
             self.key.append(value.dtype)
             self.numbers.append(value.item())
@@ -228,7 +228,7 @@ class Recorder:
             call = _Call(self)
             try:
                 call.add(arguments, self.manners)
-            except _MixedDevicesError:
+            except MixedDevicesError:
                 if self.lowering.is_for_lists:
                     return NotImplemented
                 raise

@@ -67,7 +67,7 @@ class Stream(torch.Stream):  # type: ignore[misc]
         return event
 
 
-def current_stream(device: object = None) -> Stream:
+def current_stream(device: object = None) -> torch.Stream:
     return Stream()
 
 

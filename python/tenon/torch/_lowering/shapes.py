@@ -23,6 +23,7 @@ lowers("eye")(lambda out, *_: tenon.arange(out.shape[0])[:, None] == tenon.arang
 @lowers("arange", fixed=["start", "end", "step"])
 def _arange(out: Layout, *limits: float) -> Array:
     start, step = limits[0] if len(limits) > 1 else 0, limits[2] if len(limits) > 2 else 1
+    start, step = (start, step) if "f" in out.type else (int(start), int(step))
     is_whole = isinstance(start, int) and isinstance(step, int)
     return tenon.arange(out.size, "i64" if is_whole else "f64" if out.type == "f64" else "f32") * step + start
 
