@@ -227,7 +227,9 @@ def with_each_default_type(device):
 
 
 def with_equal_numbers_of_two_types(device):
-    return [torch.arange(end, device=device) for end in (7, 7.0)] + [torch.arange(2.0**24, 2.0**24 + 3, dtype=torch.int64, device=device)]
+    return [torch.arange(end, device=device) for end in (7, 7.0)] + [
+        torch.arange(2.0**24, 2.0**24 + 3, dtype=torch.int64, device=device)
+    ]
 
 
 def with_numbers_that_no_byte_holds(device):
@@ -378,6 +380,26 @@ def test_a_tensor_like_one_on_the_device_is_made_where_it_is_asked_for(device):
     with torch.ocl.strict():
         assert {make(device=device).device.type for make in makers} == {device}
     assert torch.full_like(x, 3, device="cpu").tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("mode", "wrap"),
+    [(torch.no_grad, nn.Identity()), (torch.inference_mode, nn.Identity()), (torch.no_grad, torch.compile)],
+)
+def test_a_loop_that_only_adds_up_results_runs_in_pieces_that_repeat(mode, wrap):
+    torch.manual_seed(0)
+    net, batches = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 2), torch.randn(100, 3, 2)
+    expected, runs = net(batches).sum(), torch.ocl.report().runs
+    run = wrap(net.to("ocl"))
+    with mode():
+        total = sum(run(x.to("ocl")).sum() for x in batches)
+    torch.testing.assert_close(total.cpu(), expected)
+    planned = [each.operators for each in torch.ocl.report().compilations if each.run > runs]
+    assert len(planned) <= 6 < torch.ocl.report().runs - runs
+    runs = torch.ocl.report().runs
+    sum(run(x.to("ocl")).sum() for x in batches[:20]).backward()
+    assert torch.ocl.report().runs == runs
+    torch.ocl.synchronize()
 
 
 def test_events_time_the_work_between_them():

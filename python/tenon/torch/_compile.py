@@ -18,7 +18,7 @@ from tenon import Array
 from ._layouts import Layout, layout_of
 from ._programs import KEY, Input, Operation, evaluate, operations_of
 from ._random import next_key
-from ._recording import cut_between_passes
+from ._recording import cut_between_inferences, cut_between_passes
 from ._tape import Buffer, as_on_cpu, buffer_of, tape
 from ._transfers import is_on_device
 
@@ -125,7 +125,11 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
         reads = [tape.number_of(buffer) for buffer in inputs]
         before, marks = (tape.epoch, tape.downloads), (tape.count, len(tape.records), len(tape.numbers))
         placements = _placements(arguments)
-        outputs = graph(*arguments)
+        tape.in_capture = True
+        try:
+            outputs = graph(*arguments)
+        finally:
+            tape.in_capture = False
         if any(torch.is_tensor(output) and (output.is_cpu or output.is_sparse) for output in outputs):
             return outputs
         for output in filter(is_on_device, outputs):
@@ -145,6 +149,7 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
             inputs: dict[Buffer, torch.Tensor] = {}
             key = _signature(arguments, inputs)
             cut_between_passes(inputs.values(), True)
+            cut_between_inferences(graph, arguments)
             if key is None or draws_on_host:
                 return graph(*arguments)
             return captures[key].replay(inputs) if key in captures else capture(key, inputs, arguments)

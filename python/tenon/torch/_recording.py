@@ -26,6 +26,7 @@ from ._transfers import is_for_elsewhere, retype
 
 _MOST_SIGNATURES = 1 << 15
 _MOST_RECORDS = 200_000
+_LEAST_RECORDS = 64  # that are worth a run of their own
 _NUMBERS = frozenset((bool, int, float))
 _Manner = str
 # How a parameter is recorded: as part of the signature; as a value on the tape; as that, unless it is a number; not at all.
@@ -216,6 +217,7 @@ class Recorder:
         self.parameters = schema.arguments
         self.manners = [_manner_of(parameter, lowering) for parameter in self.parameters]
         self.by_name = {parameter.name: manner for parameter, manner in zip(self.parameters, self.manners, strict=True)}
+        self.is_layer = "weight" in self.by_name and not lowering.is_for_lists
         self.returns_self = bool(schema.returns) and schema.returns[0].alias_info is not None
         # PyTorch resolves a lazy negation before it calls any other.
         self.meets_negations = torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "Negative")
@@ -250,6 +252,8 @@ class Recorder:
             if self.lowering.is_random:
                 call.numbers.append(next_key(options.get("generator")))
             cut_between_passes(arguments)
+            if self.is_layer:
+                cut_between_inferences(self, arguments)
             number = tape.append_call(signature.operation, call.tensors, call.numbers)
             results = []
             for layout in signature.results:
@@ -376,3 +380,18 @@ def cut_between_passes(arguments: Iterable[Any], is_compiled: bool = False) -> N
         and any(x.requires_grad for value in arguments for x in _tensors_in(value))
     ):
         tape.flush()
+
+
+def cut_between_inferences(layer: object, arguments: Iterable[Any]) -> None:
+    """Likewise one that has no backward pass, and only adds up its results: it is cut where a layer runs again."""
+    # Gradients are also off within an autograd Function, but there forward-mode ones are too.
+    is_inference = torch.is_inference_mode_enabled() or (not _grad_is_enabled() and torch._C._is_fwd_grad_enabled())
+    if not is_inference or tape.in_capture or _graph_task() >= 0:
+        return
+    for value in arguments:
+        if type(value) is torch.nn.Parameter:
+            use = (layer, id(value))
+            if use in tape.layers and len(tape.records) >= _LEAST_RECORDS:
+                tape.flush()
+            tape.layers.add(use)
+            return

@@ -91,7 +91,7 @@ class Tape:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.epoch = self.downloads = 0
-        self.in_optimizer = False
+        self.in_optimizer = self.in_capture = False
         self._address = _FIRST_ADDRESS
         self._begin()
 
@@ -102,6 +102,7 @@ class Tape:
         self.inputs: list[Array] = []
         self.count = 0  # of values
         self.has_backward = False
+        self.layers: set[tuple[object, int]] = set()  # that have run without gradients
         self.released: list[tuple[Layout, Array]] = []  # arrays that only the tape needs
         self._written: list[weakref.ref[Buffer]] = []
 
