@@ -1,8 +1,10 @@
 """Ways of using PyTorch that go around its operators: pickles, checkpointing, transforms and compiled steps."""
 
+import functools
 import io
 import os
 import pickle
+import re
 
 import pytest
 
@@ -50,6 +52,21 @@ def twice(x, weight, bias):
     return torch.autograd.grad(slope.square().sum(), (x, weight, bias))
 
 
+def with_autocast_and_a_changed_input(x, weight, bias):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        h = x.clone()
+        h[..., :4] += F.linear(h, weight, bias)
+    h.sum().item()
+    return torch.autograd.grad(h.square().sum(), (x, weight, bias))
+
+
+def with_autocast_twice(x, weight, bias):
+    with torch.autocast(x.device.type, torch.bfloat16):
+        y = F.linear(x, weight, bias)
+    (slope,) = torch.autograd.grad(y.float().sin().sum(), weight, create_graph=True)
+    return torch.autograd.grad(slope.sum(), (x, weight, bias))
+
+
 def vectorised(x, weight, bias):
     return torch.autograd.functional.jacobian(F.linear, (x, weight, bias), vectorize=True)
 
@@ -70,6 +87,8 @@ def changed_in_place(x, weight, _bias):
         with_a_frozen_weight,
         with_only_a_bias,
         twice,
+        with_autocast_and_a_changed_input,
+        with_autocast_twice,
         vectorised,
         forward_mode,
         changed_in_place,
@@ -79,7 +98,7 @@ def test_a_linear_layer_is_one_operator_and_still_acts_as_its_parts(use):
     torch.manual_seed(0)
     inputs = [torch.randn(shape) for shape in ((2, 3, 5), (4, 5), (4,))]
     expected, found = (use(*(x.to(device, copy=True).requires_grad_() for x in inputs)) for device in ("cpu", "ocl"))
-    tolerance = 0.1 if use is with_autocast else 1e-4  # bf16's last place, in gradients of about 20
+    tolerance = 0.1 if "autocast" in use.__name__ else 1e-4  # bf16's last place, in gradients of about 20
     torch.testing.assert_close([x.cpu() for x in found], list(expected), rtol=tolerance / 4, atol=tolerance)
     if use is plain_gradients:
         assert found[0].grad_fn.name() == "_LinearBackward"
@@ -96,10 +115,14 @@ def test_pickles_and_the_legacy_format():
     assert pickle.loads(pickle.dumps(torch.Generator().manual_seed(5))).initial_seed() == 5
 
 
+def through_the_host(x):
+    return torch.empty_like(x).copy_(torch.empty(4).copy_(x) + 1)
+
+
 @pytest.mark.parametrize(
     "function",
-    [lambda x: torch.fft.rfft(x).abs(), lambda x: x * x[0].item(), lambda x: x[x > 2].sum()],
-    ids=["fallback", "item", "mask"],
+    [lambda x: torch.fft.rfft(x).abs(), lambda x: x * x[0].item(), lambda x: x[x > 2].sum(), through_the_host],
+    ids=["fallback", "item", "mask", "copy"],
 )
 def test_a_compiled_graph_keeps_nothing_that_the_host_computed(function):
     compiled = torch.compile(function, backend="tenon", fullgraph=True)
@@ -123,6 +146,35 @@ def test_a_compiled_graph_gives_a_tensor_new_data_each_time():
     for _ in range(3):
         update(ocl([8.0, 0.0]))
     assert average.tolist() == [7, 1]
+
+
+def test_what_runs_between_graphs_is_not_compiled():
+    def step(layer, x):
+        y = layer(x[x > 0])
+        y.square().sum().backward()
+        return layer.weight.grad * y.tolist()[0]
+
+    results, files = [], set()
+
+    def note(graph, _examples):
+        files.update(re.findall(r'File "(.*?)"', "".join(node.stack_trace or "" for node in graph.graph.nodes)))
+        return graph
+
+    for device in ("ocl", "cpu"):
+        torch.manual_seed(0)
+        layer, x = nn.Linear(2, 2).to(device), torch.tensor([1.0, -1.0, 2.0], device=device)
+        results.append(torch.compile(step, backend=note)(layer, x))
+    torch.testing.assert_close(*results, check_device=False)
+    assert files - {nn.modules.linear.__file__} == {__file__}
+
+
+def test_compiled_checkpointing_keeps_its_dropout_and_gives_sparse_gradients():
+    table = nn.Embedding(1, 64, sparse=True).to("ocl")
+    noisy = torch.compile(lambda i: checkpoint(lambda x: F.dropout(x.exp()), table(i), use_reentrant=False))
+    results = [noisy(ocl([0])) for _ in range(3)]
+    results[2].sum().backward()
+    torch.testing.assert_close(table.weight.grad.to_dense(), results[2])
+    assert not torch.equal(results[1], results[2])
 
 
 def test_a_compiled_optimiser():
@@ -175,7 +227,9 @@ def with_each_default_type(device):
 
 
 def with_equal_numbers_of_two_types(device):
-    return [torch.arange(end, device=device) for end in (7, 7.0)]
+    return [torch.arange(end, device=device) for end in (7, 7.0)] + [
+        torch.arange(2.0**24, 2.0**24 + 3, dtype=torch.int64, device=device)
+    ]
 
 
 def with_numbers_that_no_byte_holds(device):
@@ -224,6 +278,61 @@ def with_other_derivatives_of_whole_layers(device):
         return jacobian, forward_ad.unpack_dual(gru(forward_ad.make_dual(x[0], x[0]))[0]).tangent
 
 
+def with_a_gradient_penalty_through_recurrent_layers(device):
+    net = nn.ModuleList([nn.GRU(3, 2, bidirectional=True), nn.LSTM(4, 2, bias=False)]).to(device)
+    x = torch.randn(3, 2, 3).to(device).requires_grad_()
+    y, (_, cell) = net[1](net[0](x)[0])
+    (slope,) = torch.autograd.grad(y.sum() + cell.sum(), x, create_graph=True)
+    jacobian = torch.autograd.functional.jacobian(lambda x: net[0](x)[1], x, vectorize=True)
+    return jacobian, torch.autograd.grad(y.sum() + slope.norm(), list(net.parameters()))
+
+
+def with_sparse_gradients(device):
+    kinds = [functools.partial(torch.optim.SGD, momentum=0.5), torch.optim.SparseAdam, torch.optim.Adagrad]
+    tables = [table(6, 2, sparse=True).to(device) for table in (nn.EmbeddingBag, nn.Embedding, nn.Embedding)]
+    for kind, table in zip(kinds, tables, strict=True):
+        optimizer = kind(table.parameters(), lr=0.1)
+        for words in torch.randint(5, (3, 2, 2, 3)).to(device):
+            optimizer.zero_grad()
+            (table(words[0]) * table(words[1])).sum().backward()
+            optimizer.step()
+    return [table.weight for table in tables]
+
+
+def with_a_sparse_graph(device):
+    edges = torch.sparse_coo_tensor(torch.randint(4, (2, 9)), torch.randn(9), (4, 4), check_invariants=True).to(device)
+    x = torch.randn(4, 3).to(device).requires_grad_()
+    y = torch.sparse.mm(edges, edges.t() @ x)
+    return y, torch.autograd.grad(y.square().sum(), x), (edges + edges * 2).to_dense(), edges.coalesce().values()
+
+
+def with_views_of_results(device):
+    x = torch.randn(2, 3, 4, 6).to(device)
+    normed = nn.BatchNorm1d(6).to(device)(x[0].transpose(1, 2))
+    return normed.view(3, -1), F.scaled_dot_product_attention(*x.chunk(3, -1)).view(6, -1)
+
+
+def with_totals_on_the_host(device):
+    x, total, factors = torch.arange(3.0, device=device), torch.tensor(1.0), [torch.ones(()), torch.ones(3)]
+    total += x.sum()
+    torch._foreach_mul_([x, factors[0]], 2)
+    torch._foreach_copy_(factors[1:], [x])
+    return total, factors, torch._foreach_max([x, -x])
+
+
+def with_operators_that_autocast_leaves(device):
+    x = torch.randn(3, 3).to(device)
+    with torch.autocast(device, torch.bfloat16):
+        return torch.mm(x, x, out=torch.empty_like(x)), torch.bmm(x[None], x[None], out=x.new_empty(0))
+
+
+def with_whole_logarithms(device):
+    twos, tens = (
+        torch.tensor([float(base**n) for n in range(count)]).to(device) for base, count in ((2, 40), (10, 10))
+    )
+    return twos.log2().floor(), twos.log2().ceil(), tens.log10().floor(), tens.log10().ceil()
+
+
 def with_limited_norms(device):
     table = nn.Embedding(5, 4, max_norm=1.5).to(device)
     layers = [nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 3, 2), dim=dim) for dim in (0, 2)]
@@ -243,6 +352,13 @@ def with_limited_norms(device):
         with_features_from_inference,
         with_no_gradient_arriving,
         with_other_derivatives_of_whole_layers,
+        with_a_gradient_penalty_through_recurrent_layers,
+        with_sparse_gradients,
+        with_a_sparse_graph,
+        with_views_of_results,
+        with_totals_on_the_host,
+        with_operators_that_autocast_leaves,
+        with_whole_logarithms,
         with_limited_norms,
     ],
 )
@@ -253,6 +369,66 @@ def test_only_the_name_of_the_device_changes(use):
         with torch.ocl.strict():
             results.append(use(device))
     torch.testing.assert_close(*results, check_device=False)
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_tensor_like_one_on_the_device_is_made_where_it_is_asked_for(device):
+    x = ocl([1.0, 2.0])
+    makers = [functools.partial(f, x) for f in (torch.zeros_like, torch.ones_like, torch.empty_like, torch.randn_like)]
+    makers += [functools.partial(torch.full_like, x, 3), functools.partial(x.new_full, (2,), 3)]
+    makers += [functools.partial(f, 2) for f in (x.new_zeros, x.new_ones, x.new_empty)]
+    with torch.ocl.strict():
+        assert {make(device=device).device.type for make in makers} == {device}
+    assert torch.full_like(x, 3, device="cpu").tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("mode", "wrap"),
+    [(torch.no_grad, nn.Identity()), (torch.inference_mode, nn.Identity()), (torch.no_grad, torch.compile)],
+)
+def test_a_loop_that_only_adds_up_results_runs_in_pieces_that_repeat(mode, wrap):
+    torch.manual_seed(0)
+    net, batches = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 2), torch.randn(100, 3, 2)
+    expected, runs = net(batches).sum(), torch.ocl.report().runs
+    run = wrap(net.to("ocl"))
+    with mode():
+        total = sum(run(x.to("ocl")).sum() for x in batches)
+    torch.testing.assert_close(total.cpu(), expected)
+    planned = [each.operators for each in torch.ocl.report().compilations if each.run > runs]
+    assert len(planned) <= 6 < torch.ocl.report().runs - runs
+    runs = torch.ocl.report().runs
+    sum(run(x.to("ocl")).sum() for x in batches[:20]).backward()
+    assert torch.ocl.report().runs == runs
+    torch.ocl.synchronize()
+
+
+def test_events_time_the_work_between_them():
+    start, end, side = torch.ocl.Event(enable_timing=True), torch.ocl.Event(enable_timing=True), torch.ocl.Stream()
+    start.record()
+    runs = torch.ocl.report().runs
+    with torch.ocl.stream(side):
+        x = ocl([1.0, 2.0]) * 2
+    torch.ocl.current_stream().wait_stream(side)
+    x.record_stream(side)
+    side.record_event(end)
+    assert torch.ocl.report().runs == runs + 1 and start.elapsed_time(end) > 0 and x.tolist() == [2, 4]
+    with pytest.raises(RuntimeError, match="enable_timing"):
+        start.elapsed_time(side.record_event())
+
+
+def test_factories_take_pin_memory_and_are_still_known_to_compilers():
+    def made(x, **options):
+        return torch.zeros(2, **options) + torch.tensor(x.shape[0], **options) + torch.ones_like(x, **options).sum()
+
+    class Made(nn.Module):
+        forward = staticmethod(made)
+
+    x = torch.empty(3, pin_memory=True)
+    exported = torch.export.export(Made(), (torch.ones(5),), dynamic_shapes=[{0: torch.export.Dim("n")}]).module()
+    compiled = torch.compile(made, backend="eager", fullgraph=True)
+    assert made(x, pin_memory=True).tolist() == exported(x).tolist() == compiled(x).tolist() == [6, 6]
+    with torch.device("ocl"):
+        assert pickle.loads(pickle.dumps(torch.zeros))(1).device.type == "ocl"
 
 
 def test_a_limit_beyond_the_range_of_bytes_limits_nothing():
@@ -293,6 +469,26 @@ def test_a_pretrained_model_looks_for_no_kernels_on_the_hub(tmp_path):
     model.save_pretrained(tmp_path)
     loaded = transformers.LlamaModel.from_pretrained(tmp_path, device_map="ocl").train()
     torch.testing.assert_close(loaded(tokens.to("ocl"))[0].cpu(), model(tokens)[0])
+
+
+class Noisy(nn.Linear):
+    def forward(self, x):
+        return {"loss": super().forward(F.dropout(x)).square().mean()}
+
+
+def test_a_resumed_trainer_goes_on_with_the_same_random_numbers(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    pytest.importorskip("accelerate")
+
+    def trained(start):
+        torch.manual_seed(0)
+        model, rows = Noisy(16, 1), [{"x": x} for x in torch.randn(32, 16)]
+        options = {"max_steps": 4, "save_steps": 2, "learning_rate": 0.1, "report_to": [], "disable_tqdm": True}
+        transformers.Trainer(model, transformers.TrainingArguments(tmp_path, **options), None, rows).train(start)
+        return model.weight
+
+    whole = trained(None)
+    assert whole.device.type == "ocl" and torch.equal(trained(str(tmp_path / "checkpoint-2")), whole)
 
 
 @pytest.mark.skipif(not hasattr(torch.accelerator, "random"), reason="it came with PyTorch 2.14")
@@ -339,3 +535,5 @@ def test_the_peak_of_memory_starts_again():
     before = torch.ocl.max_memory_allocated()
     torch.accelerator.reset_peak_memory_stats()
     assert torch.ocl.max_memory_allocated() == torch.ocl.memory_reserved() < before
+    assert torch.accelerator.memory_stats()["reserved_bytes.all.peak"] == torch.ocl.memory_reserved()
+    assert torch.ocl.get_device_properties(0).name == torch.ocl.get_device_name()

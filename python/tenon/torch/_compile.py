@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import operator
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 from torch.utils._pytree import tree_leaves
+from torch.utils.checkpoint import CheckpointPolicy
 
 from tenon import Array
 
 from ._layouts import Layout, layout_of
 from ._programs import KEY, Input, Operation, evaluate, operations_of
 from ._random import next_key
-from ._recording import cut_between_passes
+from ._recording import cut_between_inferences, cut_between_passes
 from ._tape import Buffer, as_on_cpu, buffer_of, tape
 from ._transfers import is_on_device
 
@@ -84,13 +89,13 @@ def _view(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
 
 
 def _signature(arguments: Sequence[Any], inputs: dict[Buffer, torch.Tensor]) -> tuple[Any, ...] | None:
-    """None if a tensor is on the host, where the graph may do anything with it."""
+    """None if a tensor is on the host, where the graph may do anything with it, or is sparse."""
     places: dict[Buffer, int] = {}
     key: list[Any] = []
     for value in arguments:
         if not isinstance(value, torch.Tensor):
             key.append(value)
-        elif value.is_cpu:
+        elif value.is_cpu or value.is_sparse:
             return None
         else:
             buffer = buffer_of(value)
@@ -103,9 +108,12 @@ def _placements(arguments: Sequence[Any]) -> list[tuple[Buffer, Layout]]:
     return [(buffer_of(x), layout_of(x)) for x in arguments if is_on_device(x)]
 
 
+def _is_random(node: torch.fx.Node) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def _draws_on_host(node: torch.fx.Node) -> bool:
-    is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-    return is_random and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
+    return _is_random(node) and not all(map(is_on_device, tree_leaves(node.meta.get("val"))))
 
 
 def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[list[Any]], Any]:
@@ -117,13 +125,19 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
         reads = [tape.number_of(buffer) for buffer in inputs]
         before, marks = (tape.epoch, tape.downloads), (tape.count, len(tape.records), len(tape.numbers))
         placements = _placements(arguments)
-        outputs = graph(*arguments)
+        tape.in_capture = True
+        try:
+            outputs = graph(*arguments)
+        finally:
+            tape.in_capture = False
+        if any(torch.is_tensor(output) and (output.is_cpu or output.is_sparse) for output in outputs):
+            return outputs
         for output in filter(is_on_device, outputs):
             tape.number_of(buffer_of(output))
         used = {record for record in tape.records[marks[1] :] if type(record) is int and record < marks[0]}
         is_closed = (tape.epoch, tape.downloads) == before and used <= set(reads) and len(set(reads)) == len(reads)
         is_closed &= placements == _placements(arguments)  # a replay can't repeat `x.data = y`
-        if is_closed and not any(torch.is_tensor(output) and output.is_cpu for output in outputs):
+        if is_closed:
             if len(captures) >= _MOST_CAPTURES:
                 del captures[next(iter(captures))]
             captures[key] = _Capture(reads, *marks)
@@ -135,6 +149,7 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
             inputs: dict[Buffer, torch.Tensor] = {}
             key = _signature(arguments, inputs)
             cut_between_passes(inputs.values(), True)
+            cut_between_inferences(graph, arguments)
             if key is None or draws_on_host:
                 return graph(*arguments)
             return captures[key].replay(inputs) if key in captures else capture(key, inputs, arguments)
@@ -143,10 +158,50 @@ def _compile_graph(graph: torch.fx.GraphModule, _examples: Any) -> Callable[[lis
     return run
 
 
+def _partition(joint: torch.fx.GraphModule, *rest: Any, **options: Any) -> Any:
+    """Checkpointing keeps its random numbers, as PyTorch can draw them again only on its own devices."""
+    from torch._functorch.partitioners import default_partition
+
+    for node in filter(_is_random, joint.graph.nodes):
+        for each in (node, *(user for user in node.users if user.target is operator.getitem)):
+            if "recompute" in each.meta:
+                each.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return default_partition(joint, *rest, **options)
+
+
 def backend(graph: torch.fx.GraphModule, examples: Any, **_options: Any) -> Any:
     from torch._dynamo.backends.common import aot_autograd
 
     compile_both = aot_autograd(
-        fw_compiler=_compile_graph, bw_compiler=_compile_graph, keep_inference_input_mutations=True
+        fw_compiler=_compile_graph,
+        bw_compiler=_compile_graph,
+        partition_fn=_partition,
+        keep_inference_input_mutations=True,
     )
     return compile_both(graph, examples)
+
+
+def _code_in(value: object) -> Iterator[CodeType]:
+    """Of a function or class of this package, and of the functions within it."""
+    if isinstance(value, CodeType):
+        yield value
+        parts: Iterable[object] = value.co_consts
+    elif isinstance(value, staticmethod):
+        parts = [value.__func__]
+    elif isinstance(value, FunctionType | type) and value.__module__.startswith(f"{__package__}."):
+        parts = [value.__code__] if isinstance(value, FunctionType) else vars(value).values()
+    else:
+        parts = []
+    for part in parts:
+        yield from _code_in(part)
+
+
+def register() -> None:
+    torch._dynamo.register_backend(backend, "tenon")
+    # At a break in a graph, operators run as usual, and Dynamo would compile the Python that records them.
+    # Marking the code adds no time to a call, unlike torch.compiler.disable.
+    never = FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP)
+    modules = [module for name, module in list(sys.modules.items()) if name.rpartition(".")[0] == __package__]
+    for value in (value for module in modules for value in vars(module).values()):
+        for code in _code_in(value):
+            torch._C._dynamo.eval_frame.set_code_exec_strategy(code, never)

@@ -83,6 +83,12 @@ def _copy(_operator: Any, target: torch.Tensor, source: torch.Tensor, _non_block
     return target
 
 
+@handles("copy")
+def _copied(_operator: Any, target: torch.Tensor, source: torch.Tensor, _non_blocking: bool = False) -> Any:
+    """What torch.compile makes of `copy_`."""
+    return torch.empty_like(target).copy_(source) if target.is_cpu or source.is_cpu else NotImplemented
+
+
 @handles("_local_scalar_dense")
 def _item(_operator: Any, tensor: torch.Tensor) -> Any:
     return download(tensor).item()
@@ -122,6 +128,25 @@ def _resize(operator: Any, tensor: torch.Tensor, size: list[int], memory_format:
             larger.as_strided((held,), (1,)).copy_(tensor.as_strided((held,), (1,)))
         storage, offset = larger.untyped_storage(), 0
     return set_storage(tensor, storage, offset, size, layout.strides)
+
+
+@handles("_embedding_bag_backward")
+def _embedding_bag_backward(_operator: Any, *arguments: Any) -> Any:
+    is_sparse = arguments[9]
+    if not is_sparse:
+        return NotImplemented
+    return aten._embedding_bag_sparse_backward(*arguments[:5], *arguments[6:9], *arguments[10:])
+
+
+@handles("native_batch_norm")
+def _batch_norm(operator: Any, x: torch.Tensor, *rest: Any) -> Any:
+    """The result is contiguous unless channels come last, where the meta kernel would keep any order.
+
+    Compiled graphs have other forms of it, and count on their meta kernels.
+    """
+    if x.is_contiguous() or (x.dim() > 3 and x.stride(1) == 1):
+        return NotImplemented
+    return operator(x.contiguous(), *rest)
 
 
 @handles("record_stream")

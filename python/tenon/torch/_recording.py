@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 import tenon
 from tenon import Array
@@ -21,10 +22,11 @@ from ._programs import KEY, Number, Operation
 from ._random import next_key
 from ._tape import Buffer, buffer_of, tape
 from ._traces import traced
-from ._transfers import retype
+from ._transfers import is_for_elsewhere, retype
 
 _MOST_SIGNATURES = 1 << 15
 _MOST_RECORDS = 200_000
+_LEAST_RECORDS = 64  # that are worth a run of their own
 _NUMBERS = frozenset((bool, int, float))
 _Manner = str
 # How a parameter is recorded: as part of the signature; as a value on the tape; as that, unless it is a number; not at all.
@@ -44,6 +46,10 @@ class _Signature:
 
 
 _signatures: dict[tuple[Any, ...], _Signature | None] = {}
+
+
+class MixedDevicesError(RuntimeError):
+    """A tensor with axes is on the host."""
 
 
 class _Call:
@@ -92,7 +98,7 @@ class _Call:
         elif not isinstance(value, _Tensor):
             self.key.append(Ellipsis if manner is _GENERATOR else (type(value), value))  # as 1 == 1.0
         elif value.dim():
-            raise RuntimeError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
+            raise MixedDevicesError("Expected all tensors to be on the same device, but found ocl:0 and cpu")
         else:
             self.key.append(value.dtype)
             self.numbers.append(value.item())
@@ -211,6 +217,7 @@ class Recorder:
         self.parameters = schema.arguments
         self.manners = [_manner_of(parameter, lowering) for parameter in self.parameters]
         self.by_name = {parameter.name: manner for parameter, manner in zip(self.parameters, self.manners, strict=True)}
+        self.is_layer = "weight" in self.by_name and not lowering.is_for_lists
         self.returns_self = bool(schema.returns) and schema.returns[0].alias_info is not None
         # PyTorch resolves a lazy negation before it calls any other.
         self.meets_negations = torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "Negative")
@@ -221,7 +228,12 @@ class Recorder:
             return NotImplemented
         with tape.lock:
             call = _Call(self)
-            call.add(arguments, self.manners)
+            try:
+                call.add(arguments, self.manners)
+            except MixedDevicesError:
+                if self.lowering.is_for_lists:
+                    return NotImplemented
+                raise
             if options:
                 call.key += options
                 call.add(options.values(), map(self.by_name.get, options))  # type: ignore[arg-type]
@@ -240,6 +252,8 @@ class Recorder:
             if self.lowering.is_random:
                 call.numbers.append(next_key(options.get("generator")))
             cut_between_passes(arguments)
+            if self.is_layer:
+                cut_between_inferences(self, arguments)
             number = tape.append_call(signature.operation, call.tensors, call.numbers)
             results = []
             for layout in signature.results:
@@ -279,7 +293,15 @@ class Recorder:
             results = self.operator(*map(_on_meta, arguments), **options)
         return results if is_fresh else None
 
+    def _is_for_host(self, arguments: tuple[Any, ...]) -> bool:
+        """A tensor there without axes passes for a number, but not where it is written, or has a result of its own."""
+        if not (self.returns_self or self.lowering.is_for_lists):
+            return False
+        return any(isinstance(x, _Tensor) and x.is_cpu for x in tree_leaves(arguments[0]))
+
     def _signature(self, call: _Call, arguments: tuple[Any, ...], options: dict[str, Any]) -> _Signature | None:
+        if is_for_elsewhere(options) or self._is_for_host(arguments):
+            return None
         try:
             metas = self._meta_results(arguments, options)
             self._check(call, arguments, options)
@@ -358,3 +380,18 @@ def cut_between_passes(arguments: Iterable[Any], is_compiled: bool = False) -> N
         and any(x.requires_grad for value in arguments for x in _tensors_in(value))
     ):
         tape.flush()
+
+
+def cut_between_inferences(layer: object, arguments: Iterable[Any]) -> None:
+    """Likewise one that has no backward pass, and only adds up its results: it is cut where a layer runs again."""
+    # Gradients are also off within an autograd Function, but there forward-mode ones are too.
+    is_inference = torch.is_inference_mode_enabled() or (not _grad_is_enabled() and torch._C._is_fwd_grad_enabled())
+    if not is_inference or tape.in_capture or _graph_task() >= 0:
+        return
+    for value in arguments:
+        if type(value) is torch.nn.Parameter:
+            use = (layer, id(value))
+            if use in tape.layers and len(tape.records) >= _LEAST_RECORDS:
+                tape.flush()
+            tape.layers.add(use)
+            return

@@ -29,9 +29,10 @@ _new_tensor = torch._C._acc.create_empty_tensor
 _new_storage = torch._C._construct_storage_from_data_pointer
 
 
-def as_on_cpu(operator: Any) -> Callable[..., Any]:
+def as_on_cpu(operator: Any, key: str = "CPU") -> Callable[..., Any]:
     """For operators that only change a tensor's shape or storage: the CPU's kernels serve any device. No Python runs."""
-    return functools.partial(operator._handle.redispatch_boxed, torch._C.DispatchKeySet(torch._C.DispatchKey.CPU))
+    keys = torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, key))
+    return functools.partial(operator._handle.redispatch_boxed, keys)
 
 
 set_storage = as_on_cpu(torch.ops.aten.set_.source_Storage_storage_offset)
@@ -90,7 +91,7 @@ class Tape:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.epoch = self.downloads = 0
-        self.in_optimizer = False
+        self.in_optimizer = self.in_capture = False
         self._address = _FIRST_ADDRESS
         self._begin()
 
@@ -101,6 +102,7 @@ class Tape:
         self.inputs: list[Array] = []
         self.count = 0  # of values
         self.has_backward = False
+        self.layers: set[tuple[object, int]] = set()  # that have run without gradients
         self.released: list[tuple[Layout, Array]] = []  # arrays that only the tape needs
         self._written: list[weakref.ref[Buffer]] = []
 
