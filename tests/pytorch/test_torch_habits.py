@@ -416,21 +416,6 @@ def test_events_time_the_work_between_them():
         start.elapsed_time(side.record_event())
 
 
-def test_factories_take_pin_memory_and_are_still_known_to_compilers():
-    def made(x, **options):
-        return torch.zeros(2, **options) + torch.tensor(x.shape[0], **options) + torch.ones_like(x, **options).sum()
-
-    class Made(nn.Module):
-        forward = staticmethod(made)
-
-    x = torch.empty(3, pin_memory=True)
-    exported = torch.export.export(Made(), (torch.ones(5),), dynamic_shapes=[{0: torch.export.Dim("n")}]).module()
-    compiled = torch.compile(made, backend="eager", fullgraph=True)
-    assert made(x, pin_memory=True).tolist() == exported(x).tolist() == compiled(x).tolist() == [6, 6]
-    with torch.device("ocl"):
-        assert pickle.loads(pickle.dumps(torch.zeros))(1).device.type == "ocl"
-
-
 def test_a_limit_beyond_the_range_of_bytes_limits_nothing():
     x = ocl([0, 44, 255]).byte()
     assert x.clamp(-1, 256).tolist() == x.clamp_max(300).tolist() == x.clamp_min(-1).tolist() == [0, 44, 255]

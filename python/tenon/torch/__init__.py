@@ -14,19 +14,7 @@ if torch._C._get_privateuse1_backend_name() != "privateuseone":
 
 torch.utils.rename_privateuse1_backend("ocl")
 
-from . import (
-    _adapters,
-    _autocast,
-    _compile,
-    _dispatch,
-    _layers,
-    _libraries,
-    _linear,
-    _optimizers,
-    _pinning,
-    _sparse,
-    ocl,
-)
+from . import _adapters, _autocast, _compile, _dispatch, _layers, _libraries, _linear, _optimizers, _sparse, ocl
 
 torch.utils.backend_registration._setup_privateuseone_for_python_backend(
     "ocl", ocl, device_guard=_adapters.DeviceGuard()
@@ -41,7 +29,6 @@ _dispatch.register(_aten, _everything)
 _sparse.register(_aten)
 _autocast.register(_aten, _everything)
 _adapters.register(_aten)
-_pinning.register(_aten)
 _optimizers.register()
 _libraries.register()
 _compile.register()

@@ -133,6 +133,8 @@ def register(aten: torch.library.Library) -> None:
         lambda *both: all(x.layout == torch.strided and (x.is_cpu or is_on_device(x)) for x in both),
         "PrivateUse1",
     )
+    # Nothing is gained by pinning, but a DataLoader may ask for it.
+    aten.impl("_pin_memory", lambda tensor, _device=None: tensor.clone(), "CPU")
     # A backward pass only records, and does so a third sooner on the thread that did the forward one.
     torch.autograd.set_multithreading_enabled(False)
     # Its kernels are CUDA's and the CPU's only.
