@@ -59,13 +59,13 @@ add_custom_command(
   VERBATIM)
 
 # A saved plan serves only the source that made it.
-set(planner_folders base graph hardware kernels plan run)
-list(TRANSFORM planner_folders REPLACE "(.+)" "src/\\1/*")
-file(GLOB_RECURSE planner CONFIGURE_DEPENDS include/*.h ${planner_folders})
+set(planner include src/base src/graph src/hardware src/kernels src/plan src/run)
+list(TRANSFORM planner REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*")
+file(GLOB_RECURSE planner_files CONFIGURE_DEPENDS ${planner})
 add_custom_command(
   OUTPUT digest.c
-  COMMAND ${CMAKE_COMMAND} "-DFILES=${planner}" -DOUTPUT=digest.c -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
-  DEPENDS ${planner} cmake/digest.cmake
+  COMMAND ${CMAKE_COMMAND} "-DPATTERNS=${planner}" -DOUTPUT=digest.c -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
+  DEPENDS ${planner_files} cmake/digest.cmake
   VERBATIM)
 
 # The library with its internal symbols in reach. cmake/libraries.cmake makes the installed forms from its objects.

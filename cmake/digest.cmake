@@ -1,6 +1,7 @@
-# Writes OUTPUT, a C file in which the string `planner_digest` is a hash of the FILES' contents.
+# Writes OUTPUT, a C file in which the string `planner_digest` is a hash of the files that match PATTERNS.
+file(GLOB_RECURSE files ${PATTERNS})
 set(hashes "")
-foreach(file ${FILES})
+foreach(file ${files})
   file(SHA256 ${file} hash)
   string(APPEND hashes ${hash})
 endforeach()
