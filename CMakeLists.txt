@@ -59,7 +59,7 @@ add_custom_command(
   VERBATIM)
 
 # A saved plan serves only the source that made it.
-set(planner include src/base src/graph src/hardware src/kernels src/plan src/run)
+set(planner include src/base src/graph src/hardware src/kernels src/opencl src/plan src/run)
 list(TRANSFORM planner REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*")
 file(GLOB_RECURSE planner_files CONFIGURE_DEPENDS ${planner})
 add_custom_command(

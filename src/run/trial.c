@@ -91,6 +91,15 @@ static void add_buffer(Trial *trial, const Node *node, Needs needs) {
     LIST_PUSH(trial->arena, trial->buffers, made);
 }
 
+/* So many of a product's rows are padding that the others end in half a part, which has code of its own. */
+static void choose_spare_rows(Trial *trial, const Node *product) {
+    const Gemm *gemm = gemm_of(trial->plan, product);
+    const Value *count = value_of(trial->plan, under_views(product->inputs[2]));
+    int part = gemm->schedule.part_m;
+    find_patterned(trial, count->buffer)->pattern[count->offset % PERIOD].integer =
+        1 + floor_mod(gemm->problem.rows - 1 - part / 2, part);
+}
+
 tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Unit *unit, Trial **made,
                       Error *trouble) {
     Trial *trial = ARENA_NEW(arena, Trial, 1);
@@ -107,6 +116,8 @@ tn_status trial_begin(Runtime *runtime, Arena *arena, const Plan *plan, const Un
         for (int j = 0; j < task->members.count; j++)
             if (task->members.at[j].written)
                 add_buffer(trial, task->members.at[j].node, (Needs){0});
+        if (task->kind == &task_gemm && task->anchor->input_count > 2)
+            choose_spare_rows(trial, task->anchor);
     }
     *made = trial;
     tn_status status = TN_OK;
