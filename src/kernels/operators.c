@@ -107,18 +107,19 @@ static const char *polynomial(Emitter *e, const char *x, const double *coefficie
     return count == 1 ? first : FORMAT(e, "%s + %s * (%s)", first, x, polynomial(e, x, coefficients + 1, count - 1));
 }
 
-/* CPU drivers take erf lane by lane, which costs more than the product before a GELU. This fit of erf(x) / x, a ratio of
- * polynomials in the square, is within 6 units in the last place up to 3.92, from where erf rounds to 1. */
+/* CPU drivers take erf lane by lane, which costs more than the product before a GELU. This fit of erf(x) / x, a ratio
+ * of polynomials in the square, is within 6 units in the last place up to 3.92, from where erf rounds to 1. */
 static Operand vector_erf(Emitter *e, Operand x) {
-    static const double above[] = {1.12837911, 0.190407395, 0.0527488515, 0.00376565824, 0.000284883921, 2.05008337e-06};
+    static const double above[] = {1.12837911,    0.190407395,    0.0527488515,
+                                   0.00376565824, 0.000284883921, 2.05008337e-06};
     static const double below[] = {1, 0.502076924, 0.114109501, 0.0149692986, 0.00116254599, 3.80917372e-05};
     const char *type = value_type(e, TN_F32, x.lanes), *square = bind(e, type, FORMAT(e, "%s * %s", x.text, x.text));
     const char *fit = bind(e, type,
                            FORMAT(e, "%s * (%s) / (%s)", x.text, polynomial(e, square, above, COUNT_OF(above)),
                                   polynomial(e, square, below, COUNT_OF(below))));
     return typed(e, TN_F32, x.lanes,
-                 FORMAT(e, "(%s > 15.36f) | (fabs(%s) > 1.0f) ? (%s < 0.0f ? (%s)(-1.0f) : (%s)(1.0f)) : %s", square, fit,
-                        x.text, type, type, fit));
+                 FORMAT(e, "(%s > 15.36f) | (fabs(%s) > 1.0f) ? (%s < 0.0f ? (%s)(-1.0f) : (%s)(1.0f)) : %s", square,
+                        fit, x.text, type, type, fit));
 }
 
 static bool is_number(Operand x) {
