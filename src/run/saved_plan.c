@@ -35,7 +35,7 @@ static void add_target(Key *key, const Target *t) {
 /* Unlike a structure's key, this one tells the nodes' ages, which the passes go by. */
 PlanOrigin plan_origin(Arena *arena, const Assignment *assignments, int count, const Target *target,
                        tn_precision precision) {
-    PlanOrigin origin = {target, precision, .key = {{sizeof(Plan), precision}}};
+    PlanOrigin origin = {target, precision, .key = {{sizeof(Plan)}}};
     key_add(&origin.key, hash_string(precision, planner_digest));
     add_target(&origin.key, target);
     NodeList order = assignments_order(arena, assignments, count);

@@ -90,19 +90,6 @@ FUNCTION int lines_in_sight(PARAMETERS, Rows rows, int first) {
     return CEIL_DIV(count, AT_ONCE) * AT_ONCE;
 }
 
-/* Deals out even and odd lanes until each has come round. */
-FUNCTION void transpose(float8 square[8]) {
-    UNROLL for (int round = 0; round < 3; round++) {
-        float8 dealt[8];
-        UNROLL for (int i = 0; i < 4; i++) {
-            dealt[i] = (float8)(square[2 * i].even, square[2 * i + 1].even);
-            dealt[4 + i] = (float8)(square[2 * i].odd, square[2 * i + 1].odd);
-        }
-        UNROLL for (int i = 0; i < 8; i++)
-            square[i] = dealt[i];
-    }
-}
-
 FUNCTION void load_square(PARAMETERS, Rows rows, int which, int lane, int d, Vector own[][VECTORS]) {
     float8 square[8];
     UNROLL for (int i = 0; i < 8; i++) {
@@ -110,7 +97,7 @@ FUNCTION void load_square(PARAMETERS, Rows rows, int which, int lane, int d, Vec
         global const Element *a = d + (which ? own_second(ARGUMENTS, rows.head, row) : own_first(ARGUMENTS, rows.head, row));
         square[i] = (float8)(widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3]), widen(a[4]), widen(a[5]), widen(a[6]), widen(a[7]));
     }
-    transpose(square);
+    TRANSPOSE(float8, 8, square)
     UNROLL for (int i = 0; i < 8; i++)
         EIGHT(own[d + i], lane) = square[i];
 }
@@ -141,7 +128,7 @@ FUNCTION void store_rows(PARAMETERS, Rows rows, Vector state[2][VECTORS], Vector
             ROLLED for (int run = 0; run < HEAD / 8; run++) {
                 UNROLL for (int i = 0; i < 8; i++)
                     square[i] = EIGHT(sums[which][run * 8 + i], lane) * (BACKWARD ? (float8)(RESULT_FACTOR(which)) : share);
-                transpose(square);
+                TRANSPOSE(float8, 8, square)
                 UNROLL for (int i = 0; i < 8; i++)
                     if (OWN_ROWS % 8 == 0 || lane + i < count)
                         store_result(ARGUMENTS, which, rows.head, rows.own + lane + i, run, square[i]);

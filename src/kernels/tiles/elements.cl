@@ -52,3 +52,15 @@ FUNCTION uint word_of(uint4 run, int i) {
     return i == 0 ? run.x : i == 1 ? run.y : i == 2 ? run.z : run.w;
 }
 #endif
+
+/* Of a square of vectors, in registers: it deals out even and odd lanes until each has come round. */
+#define TRANSPOSE(Row, lanes, square)                                                                                  \
+    UNROLL for (int round = 1; round < (lanes); round *= 2) {                                                          \
+        Row dealt[lanes];                                                                                              \
+        UNROLL for (int i = 0; i < (lanes) / 2; i++) {                                                                 \
+            dealt[i] = (Row)(square[2 * i].even, square[2 * i + 1].even);                                              \
+            dealt[(lanes) / 2 + i] = (Row)(square[2 * i].odd, square[2 * i + 1].odd);                                  \
+        }                                                                                                              \
+        UNROLL for (int i = 0; i < (lanes); i++)                                                                       \
+            square[i] = dealt[i];                                                                                      \
+    }

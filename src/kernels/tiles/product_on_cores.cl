@@ -17,22 +17,13 @@ FUNCTION Run panel_run(PARAMETERS, Tile tile, int n, int k) {
 FUNCTION void pack_panel(PARAMETERS, Tile tile, int first, int k0, int count, Vector *panel) {
     Real __attribute__((may_alias)) *values = (Real *)panel;
 #if B_ALONG_K
-    /* Squares are transposed in registers, by dealing out even and odd lanes until each has come round. */
     ROLLED for (int n = 0; n < PART_N; n += B_LANES)
         ROLLED for (int k = 0; k < count; k += B_LANES) {
             Run square[B_LANES];
             UNROLL for (int i = 0; i < B_LANES; i++)
                 square[i] = panel_run(ARGUMENTS, tile, first + n + i, k0 + k);
 #if B_LANES > 1
-            UNROLL for (int round = 1; round < B_LANES; round *= 2) {
-                Run dealt[B_LANES];
-                UNROLL for (int i = 0; i < B_LANES / 2; i++) {
-                    dealt[i] = (Run)(square[2 * i].even, square[2 * i + 1].even);
-                    dealt[B_LANES / 2 + i] = (Run)(square[2 * i].odd, square[2 * i + 1].odd);
-                }
-                UNROLL for (int i = 0; i < B_LANES; i++)
-                    square[i] = dealt[i];
-            }
+            TRANSPOSE(Run, B_LANES, square)
 #endif
             UNROLL for (int i = 0; i < B_LANES; i++)
                 *(RunOfVectors *)(values + (k + i) * PART_N + n) = square[i];
